@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.18)
+
+file(STRINGS include/plait/plait.h version_line REGEX "^#define PLAIT_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(plait VERSION ${version} LANGUAGES C DESCRIPTION "Collective communication over DLPack tensors")
+
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
+option(PLAIT_BUILD_TOOLS "Build plait-run, plait-info and plait-bench" ${top_level})
+option(PLAIT_BUILD_EXAMPLES "Build the examples" ${top_level})
+option(PLAIT_BUILD_TESTS "Build the tests, which need Criterion" OFF)
+option(PLAIT_WERROR "Treat compiler warnings as errors" OFF)
+set(PLAIT_SANITIZE "" CACHE STRING "A value for -fsanitize, as address,undefined or thread")
+
+if(top_level AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+
+include(cmake/compiler.cmake)
+include(cmake/library.cmake)
+
+if(PLAIT_BUILD_TOOLS)
+  add_subdirectory(tools)
+  add_subdirectory(bench)
+endif()
+if(PLAIT_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(PLAIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

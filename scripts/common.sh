@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the top of the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Installs those of the named Debian packages that are missing, and says so.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu. Make sure that you have the equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_build_packages() {
+  need_packages gcc libc6-dev make cmake pkg-config libuv1-dev libdlpack-dev libssl-dev \
+    libpmix-dev libhiredis-dev zlib1g-dev "$@"
+}
+
+# build FOLDER [CMAKE OPTION...]
+build() {
+  local folder=$1
+  shift
+  cmake -S . -B "$folder" --log-level=WARNING "$@"
+  cmake --build "$folder" --parallel "$(nproc)"
+}

@@ -1,0 +1,35 @@
+/* Small things that every layer uses. */
+#ifndef PLAIT_BASE_COMMON_H
+#define PLAIT_BASE_COMMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PLAIT_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define PLAIT_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define PLAIT_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define PLAIT_CONTAINER(pointer, type, member) \
+  ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define PLAIT_KIB ((size_t)1024)
+
+enum { PLAIT_CACHE_LINE = 64 };
+
+static inline uint64_t plait_divide_up(uint64_t value, uint64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+/* Chains `value` onto a running hash. It tells accidents apart, and is no defence against intent.
+ */
+static inline uint64_t plait_hash(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+  return hash ^ (hash >> 29);
+}
+
+static inline uint64_t plait_hash_bytes(uint64_t hash, const void *bytes, size_t size) {
+  for (size_t i = 0; i < size; i++) hash = plait_hash(hash, ((const uint8_t *)bytes)[i]);
+  return hash;
+}
+
+#endif

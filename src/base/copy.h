@@ -1,0 +1,11 @@
+/* The copy that tensors take into and out of buffers that other cores use. */
+#ifndef PLAIT_BASE_COPY_H
+#define PLAIT_BASE_COPY_H
+
+#include <stddef.h>
+
+/* As memcpy, with a plain vector loop: glibc's `rep movsb` is several times slower on some
+ * processors when the two addresses are aligned differently. */
+void plait_copy(void *restrict to, const void *restrict from, size_t bytes);
+
+#endif
