@@ -21,6 +21,9 @@ typedef enum {
   PLAIT_TRANSPORT_MPI
 } plait_transport_choice;
 
+/* By plait_transport_choice, and then NULL. */
+extern const char *const plait_transport_names[];
+
 /* The texts are owned, trimmed, and NULL where nothing was set. */
 typedef struct {
   int32_t rank, size; /* -1: ask the launcher */
@@ -37,6 +40,7 @@ typedef struct {
   bool tls;
   char *trace;
   char *store_url;
+  bool master_in_config, store_url_in_config; /* so not from the environment */
   const plait_store *store;
   int32_t (*interrupted)(void *user);
   void *interrupted_user;
@@ -49,5 +53,12 @@ void plait_settings_free(plait_settings *settings);
 /* PLAIT_ISA alone, for work that has no communicator. */
 plait_status plait_settings_read_isa(plait_isa *isa);
 const char *plait_isa_name(plait_isa isa);
+
+/* For the launchers' own variables. NULL if it is unset or blank; only the copy is trimmed. */
+const char *plait_variable(const char *name);
+plait_status plait_variable_copy(const char *name, char **text);
+/* Blanks around the number are allowed. The error names the setting `name`. */
+plait_status plait_parse_integer(const char *name, const char *text, int32_t least, int32_t most,
+                                 int32_t *value);
 
 #endif
