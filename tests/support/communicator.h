@@ -1,0 +1,14 @@
+/* Runs a test's ranks with a communicator. It is apart from ranks.h so that a test of the lower
+ * layers links only those. */
+#ifndef PLAIT_TESTS_COMMUNICATOR_H
+#define PLAIT_TESTS_COMMUNICATOR_H
+
+#include "support/ranks.h"
+
+/* Like run_ranks and start_ranks, with `self->comm` made from the environment. Afterwards it must
+ * be destroyed without a failure, and leave no descriptor, thread or segment. A body that destroys
+ * it sets it to NULL. */
+void run_communicator(test_job job, test_rank_fn body);
+running_job *start_communicator(test_job job, test_rank_fn body);
+
+#endif
