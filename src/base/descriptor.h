@@ -3,17 +3,31 @@
 #ifndef PLAIT_BASE_DESCRIPTOR_H
 #define PLAIT_BASE_DESCRIPTOR_H
 
+#include <sys/types.h>
+
 #include "base/common.h"
 
 /* As socket and accept4, for non-blocking streams that close on exec: -1 and errno on failure. */
 int plait_socket(int family);
 int plait_accept(int listener);
-/* Closes any descriptor. A negative one is ignored. */
+/* Closes any descriptor, and leaves errno alone. A negative one is ignored. What was made or
+ * received here must be closed here. */
 void plait_close(int descriptor);
 
+/* As send and recv on a Unix socket, with a descriptor that travels with the first byte. `*parcel`
+ * is -1 if none came, or if this process had no room for it. */
+ssize_t plait_send_descriptor(int socket, const void *bytes, size_t size, int parcel);
+ssize_t plait_receive_descriptor(int socket, void *bytes, size_t size, int *parcel);
+
 /* Differs between a process and its forked child, and costs no system call. Valid once
- * plait_watch_forks has been called. */
+ * plait_watch_forks has been called. Only a child that has one thread writes the count. */
 void plait_watch_forks(void);
-uint32_t plait_fork_generation(void);
+extern __attribute__((visibility("hidden"))) uint32_t plait_fork_count;
+static inline uint32_t plait_fork_generation(void) { return plait_fork_count; }
+
+/* A fork waits between these two, so that no child inherits a lock that another library holds for
+ * us. Nothing else of this header may be called between them. */
+void plait_forks_hold(void);
+void plait_forks_release(void);
 
 #endif

@@ -16,6 +16,9 @@ socklen_t plait_address_to_socket(const plait_address *address, struct sockaddr_
 /* False for a family other than AF_INET and AF_INET6. */
 bool plait_address_from_socket(const struct sockaddr *socket, plait_address *address);
 
+/* The Unix socket called `name` in the abstract namespace. Returns the length used. */
+socklen_t plait_name_to_socket(const char *name, struct sockaddr_storage *socket);
+
 /* As 10.0.0.1:80 or [fd00::1]:80. */
 typedef struct {
   char text[56];

@@ -16,9 +16,13 @@ typedef struct {
  * broken; errno then says why, and is 0 for an orderly end. Neither raises SIGPIPE. After 0 the
  * descriptor can be polled for the same direction, and a send is repeated with the same bytes,
  * which may have moved and may have more behind them. Bytes that a send has counted are with the
- * kernel. At least one byte must be asked for. */
+ * kernel. At least one byte must be asked for. Only 0 says that polling is right: under TLS a
+ * short count may be followed by more at once. */
 ssize_t plait_stream_send(plait_stream *stream, const struct iovec *parts, int part_count);
 ssize_t plait_stream_receive(plait_stream *stream, const struct iovec *parts, int part_count);
+
+/* Turns what send or recv has just returned into such a result. */
+ssize_t plait_stream_outcome(ssize_t result);
 
 /* Closing a socket with unread bytes resets it, and loses what was still on its way. This discards
  * what arrives, and is true once the peer's kernel has all that was sent, or never will. */

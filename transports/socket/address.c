@@ -1,0 +1,67 @@
+/* Addresses, to and from the forms that the kernel and people read. */
+#include "socket/address.h"
+
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
+
+static bool is_ipv4(const plait_address *address) {
+  return memcmp(address->ip, ipv4_prefix, sizeof ipv4_prefix) == 0;
+}
+
+socklen_t plait_address_to_socket(const plait_address *address, struct sockaddr_storage *socket) {
+  memset(socket, 0, sizeof *socket);
+  if (is_ipv4(address)) {
+    struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons(address->port)};
+    memcpy(&four.sin_addr, address->ip + sizeof ipv4_prefix, sizeof four.sin_addr);
+    memcpy(socket, &four, sizeof four);
+    return sizeof four;
+  }
+  struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = htons(address->port)};
+  memcpy(&six.sin6_addr, address->ip, sizeof address->ip);
+  memcpy(socket, &six, sizeof six);
+  return sizeof six;
+}
+
+bool plait_address_from_socket(const struct sockaddr *socket, plait_address *address) {
+  sa_family_t family;
+  memcpy(&family, socket, sizeof family);
+  if (family == AF_INET) {
+    struct sockaddr_in four;
+    memcpy(&four, socket, sizeof four);
+    memcpy(address->ip, ipv4_prefix, sizeof ipv4_prefix);
+    memcpy(address->ip + sizeof ipv4_prefix, &four.sin_addr, sizeof four.sin_addr);
+    address->port = ntohs(four.sin_port);
+  } else if (family == AF_INET6) {
+    struct sockaddr_in6 six;
+    memcpy(&six, socket, sizeof six);
+    memcpy(address->ip, &six.sin6_addr, sizeof address->ip);
+    address->port = ntohs(six.sin6_port);
+  }
+  return family == AF_INET || family == AF_INET6;
+}
+
+socklen_t plait_name_to_socket(const char *name, struct sockaddr_storage *socket) {
+  struct sockaddr_un local = {.sun_family = AF_UNIX};
+  size_t length = strnlen(name, sizeof local.sun_path - 1);
+  memcpy(local.sun_path + 1, name, length);
+  memcpy(socket, &local, sizeof local);
+  return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
+}
+
+plait_address_text plait_address_describe(const plait_address *address) {
+  plait_address_text result;
+  char ip[INET6_ADDRSTRLEN];
+  if (is_ipv4(address)) {
+    inet_ntop(AF_INET, address->ip + sizeof ipv4_prefix, ip, sizeof ip);
+    (void)snprintf(result.text, sizeof result.text, "%s:%u", ip, address->port);
+  } else {
+    inet_ntop(AF_INET6, address->ip, ip, sizeof ip);
+    (void)snprintf(result.text, sizeof result.text, "[%s]:%u", ip, address->port);
+  }
+  return result;
+}
