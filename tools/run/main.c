@@ -1,0 +1,91 @@
+/* plait-run's command line. */
+#include <err.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "job.h"
+
+enum { MOST_RANKS = 4096, LONGEST_GRACE = 86400 };
+
+static const char usage[] =
+    "usage: plait-run -n RANKS [OPTION...] PROGRAM [ARGUMENT...]\n"
+    "Starts the ranks of a job on this host.\n"
+    "\n"
+    "  -n, --ranks N      how many copies of PROGRAM to start\n"
+    "  -t, --tag          put the rank before each line of output\n"
+    "  -b, --bind         give each rank its own share of the cores\n"
+    "  -k, --keep-going   leave the other ranks running when one fails\n"
+    "  -g, --grace S      seconds that ranks get to end before they are killed (default 3)\n"
+    "  -h, --help\n"
+    "  -V, --version\n";
+
+static bool is_all_read(const char *text, const char *end) {
+  return end != text && end[strspn(end, " \t\r\n")] == '\0';
+}
+
+static int parse_size(const char *text) {
+  char *end;
+  long size = strtol(text, &end, 10);
+  if (!is_all_read(text, end) || size < 1 || size > MOST_RANKS)
+    errx(EXIT_USAGE, "-n takes a number of ranks from 1 to %d, not \"%s\"", MOST_RANKS, text);
+  return (int)size;
+}
+
+static double parse_grace(const char *text) {
+  char *end;
+  double seconds = strtod(text, &end);
+  if (!is_all_read(text, end) || !(seconds >= 0 && seconds <= LONGEST_GRACE))
+    errx(EXIT_USAGE, "--grace takes seconds from 0 to %d, not \"%s\"", LONGEST_GRACE, text);
+  return seconds;
+}
+
+int main(int argc, char **argv) {
+  static const struct option long_options[] = {
+      {"ranks", required_argument, NULL, 'n'},
+      {"np", required_argument, NULL, 'n'}, /* mpirun's spelling */
+      {"tag", no_argument, NULL, 't'},
+      {"bind", no_argument, NULL, 'b'},
+      {"keep-going", no_argument, NULL, 'k'},
+      {"grace", required_argument, NULL, 'g'},
+      {"help", no_argument, NULL, 'h'},
+      {"version", no_argument, NULL, 'V'},
+      {0}};
+  job_options options = {.grace = 3};
+  for (int letter; (letter = getopt_long_only(argc, argv, "+n:tbkg:hV", long_options, NULL)) > 0;) {
+    switch (letter) {
+      case 'n':
+        options.size = parse_size(optarg);
+        break;
+      case 't':
+        options.tag = true;
+        break;
+      case 'b':
+        options.bind = true;
+        break;
+      case 'k':
+        options.keep_going = true;
+        break;
+      case 'g':
+        options.grace = parse_grace(optarg);
+        break;
+      case 'h':
+        fputs(usage, stdout);
+        return EXIT_SUCCESS;
+      case 'V':
+        puts("plait-run " PLAIT_RUN_VERSION);
+        return EXIT_SUCCESS;
+      default:
+        fputs(usage, stderr);
+        return EXIT_USAGE;
+    }
+  }
+  if (!options.size || optind == argc) {
+    warnx(options.size ? "no program was named" : "-n must come before the program");
+    fputs(usage, stderr);
+    return EXIT_USAGE;
+  }
+  options.command = argv + optind;
+  return job_run(&options);
+}
