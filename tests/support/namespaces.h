@@ -1,0 +1,35 @@
+/* Hosts as network namespaces on a bridge. The test itself moves into the bridge's namespace. None
+ * has a name, so tests do not collide, and all end with the test's process.
+ *
+ *   network_create(2);
+ *   run_ranks((test_job){.size = 4, .hosts = "aabb", .prepare = network_place}, body);
+ *
+ * Host 0 is the letter a. Host h has `lo`, and `eth0` with the address 10.77.0.(h + 1)/24. */
+#ifndef PLAIT_TESTS_NAMESPACES_H
+#define PLAIT_TESTS_NAMESPACES_H
+
+#include "support/ranks.h"
+
+enum { NETWORK_MOST_HOSTS = 26, NETWORK_BRIDGE = -1 };
+
+/* Once in a test. It skips the test, saying why, without the rights or without ip, tc and nft. */
+void network_create(int hosts);
+/* Valid until the next call. */
+const char *network_address(int host);
+
+/* Runs a shell command on a host or on NETWORK_BRIDGE, where host h's port is `port<h>`. Like the
+ * three after it, it works in the test and in a rank, and fails if the command does. */
+__attribute__((format(printf, 2, 3))) void network_run(int host, const char *format, ...);
+/* Limits both directions of a host's link. */
+void network_shape(int host, int megabits_a_second);
+/* Silently drops all that crosses a host's link, so that the host vanishes. */
+void network_cut(int host);
+void network_mend(int host);
+
+/* Moves the calling thread, and those that it starts later. */
+void network_enter(int host);
+/* A job's `prepare`: enters the host of the rank's letter and points MASTER_ADDR at rank 0's. It
+ * unsets PLAIT_HOST, so that plait must tell the hosts apart by itself. */
+void network_place(test_rank *self);
+
+#endif
