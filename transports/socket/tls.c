@@ -102,7 +102,6 @@ plait_tls_context *plait_tls_context_create(void) {
   } else {
     SSL_CTX_free(context);
     context = NULL;
-    ERR_clear_error();
   }
   plait_forks_release();
   return context;
@@ -135,7 +134,6 @@ plait_tls *plait_tls_create(plait_tls_context *context, int descriptor, bool dia
   bool attached = attach(tls, context);
   plait_forks_release();
   if (!attached) {
-    ERR_clear_error();
     plait_tls_free(tls);
     return NULL;
   }
