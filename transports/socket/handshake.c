@@ -152,7 +152,7 @@ static bool means_closed(int code) { return code == 0 || code == ECONNRESET || c
 
 /* What a stream's errno means for the handshake. */
 static plait_handshake_result broken(plait_handshake *handshake) {
-  int code = errno;
+  int code = handshake->code = errno;
   if (means_closed(code)) {
     plait_error_set("it closed the connection");
     return handshake->known && handshake->dialling ? PLAIT_HANDSHAKE_REDIAL

@@ -49,6 +49,7 @@ typedef struct {
   /* The peer's hello or answer was in order. A hello may still be a replay. */
   bool known;
   plait_status status; /* after PLAIT_HANDSHAKE_FAILED */
+  int code;            /* the socket's errno, if that was the cause */
 
   plait_credentials *credentials;
   plait_party self;
