@@ -1,0 +1,12 @@
+# Each fuzz_NAME.c gives fuzz-NAME, in the build that tests/suites/fuzz.sh makes with clang.
+if(PLAIT_SANITIZE MATCHES fuzzer)
+  file(GLOB targets CONFIGURE_DEPENDS fuzz/fuzz_*.c)
+  add_custom_target(fuzzers)
+  foreach(source ${targets})
+    string(REGEX REPLACE ".*/fuzz_(.*)\\.c$" "fuzz-\\1" target ${source})
+    add_executable(${target} ${source})
+    target_include_directories(${target} PRIVATE .)
+    target_link_libraries(${target} PRIVATE plait_static plait_internal -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${target})
+  endforeach()
+endif()
