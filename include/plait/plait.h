@@ -148,6 +148,43 @@ typedef struct plait_counters {
 PLAIT_API plait_status plait_comm_get_counters(PLAIT_KEEP const plait_comm *comm,
                                                plait_counters *counters);
 
+/* ---- Dtypes ----
+ *
+ * Where there is no counterpart, a conversion is PLAIT_ERR_UNSUPPORTED and writes nothing. */
+
+/* NumPy's or ml_dtypes' name, as "bfloat16". NULL for an unknown dtype, or one with lanes. */
+PLAIT_API const char *plait_dtype_name(DLDataType dtype);
+/* Letter case and surrounding blanks do not matter. "float32x4" has four lanes. */
+PLAIT_API plait_status plait_dtype_from_name(const char *name, DLDataType *dtype);
+/* XLA's PJRT_Buffer_Type. */
+PLAIT_API plait_status plait_dtype_from_pjrt(int32_t number, DLDataType *dtype);
+PLAIT_API plait_status plait_dtype_to_pjrt(DLDataType dtype, int32_t *number);
+/* PD_DataType, PD_PrecisionType and PD_PlaceType of Paddle's inference API. */
+PLAIT_API plait_status plait_dtype_from_paddle(int32_t number, DLDataType *dtype);
+PLAIT_API plait_status plait_dtype_to_paddle(DLDataType dtype, int32_t *number);
+PLAIT_API plait_status plait_dtype_from_paddle_precision(int32_t number, DLDataType *dtype);
+PLAIT_API plait_status plait_dtype_to_paddle_precision(DLDataType dtype, int32_t *number);
+PLAIT_API plait_status plait_device_from_paddle_place(int32_t place, int32_t *device_type);
+
+/* ---- Managed tensors ---- */
+
+/* DLPack has it from 1.0 on; plait reads it whichever header it was built with. */
+struct DLManagedTensorVersioned;
+
+typedef int32_t plait_access;
+enum { PLAIT_ACCESS_READ = 0, PLAIT_ACCESS_WRITE = 1 };
+
+/* Gives the descriptor inside, valid until the release, or refuses a tensor that cannot serve:
+ * another major version, padded sub-byte elements, and for writing, a read-only one or a copy. */
+PLAIT_API plait_status plait_managed_borrow(PLAIT_KEEP const DLManagedTensor *managed,
+                                            const DLTensor **tensor);
+PLAIT_API plait_status
+plait_versioned_borrow(PLAIT_KEEP const struct DLManagedTensorVersioned *managed,
+                       plait_access access, const DLTensor **tensor);
+/* Calls the deleter, if there is one. Needed after a refusal too. NULL is accepted. */
+PLAIT_API void plait_managed_release(PLAIT_TAKE DLManagedTensor *managed);
+PLAIT_API void plait_versioned_release(PLAIT_TAKE struct DLManagedTensorVersioned *managed);
+
 /* ---- Reductions ---- */
 
 /* The first four and PLAIT_REDUCTION_CUSTOM have gloo's numbers. */

@@ -3,9 +3,14 @@
 #define PLAIT_BASE_COPY_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* As memcpy, with a plain vector loop: glibc's `rep movsb` is several times slower on some
  * processors when the two addresses are aligned differently. */
 void plait_copy(void *restrict to, const void *restrict from, size_t bytes);
+
+/* Bits count from the low end of each byte. Those beside the copied ones stay as they were. */
+void plait_copy_bits(void *restrict to, uint64_t to_bit, const void *restrict from,
+                     uint64_t from_bit, uint64_t bits);
 
 #endif

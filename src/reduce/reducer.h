@@ -39,6 +39,18 @@ struct plait_reducer {
   plait_reduction_type type;
   uint64_t name_hash; /* the same for the same name on every rank */
   const char *name;
+  /* For `fold` alone. */
+  union {
+    struct {
+      const struct plait_kernels *kernels;
+      const plait_dtype_row *row;
+      uint8_t operand, operation; /* where in `kernels` the arithmetic is */
+    };
+    struct {
+      plait_reduce_fn function;
+      void *user;
+    };
+  };
 };
 
 /* Refuses a NULL reduction, and a dtype that it lacks. It neither allocates nor locks, and the

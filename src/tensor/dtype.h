@@ -22,6 +22,45 @@ static inline bool plait_dtype_equal(DLDataType a, DLDataType b) {
   return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
 }
 
+/* How the bits of a value are read. The narrow floats come last. */
+typedef enum {
+  PLAIT_FAMILY_BOOL,
+  PLAIT_FAMILY_SIGNED,
+  PLAIT_FAMILY_UNSIGNED,
+  PLAIT_FAMILY_FLOAT,
+  PLAIT_FAMILY_COMPLEX,
+  PLAIT_FAMILY_FLOAT16,
+  PLAIT_FAMILY_BFLOAT16,
+  PLAIT_FAMILY_MINIFLOAT, /* a sign, an exponent and a mantissa in 8 or 4 bits */
+  PLAIT_FAMILY_EXPONENT,  /* a power of two */
+} plait_family;
+
+/* What sets one minifloat apart from another. The last three are codes without a sign. */
+typedef struct {
+  uint8_t mantissa_bits;
+  uint8_t bias;
+  uint8_t largest;  /* finite value */
+  uint8_t overflow; /* what anything larger becomes: infinity, NaN, or the largest value */
+  uint8_t nan;      /* what a NaN becomes; 0x80 where it takes the place of -0 */
+} plait_minifloat;
+
+typedef struct {
+  const char *name;
+  uint8_t code, bits;
+  plait_family family;
+  plait_minifloat minifloat;
+} plait_dtype_row;
+
+/* The row of one lane of `dtype`, or NULL if plait has no arithmetic for it. */
+const plait_dtype_row *plait_dtype_find(DLDataType dtype);
+
+static inline bool plait_dtype_is_usable(DLDataType dtype) {
+  return plait_dtype_bits(dtype) - 1 < PLAIT_ELEMENT_MAX_BYTES * 8;
+}
+
+/* Says what is wrong with a dtype that is not usable. `owner` is what it is the dtype of. */
+__attribute__((cold)) plait_status plait_dtype_refuse(DLDataType dtype, const char *owner);
+
 /* A name for any DLDataType, for messages: `plait_dtype_describe(dtype).text`. */
 typedef struct {
   char text[48];

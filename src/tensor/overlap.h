@@ -10,6 +10,9 @@ typedef enum {
   PLAIT_ENTANGLED, /* any other overlap */
 } plait_overlap;
 
+/* A search that would take more than a few milliseconds gives up, and reports an overlap. */
+bool plait_view_overlaps_itself(const plait_view *view);
+
 /* Both have one dtype, and first + part->count <= whole->count. */
 plait_overlap plait_view_overlap(const plait_view *part, const plait_view *whole, uint64_t first);
 

@@ -8,7 +8,7 @@ enum { PLAIT_MAX_DIMENSIONS = 64 };
 
 typedef struct {
   int64_t length;
-  int64_t stride;
+  int64_t stride; /* in bytes */
 } plait_dimension;
 
 /* It borrows nothing from the descriptor, and can be copied. A dense view never touches
@@ -18,6 +18,9 @@ typedef struct {
   uint64_t count;
   DLDataType dtype;
   int32_t dimension_count; /* after merging; 0 when the elements are packed back to back */
+  /* Otherwise they come in runs of this many packed elements, each of which starts on a byte, and
+   * the dimensions, innermost first, lead from run to run. */
+  uint64_t run;
   plait_dimension dimensions[PLAIT_MAX_DIMENSIONS];
 } plait_view;
 
@@ -34,9 +37,15 @@ static inline void plait_view_init_dense(plait_view *view, void *base, DLDataTyp
   view->dimension_count = 0;
 }
 
+void *plait_view_span_strided(const plait_view *view, uint64_t first, uint64_t count);
+
 /* The address of the elements [first, first + count) if they are whole bytes, back to back;
  * otherwise NULL. count > 0. */
-void *plait_view_span(const plait_view *view, uint64_t first, uint64_t count);
+static inline void *plait_view_span(const plait_view *view, uint64_t first, uint64_t count) {
+  if (view->dimension_count) return plait_view_span_strided(view, first, count);
+  uint64_t bits = plait_dtype_bits(view->dtype);
+  return (first * bits | count * bits) % 8 ? NULL : view->base + first * bits / 8;
+}
 
 /* Copy the elements [first, first + count) to and from a packed array, where they start at
  * element `packed_first`. Bits that share a byte with them stay as they were. */

@@ -1,0 +1,92 @@
+/* A copy by vector loads and stores, and one that starts and ends at any bit. */
+#include "base/copy.h"
+
+#include <string.h>
+
+#include "base/common.h"
+
+/* For `bytes` from `size` to twice that: two copies that may overlap in the middle. */
+static inline void copy_ends(char *to, const char *from, size_t bytes, size_t size) {
+  memcpy(to, from, size);
+  memcpy(to + bytes - size, from + bytes - size, size);
+}
+
+/* For at least `width` bytes. The stores of the loop are aligned, and the empty asm keeps the
+ * compiler from turning it back into memcpy. */
+#define DEFINE_COPY(name, width)                                                    \
+  static void name(char *to, const char *from, size_t bytes) {                      \
+    typedef char vector __attribute__((vector_size(width), aligned(1), may_alias)); \
+    const size_t step = sizeof(vector), last = bytes - step;                        \
+    *(vector *)to = *(const vector *)from;                                          \
+    size_t at = step - (uintptr_t)to % step;                                        \
+    for (; at + 3 * step < last; at += 4 * step) {                                  \
+      const vector *source = (const vector *)(from + at);                           \
+      vector a = source[0], b = source[1], c = source[2], d = source[3];            \
+      vector *target = (vector *)(to + at);                                         \
+      target[0] = a, target[1] = b, target[2] = c, target[3] = d;                   \
+      __asm__ volatile("" ::: "memory");                                            \
+    }                                                                               \
+    for (; at < last; at += step) {                                                 \
+      *(vector *)(to + at) = *(const vector *)(from + at);                          \
+      __asm__ volatile("" ::: "memory");                                            \
+    }                                                                               \
+    *(vector *)(to + last) = *(const vector *)(from + last);                        \
+  }
+
+DEFINE_COPY(copy_baseline, 16)
+#ifdef __x86_64__
+__attribute__((target("avx2"))) DEFINE_COPY(copy_avx2, 32) __attribute__((target("avx512f")))
+DEFINE_COPY(copy_avx512, 64)
+#endif
+
+    void plait_copy(void *restrict to, const void *restrict from, size_t bytes) {
+  if (bytes <= 16) {
+    if (bytes >= 8)
+      copy_ends(to, from, bytes, 8);
+    else if (bytes >= 4)
+      copy_ends(to, from, bytes, 4);
+    else if (bytes >= 2)
+      copy_ends(to, from, bytes, 2);
+    else if (bytes)
+      memcpy(to, from, 1);
+  } else if (bytes <= 32) {
+    copy_ends(to, from, bytes, 16);
+  } else if (bytes <= 64) {
+    copy_ends(to, from, bytes, 32);
+#ifdef __x86_64__
+  } else if (__builtin_cpu_supports("avx512f")) {
+    copy_avx512(to, from, bytes);
+  } else if (__builtin_cpu_supports("avx2")) {
+    copy_avx2(to, from, bytes);
+#endif
+  } else {
+    copy_baseline(to, from, bytes);
+  }
+}
+
+/* For bits that all land in one byte. */
+static void copy_into_byte(uint8_t *to, unsigned to_bit, const uint8_t *from, unsigned from_bit,
+                           unsigned bits) {
+  if (!bits) return;
+  unsigned value = from[0] >> from_bit, mask = ((1U << bits) - 1) << to_bit;
+  if (from_bit + bits > 8) value |= (unsigned)from[1] << (8 - from_bit);
+  *to = (uint8_t)((*to & ~mask) | (value << to_bit & mask));
+}
+
+void plait_copy_bits(void *restrict to, uint64_t to_bit, const void *restrict from,
+                     uint64_t from_bit, uint64_t bits) {
+  unsigned head = (unsigned)PLAIT_MIN(-to_bit % 8, bits);
+  copy_into_byte((uint8_t *)to + to_bit / 8, to_bit % 8, (const uint8_t *)from + from_bit / 8,
+                 from_bit % 8, head);
+  uint8_t *target = (uint8_t *)to + (to_bit + head) / 8;
+  const uint8_t *source = (const uint8_t *)from + (from_bit + head) / 8;
+  unsigned shift = (from_bit + head) % 8;
+  size_t bytes = (bits - head) / 8;
+  if (shift) {
+    for (size_t i = 0; i < bytes; i++)
+      target[i] = (uint8_t)(source[i] >> shift | source[i + 1] << (8 - shift));
+  } else {
+    plait_copy(target, source, bytes);
+  }
+  copy_into_byte(target + bytes, 0, source + bytes, shift, (bits - head) % 8);
+}

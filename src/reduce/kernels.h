@@ -1,0 +1,69 @@
+/* The loops that reductions are made of: one table for each instruction set. */
+#ifndef PLAIT_REDUCE_KERNELS_H
+#define PLAIT_REDUCE_KERNELS_H
+
+#include "base/settings.h"
+#include "tensor/dtype.h"
+
+/* What a kernel combines. The integers and the floats are each in order of width. */
+typedef enum {
+  PLAIT_OPERAND_BOOL,
+  PLAIT_OPERAND_INT2,
+  PLAIT_OPERAND_INT4,
+  PLAIT_OPERAND_INT8,
+  PLAIT_OPERAND_INT16,
+  PLAIT_OPERAND_INT32,
+  PLAIT_OPERAND_INT64,
+  PLAIT_OPERAND_FLOAT32,
+  PLAIT_OPERAND_FLOAT64,
+  PLAIT_OPERAND_COMPLEX64,
+  PLAIT_OPERAND_COMPLEX128,
+  PLAIT_OPERAND_COUNT
+} plait_operand;
+
+/* The plait_reduction_type values are operations too, avg as (a + b) / divisor. */
+enum { PLAIT_UNSIGNED_MAX = PLAIT_REDUCTION_BXOR + 1, PLAIT_UNSIGNED_MIN, PLAIT_OPERATION_COUNT };
+
+typedef struct {
+  const plait_dtype_row *row;
+  float weights[2]; /* of a and b, in the mean of narrow floats */
+  double divisor;
+} plait_kernel_constants;
+
+/* Writes a op b to `to`, and to `also` unless that is NULL. Any two of the four may be the same. */
+typedef void plait_combine_fn(const char *a, const char *b, char *to, char *also, size_t bytes,
+                              const plait_kernel_constants *constants);
+
+/* A narrow float, one or two bytes each. Rounding happens in `narrow` alone. */
+typedef struct {
+  void (*widen)(const char *from, char *floats, size_t count, float weight,
+                const plait_dtype_row *row);
+  void (*narrow)(const char *floats, char *to, size_t count, const plait_dtype_row *row);
+  /* Widening, arithmetic and narrowing in one loop, for the commonest work. */
+  plait_combine_fn *sum, *mean;
+} plait_codec;
+
+typedef struct plait_kernels {
+  /* No loop takes fewer bytes of the tensor's dtype than this; `narrower` has those that do. */
+  size_t vector_bytes;
+  const struct plait_kernels *narrower;
+  plait_combine_fn *combine[PLAIT_OPERAND_COUNT][PLAIT_OPERATION_COUNT];
+  plait_codec codecs[PLAIT_FAMILY_EXPONENT + 1 - PLAIT_FAMILY_FLOAT16];
+  /* Between `pairs` bytes of packed 4-bit values and a byte for each value. */
+  void (*spread_nibbles)(const char *from, char *to, size_t pairs);
+  void (*pack_nibbles)(const char *from, char *to, size_t pairs);
+} plait_kernels;
+
+extern const plait_kernels plait_kernels_scalar, plait_kernels_neon, plait_kernels_avx2,
+    plait_kernels_avx512;
+/* NULL for the instruction sets of other architectures. */
+extern const plait_kernels *const plait_kernels_by_isa[PLAIT_ISA_AUTO];
+
+/* The widest of `kernels` and its narrower ones that can take `bytes`, which is not 0. */
+static inline const plait_kernels *plait_kernels_fitting(const plait_kernels *kernels,
+                                                         size_t bytes) {
+  while (bytes < kernels->vector_bytes) kernels = kernels->narrower;
+  return kernels;
+}
+
+#endif

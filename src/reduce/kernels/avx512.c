@@ -1,0 +1,22 @@
+/* The kernels for AVX-512 (F, BW, DQ and VL). */
+#include <immintrin.h>
+
+#define VECTOR_BYTES 64
+#include "reduce/kernels/vector.h"
+
+INLINE u32 load_bytes(const char *from) { return (u32)_mm512_cvtepu8_epi32(LOAD(__m128i, from)); }
+INLINE u32 load_words(const char *from) { return (u32)_mm512_cvtepu16_epi32(LOAD(__m256i, from)); }
+INLINE f32 load_halves(const char *from) { return _mm512_cvtph_ps(LOAD(__m256i, from)); }
+INLINE void store_bytes(char *to, u32 x) {
+  _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)x));
+}
+INLINE void store_words(char *to, u32 x) {
+  _mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16((__m512i)x));
+}
+INLINE void store_halves(char *to, f32 x) {
+  _mm256_storeu_si256((void *)to, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+#define KERNELS plait_kernels_avx512
+#define NARROWER (&plait_kernels_avx2)
+#include "reduce/kernels/table.h"

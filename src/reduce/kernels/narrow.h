@@ -1,0 +1,151 @@
+/* Narrow floats: a widening load and a narrowing store around float32, rounding as ml_dtypes does.
+ * The including file brings load_ and store_ for bytes, words and halves, FLOAT_LANES at a time. */
+#ifndef PLAIT_REDUCE_KERNELS_NARROW_H
+#define PLAIT_REDUCE_KERNELS_NARROW_H
+
+#include "reduce/kernels/vector.h"
+
+enum {
+  MANTISSA = 23,
+  BIAS = 127,
+  MAGNITUDE = 0x7fffffff,
+  INFINITE = 0x7f800000,
+  QUIET = 0x7fc00000
+};
+
+INLINE i32 splat(int32_t value) { return (i32){0} + value; }
+
+/* A minifloat as the loops want it. */
+typedef struct {
+  int dropped, sign_shift; /* of float32's mantissa; from float32's sign to its own */
+  int32_t sign, largest, overflow, nan, infinity, unsigned_nan, rebias, smallest_normal;
+  f32 unit; /* the smallest subnormal */
+  f32 weights[2], divisor;
+} format;
+
+INLINE format format_of(const plait_dtype_row *row) {
+  plait_minifloat mini = row->minifloat;
+  int32_t sign = 1 << (row->bits - 1), rebias = (BIAS - mini.bias) << MANTISSA;
+  return (format){
+      .dropped = MANTISSA - mini.mantissa_bits,
+      .sign_shift = 32 - row->bits,
+      .sign = sign,
+      .largest = mini.largest,
+      .overflow = mini.overflow,
+      .nan = mini.nan,
+      .infinity = mini.overflow > mini.largest && mini.overflow != mini.nan ? mini.overflow : -1,
+      .unsigned_nan = mini.nan == 0x80 ? 0x80 : -1,
+      .rebias = rebias,
+      .smallest_normal = rebias + (1 << MANTISSA),
+      .unit = (f32)splat(rebias + (1 - mini.mantissa_bits) * (1 << MANTISSA)),
+  };
+}
+
+INLINE format weighted_format_of(const plait_kernel_constants *given) {
+  format k = format_of(given->row);
+  k.weights[0] += given->weights[0];
+  k.weights[1] += given->weights[1];
+  k.divisor += (float)given->divisor;
+  return k;
+}
+
+/* Drops the low bits of each lane, rounding to the nearest and ties to even. */
+INLINE u32 round_off(u32 x, int bits) {
+  return (x + ((1U << (bits - 1)) - 1) + (x >> bits & 1)) >> bits;
+}
+
+#define UNUSED __attribute__((unused))
+
+INLINE f32 load_float16(const char *from, UNUSED const format *k) { return load_halves(from); }
+INLINE f32 round_float16(f32 x, UNUSED const format *k) { return settle_f32(x); }
+
+INLINE f32 load_bfloat16(const char *from, UNUSED const format *k) {
+  return (f32)(load_words(from) << 16);
+}
+INLINE u32 round_bfloat16(f32 x, UNUSED const format *k) {
+  return round_off((u32)settle_f32(x), 16);
+}
+
+/* No subnormal float32 arises here, which some processors would take a hundred cycles over. */
+INLINE f32 load_minifloat(const char *from, const format *k) {
+  i32 code = (i32)load_bytes(from), magnitude = code & (k->sign - 1);
+  i32 normal = (magnitude << k->dropped) + k->rebias;
+  f32 subnormal = __builtin_convertvector(magnitude, f32) * k->unit;
+  i32 value = SELECT(i32, normal < k->smallest_normal, subnormal, normal);
+  value |= (magnitude > k->largest) | (code == k->unsigned_nan);
+  value = SELECT(i32, magnitude == k->infinity, splat(INFINITE), value);
+  return (f32)((u32)value | (u32)(code ^ magnitude) << k->sign_shift);
+}
+
+INLINE u32 round_minifloat(f32 x, const format *k) {
+  i32 magnitude = (i32)x & MAGNITUDE;
+  /* Adding this leaves the number of units, rounded, in the low bits of the mantissa. */
+  f32 carrier = k->unit * 0x1p23F;
+  i32 subnormal = (i32)((f32)magnitude + carrier) - (i32)carrier;
+  u32 normal = round_off((u32)(magnitude - k->rebias), k->dropped);
+  i32 code = SELECT(i32, magnitude < k->smallest_normal, subnormal, normal);
+  code = SELECT(i32, code > k->largest, splat(k->overflow), code);
+  i32 with_sign = code | ((i32)((u32)x >> k->sign_shift) & k->sign);
+  code = SELECT(i32, with_sign == k->unsigned_nan, code, with_sign);
+  return SELECT(u32, magnitude > INFINITE, splat(k->nan), code);
+}
+
+enum { HALF_STEP = 1 << (MANTISSA - 1) };
+
+/* Code 0 is 2^-127, a subnormal float32; code 255 is NaN. Both set the mantissa's top bit. */
+INLINE f32 load_exponent(const char *from, UNUSED const format *k) {
+  u32 code = load_bytes(from);
+  return (f32)(code << MANTISSA | ((u32)((code == 0) | (code == 255)) & HALF_STEP));
+}
+
+/* Ties go up, and whatever is not positive and in range is NaN. */
+INLINE u32 round_exponent(f32 x, UNUSED const format *k) {
+  u32 code = ((u32)x + HALF_STEP) >> MANTISSA & (u32)((i32)x > HALF_STEP);
+  return (code | (u32)(((i32)x <= 0) | ((i32)x >= INFINITE))) & 0xff;
+}
+
+#define EACH_VECTOR(at, count)                              \
+  for (size_t at = 0, last = (count)-FLOAT_LANES, next = 0; \
+       at = PLAIT_MIN(next, last), next < (count); next += FLOAT_LANES)
+
+#define DEFINE_CODEC(name, size, store)                                                   \
+  static void widen_##name(const char *from, char *floats, size_t count, float weight,    \
+                           const plait_dtype_row *row) {                                  \
+    const format k = format_of(row);                                                      \
+    EACH_VECTOR(at, count) {                                                              \
+      f32 value = load_##name(from + at * (size), &k) * weight;                           \
+      STORE(floats + at * sizeof(float), value);                                          \
+    }                                                                                     \
+  }                                                                                       \
+  static void narrow_##name(const char *floats, char *to, size_t count,                   \
+                            const plait_dtype_row *row) {                                 \
+    const format k = format_of(row);                                                      \
+    EACH_VECTOR(at, count)                                                                \
+    store(to + at * (size), round_##name(LOAD(f32, floats + at * sizeof(float)), &k));    \
+  }                                                                                       \
+  DEFINE_LOOP(sum_##name, FLOAT_LANES *(size), weighted_format_of,                        \
+              round_##name(load_##name(a + at, &k) + load_##name(b + at, &k), &k), store) \
+  DEFINE_LOOP(mean_##name, FLOAT_LANES *(size), weighted_format_of,                       \
+              round_##name((load_##name(a + at, &k) * k.weights[0] +                      \
+                            load_##name(b + at, &k) * k.weights[1]) /                     \
+                               k.divisor,                                                 \
+                           &k),                                                           \
+              store)
+
+DEFINE_CODEC(float16, 2, store_halves)
+DEFINE_CODEC(bfloat16, 2, store_words)
+DEFINE_CODEC(minifloat, 1, store_bytes)
+DEFINE_CODEC(exponent, 1, store_bytes)
+
+static void spread_nibbles(const char *restrict from, char *restrict to, size_t pairs) {
+  for (size_t i = 0; i < pairs; i++) {
+    to[2 * i] = (char)(from[i] & 0xf);
+    to[2 * i + 1] = (char)((uint8_t)from[i] >> 4);
+  }
+}
+
+static void pack_nibbles(const char *restrict from, char *restrict to, size_t pairs) {
+  for (size_t i = 0; i < pairs; i++) to[i] = (char)(from[2 * i] | from[2 * i + 1] << 4);
+}
+
+#endif

@@ -1,0 +1,68 @@
+/* The compiler's generic vectors, and the loop that every kernel shares. The file that includes
+ * this defines VECTOR_BYTES, as 1 for vectors of a single element. */
+#ifndef PLAIT_REDUCE_KERNELS_VECTOR_H
+#define PLAIT_REDUCE_KERNELS_VECTOR_H
+
+#include <string.h>
+
+#include "reduce/kernels.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+#define VECTOR_OF(bytes) __attribute__((vector_size(VECTOR_BYTES > 1 ? VECTOR_BYTES : (bytes))))
+typedef uint8_t u8 VECTOR_OF(1);
+typedef uint16_t u16 VECTOR_OF(2);
+typedef uint32_t u32 VECTOR_OF(4);
+typedef uint64_t u64 VECTOR_OF(8);
+typedef int8_t i8 VECTOR_OF(1);
+typedef int16_t i16 VECTOR_OF(2);
+typedef int32_t i32 VECTOR_OF(4);
+typedef int64_t i64 VECTOR_OF(8);
+typedef float f32 VECTOR_OF(4);
+typedef double f64 VECTOR_OF(8);
+typedef float c64 VECTOR_OF(8);
+typedef double c128 VECTOR_OF(16);
+
+enum { FLOAT_LANES = sizeof(f32) / sizeof(float) };
+
+/* Lane by lane, `condition ? yes : no`, as a `type` of integers. */
+#define SELECT(type, condition, yes, no) \
+  (((type)(condition) & (type)(yes)) | (~(type)(condition) & (type)(no)))
+
+#define LOAD(type, address)                    \
+  __extension__({                              \
+    type loaded;                               \
+    memcpy(&loaded, (address), sizeof loaded); \
+    loaded;                                    \
+  })
+
+/* Defines a plait_combine_fn. `result` is a vector that depends on `a + at`, `b + at` and `k`,
+ * which `prepare` makes of the constants; `store` writes it as `step` bytes. A length that is no
+ * multiple of the step ends with a vector that overlaps the one before: it is computed first, while
+ * its sources are still whole. */
+#define DEFINE_LOOP(name, step, prepare, result, store)                              \
+  static void name(const char *a, const char *b, char *to, char *also, size_t bytes, \
+                   const plait_kernel_constants *given) {                            \
+    const __auto_type k __attribute__((unused)) = prepare(given);                    \
+    const size_t last = bytes - (step);                                              \
+    size_t at = last;                                                                \
+    const __auto_type ending = (result);                                             \
+    for (at = 0; at < last; at += (step)) {                                          \
+      const __auto_type value = (result);                                            \
+      store(to + at, value);                                                         \
+      if (also) store(also + at, value);                                             \
+    }                                                                                \
+    store(to + last, ending);                                                        \
+    if (also) store(also + last, ending);                                            \
+  }
+
+#define STORE(address, value) memcpy(address, &(value), sizeof(value))
+
+/* Which NaN an operation gives differs between processors, and with the order in which the compiler
+ * puts the operands. So every NaN is replaced by the same one. */
+INLINE f32 settle_f32(f32 x) { return (f32)SELECT(u32, x != x, (u32){0} + 0x7fc00000, x); }
+INLINE f64 settle_f64(f64 x) {
+  return (f64)SELECT(u64, x != x, (u64){0} + UINT64_C(0x7ff8000000000000), x);
+}
+
+#endif

@@ -1,0 +1,149 @@
+/* Moves any range of a view's elements to and from a packed array. */
+#include <string.h>
+
+#include "base/copy.h"
+#include "tensor/view.h"
+
+#define SPECIALISED static inline __attribute__((always_inline))
+
+/* One run of a strided view. */
+typedef struct {
+  char *address;
+  int64_t index[PLAIT_MAX_DIMENSIONS];
+} cursor;
+
+static void seek(cursor *at, const plait_view *view, uint64_t run_number) {
+  at->address = view->base;
+  at->index[0] = 0;
+  for (int32_t d = 0; d < view->dimension_count; d++) {
+    uint64_t length = (uint64_t)view->dimensions[d].length;
+    at->index[d] = (int64_t)(run_number % length);
+    at->address += at->index[d] * view->dimensions[d].stride;
+    run_number /= length;
+  }
+}
+
+/* `runs` goes no further than the end of the innermost dimension. */
+static inline void advance(cursor *at, const plait_view *view, int64_t runs) {
+  for (int32_t d = 0; d < view->dimension_count; d++, runs = 1) {
+    plait_dimension dimension = view->dimensions[d];
+    if (at->index[d] + runs < dimension.length) {
+      at->index[d] += runs;
+      at->address += runs * dimension.stride;
+      return;
+    }
+    at->address -= at->index[d] * dimension.stride;
+    at->index[d] = 0;
+  }
+}
+
+void *plait_view_span_strided(const plait_view *view, uint64_t first, uint64_t count) {
+  if (count > view->run) return NULL;
+  uint64_t bits = plait_dtype_bits(view->dtype), within = first % view->run;
+  if (within + count > view->run || (within * bits | count * bits) % 8) return NULL;
+  cursor at;
+  seek(&at, view, first / view->run);
+  return at.address + within * bits / 8;
+}
+
+SPECIALISED void move_bits(char *place, uint64_t place_bit, char *packed, uint64_t packed_bit,
+                           uint64_t bits, bool writing) {
+  if ((place_bit | packed_bit | bits) % 8) {
+    if (writing)
+      plait_copy_bits(place, place_bit, packed, packed_bit, bits);
+    else
+      plait_copy_bits(packed, packed_bit, place, place_bit, bits);
+  } else {
+    place += place_bit / 8;
+    packed += packed_bit / 8;
+    plait_copy(writing ? place : packed, writing ? packed : place, bits / 8);
+  }
+}
+
+SPECIALISED void move_fixed(char *place, int64_t stride, char *packed, int64_t runs, size_t size,
+                            bool writing) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < runs; i++) {
+    char *spread = place + i * stride, *tight = packed + (size_t)i * size;
+    memcpy(writing ? spread : tight, writing ? tight : spread, size);
+  }
+}
+
+SPECIALISED void move_runs(char *place, int64_t stride, char *packed, uint64_t packed_bit,
+                           int64_t runs, uint64_t run_bits, bool writing) {
+  char *bytes = packed + packed_bit / 8;
+  switch (packed_bit % 8 ? 0 : run_bits) {
+    case 8:
+      move_fixed(place, stride, bytes, runs, 1, writing);
+      break;
+    case 16:
+      move_fixed(place, stride, bytes, runs, 2, writing);
+      break;
+    case 32:
+      move_fixed(place, stride, bytes, runs, 4, writing);
+      break;
+    case 64:
+      move_fixed(place, stride, bytes, runs, 8, writing);
+      break;
+    case 128:
+      move_fixed(place, stride, bytes, runs, 16, writing);
+      break;
+    default:
+      for (int64_t i = 0; i < runs; i++, packed_bit += run_bits)
+        move_bits(place + i * stride, 0, packed, packed_bit, run_bits, writing);
+  }
+}
+
+SPECIALISED void move_strided(const plait_view *view, uint64_t first, uint64_t count, char *packed,
+                              uint64_t packed_bit, bool writing) {
+  uint64_t bits = plait_dtype_bits(view->dtype), run = view->run, within = first % run;
+  plait_dimension inner = view->dimensions[0];
+  cursor at;
+  seek(&at, view, first / run);
+  if (within) {
+    uint64_t head = PLAIT_MIN(count, run - within);
+    move_bits(at.address, within * bits, packed, packed_bit, head * bits, writing);
+    advance(&at, view, 1);
+    packed_bit += head * bits;
+    count -= head;
+  }
+  for (int64_t left = (int64_t)(count / run); left;) {
+    int64_t runs = PLAIT_MIN(left, inner.length - at.index[0]);
+    move_runs(at.address, inner.stride, packed, packed_bit, runs, run * bits, writing);
+    advance(&at, view, runs);
+    packed_bit += (uint64_t)runs * run * bits;
+    left -= runs;
+  }
+  move_bits(at.address, 0, packed, packed_bit, count % run * bits, writing);
+}
+
+/* Apart from `move`, so that a dense view does not pay for their stack frames. */
+__attribute__((noinline)) static void gather(const plait_view *view, uint64_t first, uint64_t count,
+                                             char *packed, uint64_t packed_bit) {
+  move_strided(view, first, count, packed, packed_bit, false);
+}
+
+__attribute__((noinline)) static void scatter(const plait_view *view, uint64_t first,
+                                              uint64_t count, char *packed, uint64_t packed_bit) {
+  move_strided(view, first, count, packed, packed_bit, true);
+}
+
+SPECIALISED void move(const plait_view *view, uint64_t first, uint64_t count, char *packed,
+                      uint64_t packed_first, bool writing) {
+  uint64_t bits = plait_dtype_bits(view->dtype);
+  if (!count) return;
+  if (view->dimension_count)
+    (writing ? scatter : gather)(view, first, count, packed, packed_first * bits);
+  else
+    move_bits(view->base, first * bits, packed, packed_first * bits, count * bits, writing);
+}
+
+void plait_view_read(const plait_view *view, uint64_t first, uint64_t count, void *packed,
+                     uint64_t packed_first) {
+  move(view, first, count, packed, packed_first, false);
+}
+
+void plait_view_write(const plait_view *view, uint64_t first, uint64_t count, const void *packed,
+                      uint64_t packed_first) {
+  move(view, first, count, (char *)packed, packed_first, true);
+}
