@@ -1,0 +1,20 @@
+# Two optional ways to meet. Of PMIx only the headers are needed: its library is loaded at run time.
+option(PLAIT_WITH_PMIX "Start under mpirun through PMIx, if its headers are found" ON)
+option(PLAIT_WITH_REDIS "Offer Redis as a store, if hiredis is found" ON)
+
+if(PLAIT_WITH_PMIX)
+  pkg_check_modules(PLAIT_PMIX pmix)
+endif()
+if(PLAIT_WITH_PMIX AND PLAIT_PMIX_FOUND)
+  target_compile_definitions(plait_internal INTERFACE PLAIT_HAVE_PMIX)
+  target_include_directories(plait_objects SYSTEM PRIVATE ${PLAIT_PMIX_INCLUDE_DIRS})
+  target_link_libraries(plait_internal INTERFACE ${CMAKE_DL_LIBS})
+endif()
+
+if(PLAIT_WITH_REDIS)
+  pkg_check_modules(PLAIT_HIREDIS IMPORTED_TARGET hiredis)
+endif()
+if(PLAIT_WITH_REDIS AND PLAIT_HIREDIS_FOUND)
+  target_compile_definitions(plait_internal INTERFACE PLAIT_HAVE_HIREDIS)
+  target_link_libraries(plait_internal INTERFACE PkgConfig::PLAIT_HIREDIS)
+endif()

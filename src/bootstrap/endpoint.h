@@ -1,0 +1,37 @@
+/* A host and a port that a setting names, and how to reach them. */
+#ifndef PLAIT_BOOTSTRAP_ENDPOINT_H
+#define PLAIT_BOOTSTRAP_ENDPOINT_H
+
+#include "bootstrap/ip.h"
+#include "bootstrap/patience.h"
+
+enum { PLAIT_HOST_CAPACITY = 256, PLAIT_ENDPOINT_ADDRESSES = 8 };
+
+typedef struct {
+  char host[PLAIT_HOST_CAPACITY]; /* a name, or an address without brackets */
+  uint16_t port;
+  const char *host_setting, *port_setting; /* literals, for messages */
+  /* After plait_endpoint_resolve. */
+  int address_count;
+  plait_address addresses[PLAIT_ENDPOINT_ADDRESSES];
+} plait_endpoint;
+
+/* Takes `length` characters as the host. False if they can be no host. */
+bool plait_endpoint_set_host(plait_endpoint *endpoint, const char *text, size_t length);
+/* Takes host, host:port or [host]:port. It leaves the port alone if there is none. */
+bool plait_endpoint_parse(plait_endpoint *endpoint, const char *text, size_t length);
+
+plait_status plait_endpoint_resolve(plait_endpoint *endpoint);
+/* Where its server must listen, so that all who were given this host can reach it. */
+plait_address plait_endpoint_server_address(const plait_endpoint *endpoint);
+/* Tries all its addresses at once. With `persist` it waits for a server that is not up yet.
+ * Otherwise, and after a timeout, the last error is what the network said. */
+plait_status plait_endpoint_connect(const plait_endpoint *endpoint, const plait_patience *patience,
+                                    bool persist, int *socket);
+
+typedef struct {
+  char text[PLAIT_HOST_CAPACITY + 8];
+} plait_endpoint_text;
+plait_endpoint_text plait_endpoint_describe(const plait_endpoint *endpoint);
+
+#endif

@@ -1,0 +1,156 @@
+/* Swaps cards through PMIx, as Open MPI's mpirun and Slurm's pmix plugin offer it. The library is
+ * loaded only when a launcher calls for it. */
+#include "bootstrap/exchange.h"
+
+#ifdef PLAIT_HAVE_PMIX
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pmix.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#define PMIX_FUNCTIONS(X) X(Init) X(Finalize) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string)
+
+/* The launcher has one conversation with a process, which an MPI library may join before or after
+ * plait, and ends the job if a process leaves without finishing it. So it lasts until exit. */
+static struct {
+  pthread_mutex_t lock; /* held from open to close */
+  pid_t owner;          /* 0 before the first use */
+  bool broken;          /* a fence is outstanding */
+  unsigned swaps;
+  pmix_proc_t self;
+  /* What an outstanding fence uses, on PMIx's thread. */
+  pmix_proc_t everyone;
+  pmix_info_t collect;
+  int bell;
+  _Atomic pmix_status_t outcome;
+#define DECLARE(name) __typeof__(PMIx_##name) *(name);
+  PMIX_FUNCTIONS(DECLARE)
+#undef DECLARE
+} session = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+typedef struct {
+  plait_exchange exchange;
+  const plait_settings *settings;
+} pmix_exchange;
+
+static plait_status check(pmix_status_t code, const char *call) {
+  if (code == PMIX_SUCCESS) return PLAIT_OK;
+  return plait_fail(PLAIT_ERR_SYSTEM, "the launcher's PMIx_%s failed: %s", call,
+                    session.Error_string(code));
+}
+
+static void on_fence(pmix_status_t code, void *unused) {
+  (void)unused;
+  int bell = session.bell;
+  session.outcome = code;
+  eventfd_write(bell, 1);
+}
+
+static plait_status fence(const plait_settings *settings) {
+  session.bell = eventfd(0, EFD_CLOEXEC);
+  if (session.bell < 0) return plait_fail_system(errno, "cannot make an eventfd");
+  pmix_status_t code = session.Fence_nb(&session.everyone, 1, &session.collect, 1, on_fence, NULL);
+  if (code == PMIX_SUCCESS) {
+    plait_patience patience = plait_patience_start(settings, settings->timeout);
+    plait_status status = plait_patience_await(&patience, session.bell, POLLIN);
+    session.broken = status != PLAIT_OK;
+    if (status == PLAIT_ERR_TIMEOUT)
+      plait_error_set(
+          "start-up timed out (PLAIT_TIMEOUT): not every rank came, and the launcher's "
+          "PMIx does not say which");
+    if (session.broken) return status;
+    code = session.outcome;
+  }
+  close(session.bell);
+  return code == PMIX_OPERATION_SUCCEEDED ? PLAIT_OK : check(code, "Fence");
+}
+
+static plait_status fetch(const char *key, int32_t rank, plait_card *card) {
+  pmix_proc_t owner = session.self;
+  owner.rank = (pmix_rank_t)rank;
+  pmix_value_t *value = NULL;
+  plait_status status = check(session.Get(&owner, key, NULL, 0, &value), "Get");
+  if (status != PLAIT_OK) return status;
+  bool is_bytes = value->type == PMIX_BYTE_OBJECT;
+  if (!is_bytes ||
+      !plait_card_parse(value->data.bo.bytes, PLAIT_MIN(value->data.bo.size, sizeof *card), card))
+    card->rank = -1;
+  /* PMIX_VALUE_RELEASE would do this, but needs the library at link time. */
+  if (is_bytes) free(value->data.bo.bytes);
+  free(value);
+  return PLAIT_OK;
+}
+
+static plait_status swap(plait_exchange *exchange, const plait_card *mine, plait_card *all) {
+  pmix_key_t key;
+  (void)snprintf(key, sizeof key, "plait.%u", session.swaps++);
+  pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)mine, sizeof *mine}};
+  plait_status status = check(session.Put(PMIX_GLOBAL, key, &value), "Put");
+  if (status == PLAIT_OK) status = check(session.Commit(), "Commit");
+  if (status == PLAIT_OK)
+    status = fence(PLAIT_CONTAINER(exchange, pmix_exchange, exchange)->settings);
+  for (int32_t rank = 0; rank < mine->size && status == PLAIT_OK; rank++)
+    status = fetch(key, rank, &all[rank]);
+  return status;
+}
+
+static void say_goodbye(void) {
+  if (session.owner == getpid() && !session.broken) session.Finalize(NULL, 0);
+}
+
+static plait_status start_session(void) {
+  /* Global, since PMIx's own plugins look for its symbols there. It is never unloaded. */
+  void *library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
+  bool whole = library;
+#define LOAD(name) whole = whole && (*(void **)&session.name = dlsym(library, "PMIx_" #name));
+  PMIX_FUNCTIONS(LOAD)
+#undef LOAD
+  if (!whole) return plait_fail(PLAIT_ERR_UNSUPPORTED, "cannot load PMIx: %s", dlerror());
+  if (check(session.Init(&session.self, NULL, 0), "Init") != PLAIT_OK) return PLAIT_ERR_UNSUPPORTED;
+  if (atexit(say_goodbye) != 0) {
+    session.Finalize(NULL, 0);
+    return plait_fail_memory("an exit handler");
+  }
+  session.owner = getpid();
+  session.everyone = session.self;
+  session.everyone.rank = PMIX_RANK_WILDCARD;
+  session.collect =
+      (pmix_info_t){.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
+  return PLAIT_OK;
+}
+
+static void close_exchange(plait_exchange *exchange) {
+  pthread_mutex_unlock(&session.lock);
+  free(PLAIT_CONTAINER(exchange, pmix_exchange, exchange));
+}
+
+plait_status plait_pmix_exchange_open(const plait_settings *settings, plait_exchange **exchange) {
+  pmix_exchange *self = malloc(sizeof *self);
+  if (!self) return plait_fail_memory("the rendezvous");
+  *self = (pmix_exchange){{.swap = swap, .close = close_exchange}, settings};
+  pthread_mutex_lock(&session.lock);
+  plait_status status = session.owner ? PLAIT_OK : start_session();
+  if (status == PLAIT_OK && (session.broken || session.owner != getpid()))
+    status = plait_fail(PLAIT_ERR_UNSUPPORTED,
+                        "PMIx cannot be used after a failed start-up, or in a forked child");
+  if (status == PLAIT_OK)
+    *exchange = &self->exchange;
+  else
+    close_exchange(&self->exchange);
+  return status;
+}
+
+#else
+
+plait_status plait_pmix_exchange_open(const plait_settings *settings, plait_exchange **exchange) {
+  (void)settings, (void)exchange;
+  return plait_fail(PLAIT_ERR_UNSUPPORTED, "plait was built without PMIx's headers");
+}
+
+#endif

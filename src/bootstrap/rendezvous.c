@@ -1,0 +1,189 @@
+/* Chooses the rendezvous: the program's, PLAIT_STORE, the launcher's own, or MASTER_ADDR. */
+#include "bootstrap/rendezvous.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "bootstrap/store.h"
+
+/* Where a port is made up, it lies below those that the kernel hands out. */
+enum { FIRST_DERIVED_PORT = 20000, LAST_DERIVED_PORT = 29999 };
+
+/* Moves past [01-04,07], or gives NULL. */
+static const char *skip_ranges(const char *text) {
+  do {
+    for (int bound = 0; bound == 0 || (bound == 1 && *text == '-'); bound++) {
+      size_t digits = strspn(++text, "0123456789");
+      if (!digits) return NULL;
+      text += digits;
+    }
+  } while (*text == ',');
+  return *text == ']' ? text + 1 : NULL;
+}
+
+bool plait_first_of_host_list(const char *list, char host[PLAIT_HOST_CAPACITY]) {
+  size_t length = 0;
+  bool first = true;
+  for (const char *next; *list; list = next) {
+    const char *piece = list;
+    size_t piece_length = 1;
+    next = list + 1;
+    if (*list == ',') {
+      first = false;
+    } else if (*list == '[') {
+      next = skip_ranges(list);
+      if (!next) return false;
+      piece_length = strspn(++piece, "0123456789");
+    } else if (!isalnum((uint8_t)*list) && !strchr("-._", *list)) {
+      return false;
+    }
+    if (!first) continue;
+    if (length + piece_length >= PLAIT_HOST_CAPACITY) return false;
+    memcpy(host + length, piece, piece_length);
+    length += piece_length;
+  }
+  host[length] = '\0';
+  return length > 0;
+}
+
+static plait_status find_slurm_host(const char *list, plait_endpoint *endpoint) {
+  if (!plait_first_of_host_list(list, endpoint->host))
+    return plait_fail(
+        PLAIT_ERR_ARGUMENT,
+        "SLURM_STEP_NODELIST is \"%.64s\", but must be a list of hosts, as n[01-04,07]", list);
+  if (!strpbrk(list, "[,")) plait_endpoint_set_host(endpoint, "127.0.0.1", strlen("127.0.0.1"));
+  return PLAIT_OK;
+}
+
+static plait_status find_paddle_host(const char *list, plait_endpoint *endpoint) {
+  bool one_host = true;
+  for (const char *item = list; item;) {
+    const char *comma = strchr(item, ',');
+    plait_endpoint other;
+    if (!plait_endpoint_parse(item == list ? endpoint : &other, item, strcspn(item, ",")))
+      return plait_fail(PLAIT_ERR_ARGUMENT,
+                        "PADDLE_TRAINER_ENDPOINTS is \"%.64s\", but must be a list of HOST:PORT",
+                        list);
+    one_host &= item == list || strcasecmp(other.host, endpoint->host) == 0;
+    item = comma ? comma + 1 : NULL;
+  }
+  if (one_host) plait_endpoint_set_host(endpoint, "127.0.0.1", strlen("127.0.0.1"));
+  return PLAIT_OK;
+}
+
+/* Launchers that name the job's hosts but no free port. The port is made from what tells this job
+ * from others on those hosts. */
+static const struct {
+  const char *hosts;
+  plait_status (*find_first)(const char *list, plait_endpoint *endpoint);
+  const char *identity[2];
+} host_lists[PLAIT_LAUNCHER_NONE + 1] = {
+    [PLAIT_LAUNCHER_SLURM] = {"SLURM_STEP_NODELIST",
+                              find_slurm_host,
+                              {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+    [PLAIT_LAUNCHER_PADDLE] = {"PADDLE_TRAINER_ENDPOINTS",
+                               find_paddle_host,
+                               {"PADDLE_TRAINER_ENDPOINTS"}},
+};
+
+static uint16_t derive_port(const plait_settings *settings, const char *const identity[2]) {
+  uint64_t hash = 0;
+  for (int i = 0; i < 2 && identity[i]; i++) {
+    const char *text = plait_variable(identity[i]);
+    if (text) hash = plait_hash_bytes(hash, text, strlen(text) + 1);
+  }
+  int first = settings->first_port ? settings->first_port : FIRST_DERIVED_PORT;
+  int last = settings->first_port ? settings->last_port : LAST_DERIVED_PORT;
+  return (uint16_t)(first + hash % (uint64_t)(last - first + 1));
+}
+
+static plait_status find_master(const plait_settings *settings, const plait_launcher *launcher,
+                                plait_endpoint *endpoint) {
+  *endpoint = (plait_endpoint){.host_setting = "MASTER_ADDR", .port_setting = "MASTER_PORT"};
+  const char *host = settings->master_addr;
+  const char *list_name = host_lists[launcher->kind].hosts;
+  char *list = NULL;
+  plait_status status = !host && list_name ? plait_variable_copy(list_name, &list) : PLAIT_OK;
+  if (list) {
+    endpoint->host_setting = list_name;
+    status = host_lists[launcher->kind].find_first(list, endpoint);
+    free(list);
+  }
+  if (status != PLAIT_OK) return status;
+  if (host && !plait_endpoint_set_host(endpoint, host, strlen(host)))
+    return plait_fail(
+        PLAIT_ERR_ARGUMENT,
+        "MASTER_ADDR is \"%.64s\", but must be a host's name or address, with no port", host);
+  endpoint->port = 0;
+  if (list_name) endpoint->port = derive_port(settings, host_lists[launcher->kind].identity);
+  if (settings->master_port > 0) endpoint->port = (uint16_t)settings->master_port;
+  if (*endpoint->host && endpoint->port) return PLAIT_OK;
+  return plait_fail(PLAIT_ERR_ARGUMENT,
+                    "%s is not set: %d ranks need MASTER_ADDR and MASTER_PORT, where rank 0 will "
+                    "listen, or PLAIT_STORE",
+                    *endpoint->host ? "MASTER_PORT" : "MASTER_ADDR", launcher->size);
+}
+
+static plait_status open_tcp(const plait_settings *settings, const plait_launcher *launcher,
+                             plait_endpoint *endpoint, plait_exchange **exchange) {
+  plait_status status = plait_endpoint_resolve(endpoint);
+  if (status != PLAIT_OK) return status;
+  return launcher->rank == 0 ? plait_tcp_server_open(settings, endpoint, exchange)
+                             : plait_tcp_client_open(settings, endpoint, exchange);
+}
+
+static plait_status open_url(const plait_settings *settings, const plait_launcher *launcher,
+                             plait_url *url, plait_exchange **exchange) {
+  if (url->scheme == PLAIT_URL_TCP) return open_tcp(settings, launcher, &url->endpoint, exchange);
+  plait_open_store store;
+  plait_status status = url->scheme == PLAIT_URL_FILE
+                            ? plait_directory_store_open(url->path, &store)
+                            : plait_redis_store_open(settings, url, &store);
+  return status == PLAIT_OK ? plait_store_exchange_open(settings, store, exchange) : status;
+}
+
+/* PLAIT_ERR_UNSUPPORTED if the launcher has no means of its own that this process can use. */
+static plait_status open_launcher(const plait_settings *settings, const plait_launcher *launcher,
+                                  plait_exchange **exchange) {
+  bool slurm = launcher->kind == PLAIT_LAUNCHER_SLURM;
+  if (launcher->kind == PLAIT_LAUNCHER_OPEN_MPI || (slurm && plait_variable("PMIX_NAMESPACE")))
+    return plait_pmix_exchange_open(settings, exchange);
+  if (launcher->kind == PLAIT_LAUNCHER_PMI || (slurm && plait_variable("PMI_FD")))
+    return plait_pmi_exchange_open(settings, exchange);
+  return PLAIT_ERR_UNSUPPORTED;
+}
+
+static bool agent_owns_port(const plait_settings *settings, const plait_launcher *launcher) {
+  const char *said = plait_variable("TORCHELASTIC_USE_AGENT_STORE");
+  if (launcher->kind != PLAIT_LAUNCHER_TORCHRUN || !said || !strcasestr(said, "true")) return false;
+  const char *port = plait_variable("MASTER_PORT");
+  return port && strtol(port, NULL, 10) == settings->master_port;
+}
+
+plait_status plait_rendezvous_open(const plait_settings *settings, const plait_launcher *launcher,
+                                   plait_url *url, plait_exchange **exchange) {
+  if (settings->store)
+    return plait_store_exchange_open(settings, plait_framework_store(settings), exchange);
+  if (settings->store_url && (settings->store_url_in_config || !settings->master_in_config))
+    return open_url(settings, launcher, url, exchange);
+
+  plait_status status = PLAIT_ERR_UNSUPPORTED;
+  if (!settings->master_in_config) {
+    status = open_launcher(settings, launcher, exchange);
+    bool from_mpi =
+        launcher->kind == PLAIT_LAUNCHER_OPEN_MPI || launcher->kind == PLAIT_LAUNCHER_PMI;
+    if (status == PLAIT_ERR_UNSUPPORTED && from_mpi && !settings->master_addr)
+      return plait_fail(status, "%s; without that, set MASTER_ADDR and MASTER_PORT, or PLAIT_STORE",
+                        plait_last_error());
+    if (status != PLAIT_ERR_UNSUPPORTED) return status;
+  }
+  status = find_master(settings, launcher, &url->endpoint);
+  if (status != PLAIT_OK) return status;
+  if (!agent_owns_port(settings, launcher))
+    return open_tcp(settings, launcher, &url->endpoint, exchange);
+  plait_open_store store;
+  status = plait_torch_store_open(settings, &url->endpoint, &store);
+  return status == PLAIT_OK ? plait_store_exchange_open(settings, store, exchange) : status;
+}

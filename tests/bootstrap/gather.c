@@ -1,0 +1,81 @@
+/* Gathers a roster, and checks it against what the test knows of its ranks. */
+#include "bootstrap/gather.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+plait_status gather_with(plait_config *config, plait_roster *roster) {
+  if (!config->store) config->store = callback_store;
+  plait_settings settings;
+  plait_status status = plait_settings_read(config, &settings);
+  if (status != PLAIT_OK) return status;
+  status = plait_roster_gather(&settings, roster);
+  plait_settings_free(&settings);
+  return status;
+}
+
+plait_status gather(plait_roster *roster) {
+  plait_config config;
+  plait_config_init(&config);
+  return gather_with(&config, roster);
+}
+
+void set_variable(const char *name, const char *format, ...) {
+  char value[512];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(value, sizeof value, format, arguments);
+  va_end(arguments);
+  setenv(name, value, 1);
+}
+
+static int connect_at(const struct sockaddr_storage *place, socklen_t length) {
+  int descriptor = socket(place->ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (connect(descriptor, (const struct sockaddr *)place, length) == 0) return descriptor;
+  close(descriptor);
+  return -1;
+}
+
+int connect_to(const plait_address *address) {
+  struct sockaddr_storage place;
+  return connect_at(&place, plait_address_to_socket(address, &place));
+}
+
+static void check_reachable(const plait_member *member, bool local) {
+  struct sockaddr_storage place;
+  int descriptor = local ? connect_at(&place, plait_name_to_socket(member->socket_name, &place))
+                         : connect_to(&member->addresses[0]);
+  CHECK_THAT(descriptor >= 0, "nobody listens at %s",
+             local ? member->socket_name : plait_address_describe(&member->addresses[0]).text);
+  close(descriptor);
+}
+
+void check_roster(test_rank *self, const plait_roster *roster) {
+  CHECK_EQUAL(roster->rank, self->rank);
+  CHECK_EQUAL(roster->size, self->size);
+  const plait_member *own = &roster->members[self->rank];
+  CHECK_EQUAL(roster->listener_count, own->address_count);
+  for (int rank = 0; rank < self->size; rank++) {
+    const plait_member *member = &roster->members[rank];
+    bool local = !self->hosts || self->hosts[rank] == self->hosts[self->rank];
+    CHECK_EQUAL(member->pid, rank_pid(rank));
+    CHECK_EQUAL(member->host == own->host, local);
+    if (rank != self->rank) check_reachable(member, local && !member->address_count);
+  }
+  uint64_t *digests = self->shared;
+  digests[self->rank] = plait_hash_bytes(plait_hash_bytes(0, roster->job, sizeof roster->job),
+                                         roster->members, self->size * sizeof *own);
+  ranks_meet(self->size);
+  CHECK(digests[self->rank] == digests[0]);
+  ranks_meet(self->size);
+}
+
+void gather_and_check(test_rank *self) {
+  plait_roster roster;
+  CHECK_OK(gather(&roster));
+  check_roster(self, &roster);
+  plait_roster_free(&roster);
+}
