@@ -44,6 +44,10 @@ typedef struct {
   const plait_store *store;
   int32_t (*interrupted)(void *user);
   void *interrupted_user;
+  /* For a library that has a collective of its own, and sets these after the settings are read. It
+   * replaces any rendezvous, is called once or twice, and sets the last error if it fails. */
+  plait_status (*allgather)(void *user, const void *mine, void *all, size_t bytes_each);
+  void *allgather_user;
 } plait_settings;
 
 /* `config` may be NULL. On failure there is nothing to free. */

@@ -26,7 +26,8 @@ typedef struct {
 /* Under PLAIT_OK the cards of all ranks follow it. It is the same in every wire version. */
 typedef struct {
   plait_status status;
-  char message[508];
+  char message[490];
+  plait_address reached; /* by which other hosts reached rank 0's server, or zeros */
 } plait_verdict;
 
 /* False for bytes that are no card. Of another wire version's card only the start is kept. */

@@ -24,6 +24,9 @@ plait_status plait_tcp_server_open(const plait_settings *settings, const plait_e
                                    plait_exchange **exchange);
 plait_status plait_tcp_client_open(const plait_settings *settings, const plait_endpoint *endpoint,
                                    plait_exchange **exchange);
+/* Through the settings' `allgather`. */
+plait_status plait_collective_exchange_open(const plait_settings *settings,
+                                            plait_exchange **exchange);
 /* Through the launcher. PMIx is PLAIT_ERR_UNSUPPORTED where its library is missing. */
 plait_status plait_pmi_exchange_open(const plait_settings *settings, plait_exchange **exchange);
 plait_status plait_pmix_exchange_open(const plait_settings *settings, plait_exchange **exchange);

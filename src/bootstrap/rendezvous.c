@@ -164,6 +164,7 @@ static bool agent_owns_port(const plait_settings *settings, const plait_launcher
 
 plait_status plait_rendezvous_open(const plait_settings *settings, const plait_launcher *launcher,
                                    plait_url *url, plait_exchange **exchange) {
+  if (settings->allgather) return plait_collective_exchange_open(settings, exchange);
   if (settings->store)
     return plait_store_exchange_open(settings, plait_framework_store(settings), exchange);
   if (settings->store_url && (settings->store_url_in_config || !settings->master_in_config))

@@ -238,6 +238,7 @@ static plait_status swap(plait_exchange *exchange, const plait_card *mine, plait
   for (size_t i = self->count; i-- > 0;)
     if (!self->guests[i].member) drop(self, i);
   if (tally.verdict.status == PLAIT_ERR_TIMEOUT) explain_timeout(self, &tally.verdict);
+  tally.verdict.reached = exchange->reached;
   plait_status status = announce(self, &tally);
   return tally.verdict.status == PLAIT_OK ? status : plait_verdict_parse(&tally.verdict);
 }

@@ -131,3 +131,30 @@ Test(rendezvous, with_no_launcher_the_job_is_one_rank) {
   cr_assert_str_eq(roster.launcher, "none");
   plait_roster_free(&roster);
 }
+
+static plait_status allgather_in_memory(void *user, const void *mine, void *all, size_t bytes) {
+  test_rank *self = user;
+  char *table = (char *)self->shared + 4 * PLAIT_KIB;
+  memcpy(table + self->rank * bytes, mine, bytes);
+  ranks_meet(self->size);
+  memcpy(all, table, self->size * bytes);
+  ranks_meet(self->size);
+  return PLAIT_OK;
+}
+
+static void gather_by_collective(test_rank *self) {
+  unsetenv("MASTER_ADDR");
+  plait_settings settings;
+  CHECK_OK(plait_settings_read(NULL, &settings));
+  settings.allgather = allgather_in_memory;
+  settings.allgather_user = self;
+  plait_roster roster;
+  CHECK_OK(plait_roster_gather(&settings, &roster));
+  check_roster(self, &roster);
+  plait_roster_free(&roster);
+  plait_settings_free(&settings);
+}
+
+Test(rendezvous, another_librarys_allgather_serves) {
+  run_ranks((test_job){.size = 3, .hosts = "aab"}, gather_by_collective);
+}
