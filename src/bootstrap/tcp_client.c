@@ -99,6 +99,9 @@ static plait_status hear_verdict(client *self, plait_patience *patience, const p
   if (status == PLAIT_OK && verdict.status != PLAIT_OK) return plait_verdict_parse(&verdict);
   if (status == PLAIT_OK)
     status = plait_patience_receive(patience, self->socket, all, (size_t)mine->size * sizeof *all);
+  /* A rank beside rank 0 has learnt nothing from its own way there. */
+  if (status == PLAIT_OK && all[0].machine == mine->machine)
+    self->exchange.reached = verdict.reached;
   if (status == PLAIT_OK || status == PLAIT_ERR_ABORTED) return status;
   return plait_fail(
       status, "rank 0 at %s %s during start-up: %s", plait_endpoint_describe(self->endpoint).text,
