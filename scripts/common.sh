@@ -27,10 +27,26 @@ need_build_packages() {
     libpmix-dev libhiredis-dev zlib1g-dev "$@"
 }
 
+need_test_packages() {
+  need_build_packages libcriterion-dev openmpi-bin libopenmpi-dev redis-server iproute2 nftables \
+    dataset-fashion-mnist "$@"
+}
+
+fail() {
+  echo "$0: $*" >&2
+  exit 1
+}
+
 # build FOLDER [CMAKE OPTION...]
 build() {
   local folder=$1
   shift
-  cmake -S . -B "$folder" --log-level=WARNING "$@"
+  cmake -S . -B "$folder" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF "$@"
   cmake --build "$folder" --parallel "$(nproc)"
+}
+
+# build_and_test FOLDER [CMAKE OPTION...]
+build_and_test() {
+  build "$@" -DPLAIT_BUILD_TESTS=ON
+  (cd "$1" && ctest --output-on-failure --no-tests=error --timeout 900)
 }
