@@ -6,7 +6,7 @@
 #include "reduce/float_mode.h"
 #include "reduce/kernels.h"
 
-enum { BLOCK_BYTES = 2048 };
+enum { BLOCK_BYTES = 4096 };
 
 /* The workspace: a block for staging 4-bit values, and one for each place on the stack. */
 static char *staging_block(const plait_fold *fold) { return fold->workspace; }
@@ -38,8 +38,12 @@ typedef struct {
   float scale; /* of every source, in a mean of narrow floats */
 } job;
 
+static uint8_t inner_operation(const plait_reducer *reducer) {
+  return reducer->type == PLAIT_REDUCTION_AVG ? PLAIT_REDUCTION_SUM : reducer->operation;
+}
+
 static job job_for(const plait_reducer *reducer, const plait_fold *fold, bool divides) {
-  uint8_t inner = reducer->type == PLAIT_REDUCTION_AVG ? PLAIT_REDUCTION_SUM : reducer->operation;
+  uint8_t inner = inner_operation(reducer);
   return (job){.reducer = reducer,
                .fold = fold,
                .constants = {.row = reducer->row, .divisor = fold->tier_ranks},
@@ -121,16 +125,20 @@ static void fold_blocks(const job *work, size_t bytes) {
     fold_block(work, at, PLAIT_MIN(bytes - at, BLOCK_BYTES));
 }
 
-static inline void fold_as_stored(const plait_reducer *reducer, const plait_fold *fold) {
+static inline __attribute__((always_inline)) void fold_as_stored(const plait_reducer *reducer,
+                                                                 const plait_fold *fold) {
   size_t bytes = plait_dtype_bytes(reducer->dtype, fold->count);
   if (!bytes) return;
-  job work = job_for(reducer, fold, fold->last);
-  if (is_pair(fold))
-    plait_kernels_fitting(reducer->kernels, bytes)
-        ->combine[reducer->operand][work.root](fold->sources[0], fold->sources[1], fold->targets[0],
-                                               second_target(fold, 0), bytes, &work.constants);
-  else
+  if (is_pair(fold)) {
+    const plait_kernels *kernels = plait_kernels_fitting(reducer->kernels, bytes);
+    plait_kernel_constants constants = {.divisor = fold->tier_ranks};
+    kernels->combine[reducer->operand][fold->last ? reducer->operation : inner_operation(reducer)](
+        fold->sources[0], fold->sources[1], fold->targets[0], second_target(fold, 0), bytes,
+        &constants);
+  } else {
+    job work = job_for(reducer, fold, fold->last);
     fold_blocks(&work, bytes);
+  }
 }
 
 int32_t plait_fold_integers(const plait_reducer *reducer, const plait_fold *fold) {
@@ -143,6 +151,27 @@ int32_t plait_fold_floats(const plait_reducer *reducer, const plait_fold *fold) 
   fold_as_stored(reducer, fold);
   plait_float_mode_leave(mode);
   return 0;
+}
+
+static void add_narrow_pair(job *work) {
+  const plait_fold *fold = work->fold;
+  const plait_kernels *kernels = work->reducer->kernels;
+  const plait_codec *codec = codec_of(kernels, work->reducer->row);
+  plait_combine_fn *add = work->root == PLAIT_REDUCTION_AVG ? codec->mean : codec->sum;
+  size_t bytes = plait_dtype_bytes(work->reducer->dtype, fold->count);
+  work->constants.weights[0] = weight_of(work, 0);
+  work->constants.weights[1] = weight_of(work, 1);
+  if (bytes >= kernels->vector_bytes) {
+    add(fold->sources[0], fold->sources[1], fold->targets[0], second_target(fold, 0), bytes,
+        &work->constants);
+    return;
+  }
+  /* Padding a vector costs less than converting a few values one by one. */
+  char a[PLAIT_WIDEST_VECTOR] = {0}, b[PLAIT_WIDEST_VECTOR] = {0};
+  plait_copy(a, fold->sources[0], bytes);
+  plait_copy(b, fold->sources[1], bytes);
+  add(a, b, a, NULL, kernels->vector_bytes, &work->constants);
+  copy_to_targets(fold, 0, a, 0, bytes);
 }
 
 int32_t plait_fold_narrow_floats(const plait_reducer *reducer, const plait_fold *fold) {
@@ -159,14 +188,7 @@ int32_t plait_fold_narrow_floats(const plait_reducer *reducer, const plait_fold 
   }
   if (is_pair(fold) && work.widens && work.narrows && work.inner == PLAIT_REDUCTION_SUM &&
       reducer->row->bits >= 8) {
-    size_t bytes = plait_dtype_bytes(reducer->dtype, fold->count);
-    const plait_codec *codec =
-        codec_of(plait_kernels_fitting(reducer->kernels, bytes), reducer->row);
-    work.constants.weights[0] = weight_of(&work, 0);
-    work.constants.weights[1] = weight_of(&work, 1);
-    (work.root == PLAIT_REDUCTION_AVG ? codec->mean : codec->sum)(
-        fold->sources[0], fold->sources[1], fold->targets[0], second_target(fold, 0), bytes,
-        &work.constants);
+    add_narrow_pair(&work);
   } else {
     fold_blocks(&work, plait_dtype_bytes(reducer->partial_dtype, fold->count));
   }

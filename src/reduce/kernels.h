@@ -43,6 +43,8 @@ typedef struct {
   plait_combine_fn *sum, *mean;
 } plait_codec;
 
+enum { PLAIT_WIDEST_VECTOR = 64 };
+
 typedef struct plait_kernels {
   /* No loop takes fewer bytes of the tensor's dtype than this; `narrower` has those that do. */
   size_t vector_bytes;

@@ -95,15 +95,17 @@ plait_status plait_reduction_set(plait_reduction *r, DLDataType dtype, plait_red
   return PLAIT_OK;
 }
 
-static inline bool bind_built_in(plait_reducer *reducer, plait_isa isa) {
-  const plait_dtype_row *row = plait_dtype_find(reducer->dtype);
-  if (!row) return false;
+static inline bool bind_built_in(plait_reducer *reducer, DLDataType dtype, plait_isa isa) {
+  const plait_dtype_row *row = plait_dtype_find(dtype);
+  if (!row || !plait_dtype_is_usable(dtype)) return false;
   int width = __builtin_ctz(row->bits), operand = PLAIT_OPERAND_INT2 + width - 1;
   int operation = reducer->type;
   reducer->fold = plait_fold_integers;
   if (row->family >= PLAIT_FAMILY_FLOAT16) {
     reducer->fold = plait_fold_narrow_floats;
-    reducer->partial_dtype = (DLDataType){kDLFloat, 32, reducer->dtype.lanes};
+    DLDataType partial = {kDLFloat, 32, dtype.lanes};
+    if (!plait_dtype_is_usable(partial)) return false;
+    reducer->partial_dtype = partial;
     operand = PLAIT_OPERAND_FLOAT32;
   } else if (row->family == PLAIT_FAMILY_FLOAT) {
     reducer->fold = plait_fold_floats;
@@ -124,14 +126,14 @@ static inline bool bind_built_in(plait_reducer *reducer, plait_isa isa) {
   return reducer->kernels->combine[operand][operation] != NULL;
 }
 
-static inline bool bind(plait_reducer *reducer, const plait_reduction *r, DLDataType dtype,
-                        plait_isa isa) {
+static inline __attribute__((always_inline)) bool bind(plait_reducer *reducer,
+                                                       const plait_reduction *r, DLDataType dtype,
+                                                       plait_isa isa) {
   reducer->dtype = reducer->partial_dtype = dtype;
   reducer->type = r->type;
   reducer->name = r->name;
   reducer->name_hash = r->name_hash;
-  if (r->type != PLAIT_REDUCTION_CUSTOM)
-    return bind_built_in(reducer, isa) && plait_dtype_is_usable(reducer->partial_dtype);
+  if (r->type != PLAIT_REDUCTION_CUSTOM) return bind_built_in(reducer, dtype, isa);
   const binding *found = find_binding(r, dtype);
   if (!found) return false;
   reducer->fold = plait_fold_custom;

@@ -43,25 +43,20 @@
 
 #define ROW(name, pjrt, code, bits, family, ...) \
   [pjrt] = {name, code, bits, PLAIT_FAMILY_##family, {__VA_ARGS__}},
-static const plait_dtype_row rows[] = {DTYPES(ROW)};
+const plait_dtype_row plait_dtype_rows[] = {DTYPES(ROW)};
+static const plait_dtype_row *const rows = plait_dtype_rows;
 
 #define PLACE(name, pjrt, code, bits, ...) [code][__builtin_ctz(bits)] = (pjrt),
-static const uint8_t pjrt_of[][8] = {DTYPES(PLACE)};
+const uint8_t plait_dtype_places[PLAIT_DTYPE_CODES][8] = {DTYPES(PLACE)};
 
 /* Paddle's numbers index these; the values are PJRT's. */
 static const uint8_t paddle_dtypes[] = {11, 4, 5, 6, 2};
 static const uint8_t paddle_precisions[] = {11, 2, 10};
 
-const plait_dtype_row *plait_dtype_find(DLDataType dtype) {
-  if (dtype.code >= PLAIT_LENGTH(pjrt_of) || !dtype.bits) return NULL;
-  const plait_dtype_row *row = &rows[pjrt_of[dtype.code][__builtin_ctz(dtype.bits)]];
-  return row->bits == dtype.bits ? row : NULL;
-}
-
 plait_dtype_text plait_dtype_describe(DLDataType dtype) {
   plait_dtype_text name;
   const plait_dtype_row *row = plait_dtype_find(dtype);
-  if (!row)
+  if (!row || !row->name)
     (void)snprintf(name.text, sizeof name.text, "dtype(code %u, bits %u, lanes %u)", dtype.code,
                    dtype.bits, dtype.lanes);
   else if (dtype.lanes == 1)
@@ -104,7 +99,7 @@ static uint16_t parse_lanes(const char *text) {
 plait_status plait_dtype_from_name(const char *name, DLDataType *dtype) {
   if (!name || !dtype) return refuse_null(name ? "dtype" : "name");
   const char *text = skip_blanks(name);
-  for (const plait_dtype_row *row = rows; row < rows + PLAIT_LENGTH(rows); row++) {
+  for (const plait_dtype_row *row = rows; row < rows + PLAIT_LENGTH(plait_dtype_rows); row++) {
     if (!row->name || strncasecmp(text, row->name, strlen(row->name)) != 0) continue;
     uint16_t lanes = parse_lanes(text + strlen(row->name));
     if (!lanes) continue;
@@ -121,7 +116,7 @@ plait_status plait_dtype_from_pjrt(int32_t number, DLDataType *dtype) {
   if (number == PJRT_INVALID || number == PJRT_TOKEN)
     return plait_fail(PLAIT_ERR_UNSUPPORTED, "PJRT type %d (%s) holds no data", number,
                       number == PJRT_TOKEN ? "token" : "invalid");
-  if ((size_t)number >= PLAIT_LENGTH(rows))
+  if ((size_t)number >= PLAIT_LENGTH(plait_dtype_rows))
     return plait_fail(PLAIT_ERR_UNSUPPORTED, "PJRT type %d is none that plait knows", number);
   *dtype = (DLDataType){rows[number].code, rows[number].bits, 1};
   return PLAIT_OK;

@@ -51,8 +51,18 @@ typedef struct {
   plait_minifloat minifloat;
 } plait_dtype_row;
 
+/* The rows are in the order of PJRT's numbers, and are found by code and by the bits' logarithm. */
+enum { PLAIT_DTYPE_CODES = 18 };
+extern const plait_dtype_row plait_dtype_rows[];
+extern const uint8_t plait_dtype_places[PLAIT_DTYPE_CODES][8];
+
 /* The row of one lane of `dtype`, or NULL if plait has no arithmetic for it. */
-const plait_dtype_row *plait_dtype_find(DLDataType dtype);
+static inline const plait_dtype_row *plait_dtype_find(DLDataType dtype) {
+  if (dtype.code >= PLAIT_DTYPE_CODES || !dtype.bits) return NULL;
+  const plait_dtype_row *row =
+      &plait_dtype_rows[plait_dtype_places[dtype.code][__builtin_ctz(dtype.bits)]];
+  return row->bits == dtype.bits ? row : NULL;
+}
 
 static inline bool plait_dtype_is_usable(DLDataType dtype) {
   return plait_dtype_bits(dtype) - 1 < PLAIT_ELEMENT_MAX_BYTES * 8;

@@ -7,12 +7,15 @@
 INLINE double divisor_of(const plait_kernel_constants *given) { return given->divisor; }
 
 /* A kernel that gives `expression` of the vectors x and y, and the divisor. */
-#define DEFINE_KERNEL(name, type, expression)                                     \
+#define DEFINE_GROUPED_KERNEL(name, type, group, expression)                      \
   INLINE type name##_of(type x, type y, __attribute__((unused)) double divisor) { \
     return (type)(expression);                                                    \
   }                                                                               \
-  DEFINE_LOOP(name, sizeof(type), divisor_of,                                     \
+  DEFINE_LOOP(name, sizeof(type), group, divisor_of,                              \
               name##_of(LOAD(type, a + at), LOAD(type, b + at), k), STORE)
+#define DEFINE_KERNEL(name, type, expression) DEFINE_GROUPED_KERNEL(name, type, 1, expression)
+/* Unrolled, at the price of more code. */
+#define DEFINE_HOT_KERNEL(name, type, expression) DEFINE_GROUPED_KERNEL(name, type, 4, expression)
 
 DEFINE_KERNEL(and_bits, u8, x &y)
 DEFINE_KERNEL(or_bits, u8, x | y)
@@ -24,7 +27,7 @@ DEFINE_KERNEL(or_bool, u8, ((x | y) != 0) & 1)
 DEFINE_KERNEL(xor_bool, u8, ((x != 0) ^ (y != 0)) & 1)
 
 #define DEFINE_INTEGER(bits)                                        \
-  DEFINE_KERNEL(sum_##bits, u##bits, x + y)                         \
+  DEFINE_HOT_KERNEL(sum_##bits, u##bits, x + y)                     \
   DEFINE_KERNEL(product_##bits, u##bits, (x * y))                   \
   DEFINE_KERNEL(max_i##bits, i##bits, SELECT(i##bits, x > y, x, y)) \
   DEFINE_KERNEL(min_i##bits, i##bits, SELECT(i##bits, x > y, y, x)) \
@@ -42,7 +45,7 @@ DEFINE_INTEGER(64)
   INLINE u8 name##_fields(u8 x, u8 y) {                                                           \
     const uint8_t top = (uint8_t)(0xff << (8 - (bits)));                                          \
     u8 result = {0};                                                                              \
-    _Pragma("GCC unroll 4") for (int up = 0; up < 8; up += (bits)) result |=                      \
+    UNROLLED for (int up = 0; up < 8; up += (bits)) result |=                                     \
         (u8)operation##_of((type)(x << up & top), (type)((y << up & top) >> (y_shift)), 0) >> up; \
     return result;                                                                                \
   }                                                                                               \
@@ -65,11 +68,11 @@ DEFINE_PACKED_INTEGER(4)
   ((SELECT(type, x beyond y, x, y) join SELECT(type, y beyond x, y, x)) | \
    (type)((x != x) | (y != y)))
 
-#define DEFINE_FLOAT(type, integers, scalar)                                    \
-  DEFINE_KERNEL(sum_##type, type, settle_##type(x + y))                         \
-  DEFINE_KERNEL(product_##type, type, settle_##type(x *y))                      \
-  DEFINE_KERNEL(mean_##type, type, settle_##type((x + y) / (scalar)divisor))    \
-  DEFINE_KERNEL(max_##type, type, settle_##type((type)EXTREME(integers, >, &))) \
+#define DEFINE_FLOAT(type, integers, scalar)                                     \
+  DEFINE_HOT_KERNEL(sum_##type, type, settle_##type(x + y))                      \
+  DEFINE_KERNEL(product_##type, type, settle_##type(x *y))                       \
+  DEFINE_HOT_KERNEL(mean_##type, type, settle_##type((x + y) / (scalar)divisor)) \
+  DEFINE_KERNEL(max_##type, type, settle_##type((type)EXTREME(integers, >, &)))  \
   DEFINE_KERNEL(min_##type, type, settle_##type((type)EXTREME(integers, <, |)))
 
 DEFINE_FLOAT(f32, u32, float)
@@ -79,7 +82,7 @@ DEFINE_FLOAT(f64, u64, double)
 #define DEFINE_COMPLEX(type)                                                            \
   INLINE type multiply_##type(type x, type y) {                                         \
     type real, imaginary, swapped, signs;                                               \
-    _Pragma("GCC unroll 16") for (size_t i = 0; i < sizeof x / sizeof x[0]; i++) {      \
+    UNROLLED for (size_t i = 0; i < sizeof x / sizeof x[0]; i++) {                      \
       real[i] = x[i & ~(size_t)1];                                                      \
       imaginary[i] = x[i | 1];                                                          \
       swapped[i] = y[i ^ 1];                                                            \

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 32
+#define BLEND(mask, yes, no) _mm256_blendv_epi8((__m256i)(no), (__m256i)(yes), (__m256i)(mask))
 #include "reduce/kernels/vector.h"
 
 INLINE __m128i pack_words(u32 x) {
@@ -20,6 +21,14 @@ INLINE void store_bytes(char *to, u32 x) {
 INLINE void store_words(char *to, u32 x) { _mm_storeu_si128((void *)to, pack_words(x)); }
 INLINE void store_halves(char *to, f32 x) {
   _mm_storeu_si128((void *)to, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE u16 add_halves(u16 x, u16 y) {
+#define SUM(part)                                                                  \
+  _mm256_cvtps_ph(_mm256_cvtph_ps(_mm256_extracti128_si256((__m256i)x, part)) +    \
+                      _mm256_cvtph_ps(_mm256_extracti128_si256((__m256i)y, part)), \
+                  _MM_FROUND_TO_NEAREST_INT)
+  return (u16)_mm256_set_m128i(SUM(1), SUM(0));
 }
 
 #define KERNELS plait_kernels_avx2

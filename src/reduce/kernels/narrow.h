@@ -100,42 +100,69 @@ INLINE f32 load_exponent(const char *from, UNUSED const format *k) {
 
 /* Ties go up, and whatever is not positive and in range is NaN. */
 INLINE u32 round_exponent(f32 x, UNUSED const format *k) {
-  u32 code = ((u32)x + HALF_STEP) >> MANTISSA & (u32)((i32)x > HALF_STEP);
+  u32 code = ((u32)x + HALF_STEP) >> MANTISSA & (u32)((i32)x >= HALF_STEP + HALF_STEP / 2);
   return (code | (u32)(((i32)x <= 0) | ((i32)x >= INFINITE))) & 0xff;
 }
 
-#define EACH_VECTOR(at, count)                              \
-  for (size_t at = 0, last = (count)-FLOAT_LANES, next = 0; \
-       at = PLAIT_MIN(next, last), next < (count); next += FLOAT_LANES)
+/* Their sources and targets are apart, so the last vector can simply overlap the one before. */
+#define DEFINE_CODEC(name, size, store)                                                      \
+  INLINE void widen_one_##name(const char *from, char *floats, size_t at, float weight,      \
+                               const format *k) {                                            \
+    f32 value = load_##name(from + at * (size), k) * weight;                                 \
+    STORE(floats + at * sizeof(float), value);                                               \
+  }                                                                                          \
+  INLINE void narrow_one_##name(const char *floats, char *to, size_t at, const format *k) {  \
+    store(to + at * (size), round_##name(LOAD(f32, floats + at * sizeof(float)), k));        \
+  }                                                                                          \
+  static void widen_##name(const char *from, char *floats, size_t count, float weight,       \
+                           const plait_dtype_row *row) {                                     \
+    const format k = format_of(row);                                                         \
+    const size_t last = count - FLOAT_LANES;                                                 \
+    for (size_t at = 0; at < last; at += FLOAT_LANES)                                        \
+      widen_one_##name(from, floats, at, weight, &k);                                        \
+    widen_one_##name(from, floats, last, weight, &k);                                        \
+  }                                                                                          \
+  static void narrow_##name(const char *floats, char *to, size_t count,                      \
+                            const plait_dtype_row *row) {                                    \
+    const format k = format_of(row);                                                         \
+    const size_t last = count - FLOAT_LANES;                                                 \
+    for (size_t at = 0; at < last; at += FLOAT_LANES) narrow_one_##name(floats, to, at, &k); \
+    narrow_one_##name(floats, to, last, &k);                                                 \
+  }
 
-#define DEFINE_CODEC(name, size, store)                                                   \
-  static void widen_##name(const char *from, char *floats, size_t count, float weight,    \
-                           const plait_dtype_row *row) {                                  \
-    const format k = format_of(row);                                                      \
-    EACH_VECTOR(at, count) {                                                              \
-      f32 value = load_##name(from + at * (size), &k) * weight;                           \
-      STORE(floats + at * sizeof(float), value);                                          \
-    }                                                                                     \
-  }                                                                                       \
-  static void narrow_##name(const char *floats, char *to, size_t count,                   \
-                            const plait_dtype_row *row) {                                 \
-    const format k = format_of(row);                                                      \
-    EACH_VECTOR(at, count)                                                                \
-    store(to + at * (size), round_##name(LOAD(f32, floats + at * sizeof(float)), &k));    \
-  }                                                                                       \
-  DEFINE_LOOP(sum_##name, FLOAT_LANES *(size), weighted_format_of,                        \
-              round_##name(load_##name(a + at, &k) + load_##name(b + at, &k), &k), store) \
-  DEFINE_LOOP(mean_##name, FLOAT_LANES *(size), weighted_format_of,                       \
-              round_##name((load_##name(a + at, &k) * k.weights[0] +                      \
-                            load_##name(b + at, &k) * k.weights[1]) /                     \
-                               k.divisor,                                                 \
-                           &k),                                                           \
+#define DEFINE_SUM(name, format_name, size, store)                                              \
+  DEFINE_LOOP(                                                                                  \
+      name, FLOAT_LANES *(size), (size) == 2 ? 4 : 1, weighted_format_of,                       \
+      round_##format_name(load_##format_name(a + at, &k) + load_##format_name(b + at, &k), &k), \
+      store)
+
+INLINE f32 mean_of(f32 x, f32 y, const format *k) {
+  return (x * k->weights[0] + y * k->weights[1]) / k->divisor;
+}
+
+#define DEFINE_MEAN(name, size, store)                                                         \
+  DEFINE_LOOP(mean_##name, FLOAT_LANES *(size), 1, weighted_format_of,                         \
+              round_##name(mean_of(load_##name(a + at, &k), load_##name(b + at, &k), &k), &k), \
               store)
 
 DEFINE_CODEC(float16, 2, store_halves)
 DEFINE_CODEC(bfloat16, 2, store_words)
 DEFINE_CODEC(minifloat, 1, store_bytes)
 DEFINE_CODEC(exponent, 1, store_bytes)
+
+DEFINE_SUM(sum_float16, float16, 2, store_halves)
+DEFINE_SUM(sum_exponent, exponent, 1, store_bytes)
+DEFINE_MEAN(float16, 2, store_halves)
+DEFINE_MEAN(minifloat, 1, store_bytes)
+DEFINE_MEAN(exponent, 1, store_bytes)
+
+#if VECTOR_BYTES == 1
+DEFINE_SUM(sum_bfloat16, bfloat16, 2, store_words)
+DEFINE_SUM(sum_minifloat, minifloat, 1, store_bytes)
+DEFINE_MEAN(bfloat16, 2, store_words)
+#else
+#include "reduce/kernels/shortcuts.h"
+#endif
 
 static void spread_nibbles(const char *restrict from, char *restrict to, size_t pairs) {
   for (size_t i = 0; i < pairs; i++) {

@@ -23,6 +23,12 @@ INLINE void store_halves(char *to, f32 x) {
   STORE(to, halves);
 }
 
+INLINE u16 add_halves(u16 x, u16 y) {
+  float16x8_t a = (float16x8_t)x, b = (float16x8_t)y;
+  float32x4_t low = vcvt_f32_f16(vget_low_f16(a)) + vcvt_f32_f16(vget_low_f16(b));
+  return (u16)vcvt_high_f16_f32(vcvt_f16_f32(low), vcvt_high_f32_f16(a) + vcvt_high_f32_f16(b));
+}
+
 #define KERNELS plait_kernels_neon
 #define NARROWER (&plait_kernels_scalar)
 #include "reduce/kernels/table.h"

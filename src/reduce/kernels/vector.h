@@ -25,9 +25,11 @@ typedef double c128 VECTOR_OF(16);
 
 enum { FLOAT_LANES = sizeof(f32) / sizeof(float) };
 
-/* Lane by lane, `condition ? yes : no`, as a `type` of integers. */
-#define SELECT(type, condition, yes, no) \
-  (((type)(condition) & (type)(yes)) | (~(type)(condition) & (type)(no)))
+/* The bits of `yes` where a comparison held, and of `no` elsewhere. */
+#ifndef BLEND
+#define BLEND(mask, yes, no) (((mask) & (yes)) | (~(mask) & (no)))
+#endif
+#define SELECT(type, condition, yes, no) ((type)BLEND((type)(condition), (type)(yes), (type)(no)))
 
 #define LOAD(type, address)                    \
   __extension__({                              \
@@ -36,24 +38,35 @@ enum { FLOAT_LANES = sizeof(f32) / sizeof(float) };
     loaded;                                    \
   })
 
+#define UNROLLED _Pragma("GCC unroll 16")
+
 /* Defines a plait_combine_fn. `result` is a vector that depends on `a + at`, `b + at` and `k`,
- * which `prepare` makes of the constants; `store` writes it as `step` bytes. A length that is no
- * multiple of the step ends with a vector that overlaps the one before: it is computed first, while
- * its sources are still whole. */
-#define DEFINE_LOOP(name, step, prepare, result, store)                              \
-  static void name(const char *a, const char *b, char *to, char *also, size_t bytes, \
-                   const plait_kernel_constants *given) {                            \
-    const __auto_type k __attribute__((unused)) = prepare(given);                    \
-    const size_t last = bytes - (step);                                              \
-    size_t at = last;                                                                \
-    const __auto_type ending = (result);                                             \
-    for (at = 0; at < last; at += (step)) {                                          \
-      const __auto_type value = (result);                                            \
-      store(to + at, value);                                                         \
-      if (also) store(also + at, value);                                             \
-    }                                                                                \
-    store(to + last, ending);                                                        \
-    if (also) store(also + last, ending);                                            \
+ * which `prepare` makes of the constants; `store` writes it as `step` bytes. A `group` of vectors
+ * goes to one target before any goes to the other. A length that is no multiple of the step ends
+ * with a vector that overlaps the one before: it is computed first, while its sources are still
+ * whole. */
+#define DEFINE_LOOP(name, step, group, prepare, result, store)                                 \
+  static void name(const char *a, const char *b, char *to, char *also, size_t bytes,           \
+                   const plait_kernel_constants *given) {                                      \
+    const __auto_type k __attribute__((unused)) = prepare(given);                              \
+    const size_t size = (step), last = bytes - size;                                           \
+    size_t at = last;                                                                          \
+    __auto_type ending = (result);                                                             \
+    for (at = 0; VECTOR_BYTES > 1 && (group) > 1 && at + ((group)-1) * size < last;) {         \
+      __typeof__(ending) values[group];                                                        \
+      const size_t start = at;                                                                 \
+      UNROLLED for (size_t i = 0; i < (group); i++, at += size) values[i] = (result);          \
+      UNROLLED for (size_t i = 0; i < (group); i++) store(to + start + i * size, values[i]);   \
+      if (!also) continue;                                                                     \
+      UNROLLED for (size_t i = 0; i < (group); i++) store(also + start + i * size, values[i]); \
+    }                                                                                          \
+    for (; at < last; at += size) {                                                            \
+      const __auto_type value = (result);                                                      \
+      store(to + at, value);                                                                   \
+      if (also) store(also + at, value);                                                       \
+    }                                                                                          \
+    store(to + last, ending);                                                                  \
+    if (also) store(also + last, ending);                                                      \
   }
 
 #define STORE(address, value) memcpy(address, &(value), sizeof(value))
