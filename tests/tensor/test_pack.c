@@ -1,0 +1,109 @@
+/* Reading and writing views, against a reference that moves one bit at a time. */
+#include <criterion/criterion.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/copy.h"
+#include "tensor/layout.h"
+
+TestSuite(pack, .timeout = 120);
+
+static const DLDataType dtypes[] = {{0, 8, 1},  {2, 16, 1}, {2, 32, 1}, {2, 64, 1}, {5, 128, 1},
+                                    {1, 8, 3},  {2, 32, 9}, {0, 4, 1},  {1, 2, 1},  {17, 4, 2},
+                                    {15, 6, 1}, {0, 4, 3},  {1, 1, 1}};
+
+static void copy_bit_by_bit(uint8_t *to, int64_t to_bit, const uint8_t *from, int64_t from_bit,
+                            int64_t bits) {
+  for (; bits--; to_bit++, from_bit++) {
+    to[to_bit / 8] &= (uint8_t) ~(1 << to_bit % 8);
+    to[to_bit / 8] |= (uint8_t)((from[from_bit / 8] >> from_bit % 8 & 1) << to_bit % 8);
+  }
+}
+
+static bool moves_like_the_reference(uint64_t *seed, const layout *l, bool writing) {
+  static uint8_t packed[ARENA_BYTES / 4], wanted_packed[sizeof packed], wanted_arena[ARENA_BYTES];
+  int64_t bits = plait_dtype_bits(l->dtype), packed_first = random_between(seed, 0, 9);
+  int64_t first = random_below(seed, 2) ? random_between(seed, 0, count_of(l)) : 0;
+  int64_t count =
+      random_below(seed, 2) ? random_between(seed, 0, count_of(l) - first) : count_of(l) - first;
+  random_fill(seed, packed, (size_t)((packed_first + count) * bits / 8 + 16));
+  memcpy(wanted_packed, packed, sizeof packed);
+  memcpy(wanted_arena, arena, sizeof arena);
+  for (int64_t i = 0; i < count; i++) {
+    int64_t tight = 8 + (packed_first + i) * bits, spread = bit_of(l, first + i);
+    if (writing)
+      copy_bit_by_bit(wanted_arena, spread, packed, tight, bits);
+    else
+      copy_bit_by_bit(wanted_packed, tight, arena, spread, bits);
+  }
+  plait_view view = view_of(*l);
+  if (writing)
+    plait_view_write(&view, first, count, packed + 1, packed_first);
+  else
+    plait_view_read(&view, first, count, packed + 1, packed_first);
+  return memcmp(arena, wanted_arena, sizeof arena) == 0 &&
+         memcmp(packed, wanted_packed, sizeof packed) == 0;
+}
+
+Test(pack, any_range_of_any_layout_moves_and_nothing_else_does) {
+  uint64_t seed = 1;
+  random_fill(&seed, arena, sizeof arena);
+  for (size_t round = 0; round < 12000; round++) {
+    layout l = random_layout(&seed, dtypes[round % PLAIT_LENGTH(dtypes)]);
+    if (!moves_like_the_reference(&seed, &l, false) ||
+        (!repeats_a_bit(&l) && !moves_like_the_reference(&seed, &l, true)))
+      cr_assert_fail("round %zu", round);
+  }
+}
+
+Test(pack, a_span_is_whole_bytes_back_to_back) {
+  uint64_t seed = 2;
+  int spans = 0;
+  for (size_t round = 0; round < 40000; round++) {
+    layout l = random_layout(&seed, dtypes[round % PLAIT_LENGTH(dtypes)]);
+    plait_view view = view_of(l);
+    int64_t bits = plait_dtype_bits(l.dtype), first = random_between(&seed, 0, count_of(&l) - 1);
+    int64_t count = random_between(&seed, 1, count_of(&l) - first), start = bit_of(&l, first);
+    bool packed = start % 8 == 0 && count * bits % 8 == 0;
+    for (int64_t i = 0; i < count; i++) packed &= bit_of(&l, first + i) == start + i * bits;
+    void *span = plait_view_span(&view, first, count);
+    /* Two runs that touch by chance need not be noticed. */
+    bool in_one_run = !view.dimension_count || first % view.run + count <= view.run;
+    if (span ? !packed || span != arena + start / 8 : packed && in_one_run)
+      cr_assert_fail("round %zu", round);
+    spans += span && view.dimension_count;
+  }
+  cr_expect_gt(spans, 1000);
+}
+
+Test(pack, elements_past_the_four_billionth_are_found) {
+  int64_t shape[] = {5, INT64_C(1) << 30}, strides[] = {shape[1] + 3, 1};
+  size_t size = (size_t)(5 * strides[0]), offset = (size_t)(4 * strides[0] + 7);
+  char *data =
+      mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  cr_assert_neq(data, MAP_FAILED);
+  DLTensor tensor = {data, {kDLCPU, 0}, 2, {kDLUInt, 8, 1}, shape, strides, 0};
+  plait_view view;
+  cr_assert_eq(plait_view_init(&view, &tensor, "out", true), PLAIT_OK);
+  plait_view_write(&view, (UINT64_C(1) << 32) + 7, 4, "far", 0);
+  cr_expect_str_eq(data + offset, "far");
+  cr_expect_eq(plait_view_span(&view, (UINT64_C(1) << 32) + 7, 4), data + offset);
+  munmap(data, size);
+}
+
+Test(pack, copy_equals_memcpy_at_every_length_and_alignment) {
+  enum { SIZE = 1024 };
+  static uint8_t from[SIZE], to[SIZE], wanted[SIZE];
+  uint64_t seed = 3;
+  random_fill(&seed, from, SIZE);
+  for (size_t bytes = 0; bytes < 700; bytes++) {
+    for (size_t at = 64; at < 128; at++) {
+      const uint8_t *source = from + random_below(&seed, 64);
+      memset(to, 0, SIZE);
+      memset(wanted, 0, SIZE);
+      memcpy(wanted + at, source, bytes);
+      plait_copy(to + at, source, bytes);
+      if (memcmp(to, wanted, SIZE) != 0) cr_assert_fail("%zu bytes at %zu", bytes, at);
+    }
+  }
+}
