@@ -31,7 +31,4 @@ plait_status plait_collective_exchange_open(const plait_settings *settings,
 plait_status plait_pmi_exchange_open(const plait_settings *settings, plait_exchange **exchange);
 plait_status plait_pmix_exchange_open(const plait_settings *settings, plait_exchange **exchange);
 
-/* Copies the value of name=value from one of PMI's lines. False if it has none that fits. */
-bool plait_pmi_field(const char *line, const char *name, char *value, size_t capacity);
-
 #endif

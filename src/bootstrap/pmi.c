@@ -31,7 +31,8 @@ typedef struct {
   char line[LINE_CAPACITY]; /* the last answer */
 } pmi_exchange;
 
-bool plait_pmi_field(const char *line, const char *name, char *value, size_t capacity) {
+/* Copies the value of name=value. False if the line has none, or it does not fit. */
+static bool find_field(const char *line, const char *name, char *value, size_t capacity) {
   size_t name_length = strlen(name);
   for (size_t length; *line; line += length + (line[length] != '\0')) {
     length = strcspn(line, " \n");
@@ -70,7 +71,7 @@ PLAIT_PRINTF(2, 3) static plait_status ask(pmi_exchange *self, const char *forma
   if (status == PLAIT_OK) status = read_line(self);
   session.broken = status != PLAIT_OK;
   char code[16];
-  if (status == PLAIT_OK && plait_pmi_field(self->line, "rc", code, sizeof code) &&
+  if (status == PLAIT_OK && find_field(self->line, "rc", code, sizeof code) &&
       strcmp(code, "0") != 0)
     status = plait_fail(PLAIT_ERR_SYSTEM, "it answered %.200s", self->line);
   if (status == PLAIT_OK || status == PLAIT_ERR_ABORTED) return status;
@@ -94,8 +95,7 @@ static plait_status swap(plait_exchange *exchange, const plait_card *mine, plait
   for (int32_t rank = 0; rank < mine->size && status == PLAIT_OK; rank++) {
     status = ask(self, "cmd=get kvsname=%s key=plait-%u-%d\n", session.space, number, rank);
     if (status != PLAIT_OK) break;
-    size_t size =
-        plait_pmi_field(self->line, "value", digits, sizeof digits) ? strlen(digits) / 2 : 0;
+    size_t size = find_field(self->line, "value", digits, sizeof digits) ? strlen(digits) / 2 : 0;
     if (!plait_hex_decode(digits, &all[rank], size)) size = 0;
     if (!plait_card_parse(&all[rank], size, &all[rank])) all[rank].rank = -1;
   }
@@ -132,8 +132,7 @@ static plait_status start_session(pmi_exchange *self) {
   session.owner = getpid();
   status = ask(self, "cmd=init pmi_version=1 pmi_subversion=1\n");
   if (status == PLAIT_OK) status = ask(self, "cmd=get_my_kvsname\n");
-  if (status == PLAIT_OK &&
-      !plait_pmi_field(self->line, "kvsname", session.space, sizeof session.space))
+  if (status == PLAIT_OK && !find_field(self->line, "kvsname", session.space, sizeof session.space))
     status = plait_fail(PLAIT_ERR_SYSTEM, "the launcher's PMI answered %.200s", self->line);
   return status;
 }
