@@ -284,6 +284,7 @@ plait_status plait_settings_read_isa(plait_isa *isa) {
   plait_settings settings = {.isa = PLAIT_ISA_AUTO};
   plait_status status = read_setting(&isa_setting, &unset, &settings);
   *isa = status == PLAIT_OK ? settings.isa : PLAIT_ISA_AUTO;
+  plait_settings_free(&settings);
   return status;
 }
 

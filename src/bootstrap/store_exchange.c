@@ -29,7 +29,7 @@ typedef struct {
   int round; /* from 1 */
   bool has_call;
   plait_card call; /* that this rank made or answered */
-  bool objected;
+  bool objected;   /* this rank did, or on rank 0, any */
 } store_exchange;
 
 typedef struct {
@@ -137,6 +137,7 @@ static plait_status hear_objection(store_exchange *self, plait_tally *tally) {
   plait_status status =
       look(self, current_key(self, OBJECTION).text, 0, cards, sizeof cards, &size);
   if (!size) return status;
+  self->objected = true;
   /* It may be a timeout, which must not name a rank whose card lies unread. */
   status = collect(self, tally, true);
   for (size_t i = 0; i < OBJECTION_CARDS && i * sizeof *cards < size; i++)
@@ -193,6 +194,9 @@ static plait_status lead(store_exchange *self, const plait_card *mine, plait_car
 /* A rank removes its card when it needs the store no more. */
 static void sweep(store_exchange *self) {
   plait_patience patience = plait_patience_start(self->settings, SWEEP_LIMIT);
+  /* One that objected may have no card of its own to remove, so it is given time instead. */
+  if (self->objected)
+    (void)plait_patience_poll(&patience, NULL, 0, patience.start + PLAIT_TALLY_GRACE);
   for (int32_t rank = 1; rank < self->call.size;) {
     plait_time tried = plait_now();
     bool present;

@@ -226,8 +226,8 @@ static plait_status swap(plait_exchange *exchange, const plait_card *mine, plait
   server *self = PLAIT_CONTAINER(exchange, server, exchange);
   if (!self->guests) {
     self->capacity = (size_t)mine->size + SPARE_GUESTS;
-    self->guests = malloc(self->capacity * sizeof *self->guests);
-    self->watched = malloc((self->capacity + 1) * sizeof *self->watched);
+    self->guests = calloc(self->capacity, sizeof *self->guests);
+    self->watched = calloc(self->capacity + 1, sizeof *self->watched);
     if (!self->guests || !self->watched) return plait_fail_memory("the rendezvous");
   }
   plait_tally tally = plait_tally_start(self->settings, mine, all);

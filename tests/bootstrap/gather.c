@@ -46,10 +46,10 @@ int connect_to(const plait_address *address) {
 
 static void check_reachable(const plait_member *member, bool local) {
   struct sockaddr_storage place;
+  plait_address_text address = plait_address_describe(&member->addresses[0]);
   int descriptor = local ? connect_at(&place, plait_name_to_socket(member->socket_name, &place))
                          : connect_to(&member->addresses[0]);
-  CHECK_THAT(descriptor >= 0, "nobody listens at %s",
-             local ? member->socket_name : plait_address_describe(&member->addresses[0]).text);
+  CHECK_THAT(descriptor >= 0, "nobody listens at %s", local ? member->socket_name : address.text);
   close(descriptor);
 }
 
@@ -74,7 +74,7 @@ void check_roster(test_rank *self, const plait_roster *roster) {
 }
 
 void gather_and_check(test_rank *self) {
-  plait_roster roster;
+  plait_roster roster = {0};
   CHECK_OK(gather(&roster));
   check_roster(self, &roster);
   plait_roster_free(&roster);

@@ -219,7 +219,7 @@ Test(failures, redis_is_named_and_its_password_is_not, .fini = rendezvous_end) {
   rendezvous_use(BY_REDIS);
   setenv("RANK", "1", 1);
   setenv("WORLD_SIZE", "2", 1);
-  char *place = strdup(strrchr(getenv("PLAIT_STORE"), '@') + 1);
+  char *place = strdup(strrchr(plait_variable("PLAIT_STORE"), '@') + 1);
   plait_roster roster;
   set_variable("PLAIT_STORE", "redis://:hunter2@%s", place);
   CHECK_FAILS(gather(&roster), PLAIT_ERR_AUTH, "Redis", "PLAIT_STORE", "password");
