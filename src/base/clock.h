@@ -29,4 +29,8 @@ static inline double plait_time_to_seconds(plait_time time) {
   return (double)time / (double)PLAIT_SECOND;
 }
 
+static inline struct timespec plait_time_to_timespec(plait_time time) {
+  return (struct timespec){.tv_sec = time / PLAIT_SECOND, .tv_nsec = time % PLAIT_SECOND};
+}
+
 #endif

@@ -1,0 +1,92 @@
+/* The table of which algorithm runs when. */
+#include "algorithms/planner.h"
+
+#include <string.h>
+
+/* The bytes that a link carries in the time of one latency. */
+static const uint64_t memory_latency_bytes = 4 * PLAIT_KIB, network_latency_bytes = 64 * PLAIT_KIB;
+
+/* Short enough to stay in cache on their way through shared memory, long enough to be worth a
+ * system call on a network, and shorter where a rank has many links, whose buffers add up. */
+static uint64_t message_bytes(int32_t links, bool networked) {
+  uint64_t bytes = networked ? 256 * PLAIT_KIB : 128 * PLAIT_KIB;
+  uint64_t budget = networked ? 2048 * PLAIT_KIB : 1024 * PLAIT_KIB;
+  while (bytes > 16 * PLAIT_KIB && bytes * (uint64_t)links > budget) bytes /= 2;
+  return bytes;
+}
+
+static void fill_choices(plait_planner *planner, bool networked) {
+  const plait_topology *topology = &planner->topology;
+  int32_t top_leaves = topology->host_count > 1 ? topology->host_count : topology->size;
+  int32_t fan = PLAIT_MIN(PLAIT_MAX(top_leaves, topology->largest_host), PLAIT_FAN_MAX);
+  uint64_t message = message_bytes(fan, networked);
+  uint64_t latency = networked ? network_latency_bytes : memory_latency_bytes;
+  bool pair = topology->size <= 2;
+
+  /* Splitting costs a latency more at each level, and saves a rank all but two of the copies that
+   * it would send. Two ranks save no bytes by it, only half of the folding. */
+  uint64_t unsplit = pair ? 2 * latency : latency / (uint64_t)PLAIT_MAX(PLAIT_MIN(fan, 4) - 2, 1);
+  /* A chain must fill before its last rank starts. */
+  uint64_t hops = (uint64_t)(topology->host_count + topology->largest_host - 2);
+  uint64_t copies = (uint64_t)PLAIT_MAX(3 * (31 - __builtin_clz((unsigned)top_leaves)) / 2 - 1, 1);
+  uint64_t chained = 64 * PLAIT_KIB;
+
+  const plait_algorithm single = PLAIT_ALGORITHM_SINGLE, replicas = PLAIT_ALGORITHM_REPLICAS,
+                        split = PLAIT_ALGORITHM_SPLIT, pairwise = PLAIT_ALGORITHM_PAIRWISE;
+  const plait_choice choices[PLAIT_COLLECTIVE_COUNT] = {
+      [PLAIT_BARRIER] = {replicas, replicas, 0, message},
+      [PLAIT_ALLREDUCE] = {replicas, split, unsplit, message},
+      [PLAIT_REDUCE] = {single, split, pair ? UINT64_MAX : 8 * latency, message},
+      [PLAIT_BROADCAST] = {single, PLAIT_ALGORITHM_CHAIN, hops * (chained + latency) / copies,
+                           pair ? message : chained},
+      [PLAIT_ALLGATHER] = {split, split, 0, message},
+      [PLAIT_REDUCE_SCATTER] = {split, split, 0, message},
+      [PLAIT_ALLTOALL] = {pairwise, pairwise, 0, message_bytes(topology->size, networked)},
+      [PLAIT_GATHER] = {single, single, 0, message},
+      [PLAIT_SCATTER] = {single, single, 0, message},
+  };
+  memcpy(planner->choices, choices, sizeof choices);
+  planner->lag = networked ? 2 : 0;
+}
+
+plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, int32_t size,
+                                bool runs, bool networked) {
+  memset(planner, 0, sizeof *planner);
+  plait_status status = plait_topology_init(&planner->topology, keys, size, runs);
+  if (status == PLAIT_OK) fill_choices(planner, networked);
+  return status;
+}
+
+void plait_planner_free(plait_planner *planner) {
+  for (int32_t collective = 0; collective < PLAIT_COLLECTIVE_COUNT; collective++)
+    for (int32_t large = 0; large < 2; large++)
+      plait_plan_free(&planner->kept[collective][large].plan);
+  for (int32_t shape = 0; shape < PLAIT_SHAPE_COUNT; shape++)
+    plait_tree_free(&planner->trees[shape]);
+  plait_topology_free(&planner->topology);
+}
+
+static plait_status build(plait_planner *planner, plait_plan *plan, plait_algorithm algorithm,
+                          plait_collective collective, int32_t rank, int32_t root) {
+  const plait_topology *topology = &planner->topology;
+  if (algorithm == PLAIT_ALGORITHM_CHAIN) return plait_plan_chain(plan, topology, rank, root);
+  if (algorithm == PLAIT_ALGORITHM_PAIRWISE) return plait_plan_pairwise(plan, topology, rank);
+  plait_tree *tree = &planner->trees[algorithm];
+  plait_status status =
+      tree->nodes ? PLAIT_OK : plait_tree_init(tree, topology, (plait_shape)algorithm);
+  return status != PLAIT_OK ? status : plait_plan_butterfly(plan, tree, collective, rank, root);
+}
+
+plait_status plait_planner_get(plait_planner *planner, plait_collective collective, uint64_t bytes,
+                               int32_t rank, int32_t root, const plait_plan **plan) {
+  const plait_choice *choice = &planner->choices[collective];
+  bool large = bytes > choice->small_bytes && choice->large != choice->small;
+  __typeof__(planner->kept[0][0]) *kept = &planner->kept[collective][large];
+  *plan = &kept->plan;
+  if (kept->built && kept->root == root) return PLAIT_OK;
+  plait_status status =
+      build(planner, &kept->plan, large ? choice->large : choice->small, collective, rank, root);
+  kept->built = status == PLAIT_OK;
+  kept->root = root;
+  return status;
+}

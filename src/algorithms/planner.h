@@ -1,0 +1,47 @@
+/* Chooses the algorithm for a call, and keeps its plan for the next. The choice depends only on
+ * what every rank knows alike: the topology and the call's signature. */
+#ifndef PLAIT_ALGORITHMS_PLANNER_H
+#define PLAIT_ALGORITHMS_PLANNER_H
+
+#include "algorithms/plan.h"
+
+/* The first three are the butterfly, on the tree of that shape. */
+typedef enum {
+  PLAIT_ALGORITHM_SINGLE = PLAIT_SHAPE_SINGLE,
+  PLAIT_ALGORITHM_REPLICAS = PLAIT_SHAPE_REPLICAS,
+  PLAIT_ALGORITHM_SPLIT = PLAIT_SHAPE_SPLIT,
+  PLAIT_ALGORITHM_CHAIN,
+  PLAIT_ALGORITHM_PAIRWISE
+} plait_algorithm;
+
+/* A collective runs `small` on up to `small_bytes`, and `large` on more. */
+typedef struct {
+  plait_algorithm small, large;
+  uint64_t small_bytes;
+  uint64_t message_bytes; /* what a message aims at */
+} plait_choice;
+
+/* Everything that follows from one grouping of the ranks into hosts, built when first needed. */
+typedef struct {
+  plait_topology topology;
+  plait_tree trees[PLAIT_SHAPE_COUNT];
+  plait_choice choices[PLAIT_COLLECTIVE_COUNT];
+  /* How many chunks each stage runs behind the one before, to cover the network's latency. */
+  int32_t lag;
+  struct {
+    plait_plan plan;
+    bool built;
+    int32_t root;
+  } kept[PLAIT_COLLECTIVE_COUNT][2];
+} plait_planner;
+
+/* `keys` and `runs` are as for a topology. `networked`: some links are not shared memory. */
+plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, int32_t size,
+                                bool runs, bool networked);
+void plait_planner_free(plait_planner *planner);
+
+/* The plan stays valid until the next one is asked for. `bytes` is the length of a flat tensor. */
+plait_status plait_planner_get(plait_planner *planner, plait_collective collective, uint64_t bytes,
+                               int32_t rank, int32_t root, const plait_plan **plan);
+
+#endif

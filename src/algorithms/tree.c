@@ -1,0 +1,174 @@
+/* Builds the tree of a topology, from the top down. */
+#include "algorithms/tree.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+/* A tier of up to `direct` leaves is one node; a larger one has levels of up to 2^bits children,
+ * and twice that at the bottom, where the pairs are. */
+static const struct {
+  int32_t direct, bits;
+} radices[PLAIT_SHAPE_COUNT] = {
+    [PLAIT_SHAPE_SINGLE] = {8, 2},
+    [PLAIT_SHAPE_REPLICAS] = {8, 2},
+    [PLAIT_SHAPE_SPLIT] = {PLAIT_FAN_MAX, 3},
+};
+
+/* More ranks of a host on the network would only make their messages shorter. */
+enum { MOST_RAILS = 8 };
+
+typedef struct {
+  plait_tree *tree;
+  int32_t host;       /* -1 for the tier of hosts */
+  int32_t pairs;      /* r */
+  int32_t ranks;      /* under the whole tier */
+  int32_t leaf_parts; /* ranks that hold each leaf */
+  int32_t most_parts; /* ranks that may hold the tier's result */
+} tier;
+
+static int32_t floor_log2(int32_t value) { return 31 - __builtin_clz((unsigned)value); }
+
+static int32_t leaf_position(const tier *t, int32_t leaf) {
+  const int32_t *start = t->tree->topology->host_start;
+  return t->host < 0 ? start[leaf] : start[t->host] + leaf;
+}
+
+static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int32_t rails);
+
+static void add_children(const tier *t, plait_tree_node *node, int32_t count) {
+  node->first_child = t->tree->node_count;
+  node->child_count = count;
+  node->tier_ranks = t->ranks;
+  t->tree->node_count += count;
+  t->tree->widest_fan = PLAIT_MAX(t->tree->widest_fan, count);
+}
+
+static void choose_owners(const tier *t, plait_tree_node *node, int32_t radix) {
+  const plait_tree_node *child = plait_tree_child(t->tree, node, 0);
+  node->first = child->first;
+  node->end = child[node->child_count - 1].end;
+  node->owners = PLAIT_MIN(radix, t->most_parts / child->parts);
+  node->parts = child->parts * node->owners;
+  t->tree->fewest_parts = PLAIT_MIN(t->tree->fewest_parts, node->parts);
+}
+
+static void build_bottom(const tier *t, plait_tree_node *node, int32_t first, int32_t end,
+                         int32_t radix) {
+  add_children(t, node, end - first);
+  for (int32_t leaf = first; leaf < end; leaf++) {
+    plait_tree_node *child = &t->tree->nodes[node->first_child + leaf - first];
+    *child = (plait_tree_node){
+        .first = leaf_position(t, leaf), .end = leaf_position(t, leaf + 1), .parts = 1};
+    if (t->host < 0) build_tier(t->tree, child, leaf, t->leaf_parts);
+  }
+  node->opens_tier = true;
+  choose_owners(t, node, radix);
+}
+
+/* The node over 2^bits slots of the perfect tree, from `slot` on. A slot is a leaf or a pair. */
+static void build_level(const tier *t, plait_tree_node *node, int32_t slot, int32_t bits) {
+  int32_t levels = (int32_t)plait_divide_up(bits, radices[t->tree->shape].bits);
+  if (levels == 1) {
+    int32_t end = slot + (1 << bits);
+    build_bottom(t, node, slot + PLAIT_MIN(slot, t->pairs), end + PLAIT_MIN(end, t->pairs),
+                 1 << bits);
+    return;
+  }
+  int32_t radix = 1 << (bits / levels), below = bits - bits / levels;
+  add_children(t, node, radix);
+  for (int32_t i = 0; i < radix; i++)
+    build_level(t, &t->tree->nodes[node->first_child + i], slot + (i << below), below);
+  t->tree->has_partials = true;
+  choose_owners(t, node, radix);
+}
+
+/* `rails` ranks of each host hold its result, and talk to the other hosts. */
+static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int32_t rails) {
+  const plait_topology *topology = tree->topology;
+  int32_t leaves =
+      host < 0 ? topology->host_count : topology->host_start[host + 1] - topology->host_start[host];
+  if (leaves == 1) return;
+  bool unlimited = tree->shape != PLAIT_SHAPE_SINGLE && (host < 0 || topology->host_count == 1);
+  tier t = {.tree = tree,
+            .host = host,
+            .pairs = leaves - (1 << floor_log2(leaves)),
+            .ranks = host < 0 ? topology->size : leaves,
+            .leaf_parts = rails,
+            .most_parts = unlimited ? INT32_MAX : rails};
+  if (leaves <= radices[tree->shape].direct)
+    build_bottom(&t, top, 0, leaves, leaves);
+  else
+    build_level(&t, top, 0, floor_log2(leaves));
+  top->closes_tier = true;
+}
+
+static int32_t count_rails(const plait_topology *topology, plait_shape shape) {
+  if (shape != PLAIT_SHAPE_SPLIT) return 1;
+  int32_t rails = PLAIT_MIN(topology->smallest_host, MOST_RAILS);
+  /* A host of several levels can only be cut into a power of two. */
+  return topology->largest_host > radices[shape].direct ? 1 << floor_log2(rails) : rails;
+}
+
+static void assign_parts(plait_tree *tree, const plait_tree_node *node, int32_t part) {
+  if (node->child_count == 0) tree->part_of[tree->topology->rank_at[node->first]] = part;
+  for (int32_t i = 0; i < node->child_count; i++)
+    assign_parts(tree, plait_tree_child(tree, node, i),
+                 part + i % node->owners * (tree->nodes->parts / node->parts));
+}
+
+static void deal_blocks(plait_tree *tree) {
+  const plait_topology *topology = tree->topology;
+  int32_t parts = tree->nodes->parts, *start = tree->part_start;
+  assign_parts(tree, tree->nodes, 0);
+  for (int32_t rank = 0; rank < topology->size; rank++) start[tree->part_of[rank]]++;
+  for (int32_t part = 0; part < parts; part++) start[part + 1] += start[part];
+  for (int32_t position = topology->size; position-- > 0;) {
+    int32_t rank = topology->rank_at[position];
+    tree->blocks[--start[tree->part_of[rank]]] = rank;
+  }
+
+  /* A single tree only gathers and scatters, so a message holds one child's blocks. */
+  tree->most_blocks = 1;
+  for (const plait_tree_node *node = tree->nodes; node < tree->nodes + tree->node_count; node++) {
+    if (tree->shape == PLAIT_SHAPE_SINGLE && node != tree->nodes)
+      tree->most_blocks = PLAIT_MAX(tree->most_blocks, node->end - node->first);
+    if (tree->shape != PLAIT_SHAPE_SPLIT || node->child_count == 0) continue;
+    for (int32_t part = 0, width = parts / node->parts; part < parts; part += width)
+      tree->most_blocks = PLAIT_MAX(tree->most_blocks, start[part + width] - start[part]);
+  }
+}
+
+plait_status plait_tree_init(plait_tree *tree, const plait_topology *topology, plait_shape shape) {
+  size_t size = (size_t)topology->size;
+  *tree = (plait_tree){.topology = topology,
+                       .shape = shape,
+                       .nodes = calloc(2 * size, sizeof *tree->nodes),
+                       .node_count = 1,
+                       .fewest_parts = topology->size,
+                       .part_of = calloc(3 * size + 1, sizeof *tree->part_of)};
+  if (!tree->nodes || !tree->part_of) {
+    plait_tree_free(tree);
+    return plait_fail_memory("the tree of ranks");
+  }
+  tree->blocks = tree->part_of + size;
+  tree->part_start = tree->blocks + size;
+  *tree->nodes = (plait_tree_node){.end = topology->size, .parts = 1};
+  build_tier(tree, tree->nodes, topology->host_count > 1 ? -1 : 0, count_rails(topology, shape));
+  deal_blocks(tree);
+  return PLAIT_OK;
+}
+
+void plait_tree_free(plait_tree *tree) {
+  free(tree->nodes);
+  free(tree->part_of);
+  *tree = (plait_tree){0};
+}
+
+int32_t plait_tree_child_with(const plait_tree *tree, const plait_tree_node *node,
+                              int32_t position) {
+  if (position < node->first || position >= node->end) return -1;
+  int32_t index = 0;
+  while (plait_tree_child(tree, node, index)->end <= position) index++;
+  return index;
+}

@@ -1,0 +1,29 @@
+/* What every public call on a communicator does first. */
+#ifndef PLAIT_API_ENTRY_H
+#define PLAIT_API_ENTRY_H
+
+#include "base/descriptor.h"
+#include "comm/comm.h"
+
+/* A forked child has a copy of the memory, but none of the connections, and not the thread. */
+static inline bool plait_is_inherited(const plait_comm *comm) {
+  return comm->node->generation != plait_fork_generation();
+}
+
+__attribute__((cold)) plait_status plait_refuse_entry(const plait_comm *comm, const char *function);
+
+static inline plait_status plait_enter(const plait_comm *comm, const char *function, bool blocks) {
+  if (comm && !plait_is_inherited(comm) && !(blocks && plait_lane_in_callback())) return PLAIT_OK;
+  return plait_refuse_entry(comm, function);
+}
+
+/* Uses up the number of a collective that is refused, and keeps the last error. */
+void plait_skip_call(plait_comm *comm);
+
+/* A request from the heap if `handle` asks for one, and otherwise `local`. NULL without memory. */
+plait_request *plait_request_make(plait_request *local, plait_request **handle);
+/* Runs or starts the request if `checked` is PLAIT_OK, and otherwise only frees it. */
+plait_status plait_request_issue(plait_lane *lane, plait_request *request, plait_status checked,
+                                 plait_request **handle);
+
+#endif

@@ -1,0 +1,51 @@
+/* The public functions on requests. */
+#include "api/entry.h"
+
+static bool is_inherited(const plait_request *request) {
+  return request->lane->generation != plait_fork_generation();
+}
+
+static plait_status check(const plait_request *request, const char *function) {
+  if (!request) return plait_fail(PLAIT_ERR_ARGUMENT, "%s: request is NULL", function);
+  if (!is_inherited(request)) return PLAIT_OK;
+  return plait_fail(PLAIT_ERR_ARGUMENT,
+                    "%s: the request belongs to the process that forked this one", function);
+}
+
+plait_status plait_wait(plait_request *request) {
+  plait_status status = check(request, __func__);
+  if (status != PLAIT_OK) return status;
+  if (plait_lane_in_callback() && !request->done) {
+    status = plait_fail(PLAIT_ERR_ARGUMENT, "plait_wait: a completion callback must not wait");
+  } else {
+    plait_lane_await(request, PLAIT_NEVER);
+    status = request->status;
+    if (status != PLAIT_OK) plait_error_set("%s", request->message);
+  }
+  plait_lane_drop(request);
+  return status;
+}
+
+/* A request that cannot be waited for counts as ended, so that a loop goes on to plait_wait. */
+int32_t plait_test(const plait_request *request) {
+  return !request || is_inherited(request) || request->done;
+}
+
+int32_t plait_wait_for(plait_request *request, double seconds) {
+  if (plait_test(request)) return 1;
+  if (plait_lane_in_callback()) return 0;
+  return plait_lane_await(request, plait_now() + plait_time_from_seconds(seconds));
+}
+
+plait_status plait_request_on_completion(plait_request *request, plait_completion_fn fn,
+                                         void *user) {
+  plait_status status = check(request, __func__);
+  if (status != PLAIT_OK) return status;
+  if (!fn) return plait_fail(PLAIT_ERR_ARGUMENT, "%s: fn is NULL", __func__);
+  if (plait_lane_set_callback(request, fn, user)) return PLAIT_OK;
+  return plait_fail(PLAIT_ERR_ARGUMENT, "%s: the request has a callback already", __func__);
+}
+
+void plait_request_release(plait_request *request) {
+  if (request && !is_inherited(request)) plait_lane_drop(request);
+}

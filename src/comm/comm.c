@@ -1,0 +1,193 @@
+/* Puts a communicator together, and takes it apart. */
+#include "comm/comm.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "comm/routing.h"
+#include "engine/waiting.h"
+
+#define LONGEST_PAUSE (50 * PLAIT_MILLISECOND)
+
+/* ---- What the monitor needs ---- */
+
+static void send_notice(void *user, int32_t rank, const void *notice, size_t size) {
+  const plait_comm *comm = user;
+  plait_wires_send(comm->node->wires, comm->members[rank], comm->id, notice, size);
+}
+
+static void flush_notices(void *user) { plait_wires_flush(((plait_comm *)user)->node->wires); }
+
+static void on_change(void *user) {
+  plait_comm *comm = user;
+  if (comm->monitor.status != PLAIT_OK && !comm->logged_failure) {
+    comm->logged_failure = true;
+    plait_log(comm->node->settings.log, PLAIT_LOG_ERROR, "%s", comm->monitor.message);
+  }
+  plait_lane_ring(comm->sequence.lane);
+  plait_lane_ring(comm->mailbox.lane);
+}
+
+static void locate(void *user, int32_t rank, char *text, size_t capacity) {
+  const plait_comm *comm = user;
+  const plait_member *member = &comm->node->roster.members[comm->members[rank]];
+  (void)snprintf(text, capacity, "%s, pid %d", member->hostname, member->pid);
+}
+
+/* ---- Opening ---- */
+
+static plait_status open_planners(plait_comm *comm) {
+  uint64_t *keys = malloc((size_t)comm->size * sizeof *keys);
+  if (!keys) return plait_fail_memory("the list of hosts");
+  bool networked = comm->node->settings.transport == PLAIT_TRANSPORT_TCP;
+  for (int32_t rank = 0; rank < comm->size; rank++) {
+    keys[rank] = comm->node->roster.members[comm->members[rank]].host;
+    networked |= keys[rank] != keys[0];
+  }
+  plait_status status = plait_planner_init(&comm->by_hosts, keys, comm->size, false, networked);
+  if (status == PLAIT_OK)
+    status = plait_planner_init(&comm->by_runs, keys, comm->size, true, networked);
+  free(keys);
+  return status;
+}
+
+static void add_track(plait_comm *comm, plait_lane *lane, const char *what) {
+  char name[80];
+  (void)snprintf(name, sizeof name, "%s, as rank %d of %d", what, comm->rank, comm->size);
+  lane->trace = comm->node->trace;
+  lane->track = plait_trace_add_track(lane->trace, name);
+}
+
+static plait_status open_lanes(plait_comm *comm) {
+  const plait_settings *settings = &comm->node->settings;
+  plait_executor_init(&comm->sequence.executor, &comm->ports, &comm->monitor, &comm->by_hosts,
+                      &comm->by_runs);
+  comm->mailbox.ports = &comm->ports;
+  comm->mailbox.monitor = &comm->monitor;
+  plait_status status =
+      plait_lane_create(&plait_sequence_work, &comm->sequence, PLAIT_EXECUTOR_WAITS, &comm->monitor,
+                        settings, &comm->sequence.lane);
+  if (status == PLAIT_OK)
+    status = plait_lane_create(&plait_mailbox_work, &comm->mailbox, 2 * comm->size, &comm->monitor,
+                               settings, &comm->mailbox.lane);
+  if (status == PLAIT_OK && comm->node->trace) {
+    add_track(comm, comm->sequence.lane, "collectives");
+    add_track(comm, comm->mailbox.lane, "send and recv");
+  }
+  return status;
+}
+
+static plait_status index_members(plait_comm *comm) {
+  const plait_roster *roster = &comm->node->roster;
+  comm->rank_of = malloc((size_t)roster->size * sizeof *comm->rank_of);
+  if (!comm->rank_of) return plait_fail_memory("the list of ranks");
+  for (int32_t rank = 0; rank < roster->size; rank++) comm->rank_of[rank] = -1;
+  for (int32_t rank = 0; rank < comm->size; rank++) comm->rank_of[comm->members[rank]] = rank;
+  comm->rank = comm->rank_of[roster->rank];
+  return PLAIT_OK;
+}
+
+static void free_comm(plait_comm *comm) {
+  plait_lane_release(comm->sequence.lane);
+  plait_lane_release(comm->mailbox.lane);
+  plait_executor_free(&comm->sequence.executor);
+  plait_mailbox_free(&comm->mailbox);
+  plait_ports_free(&comm->ports);
+  plait_monitor_free(&comm->monitor);
+  plait_planner_free(&comm->by_hosts);
+  plait_planner_free(&comm->by_runs);
+  free(comm->members);
+  free(comm->rank_of);
+  plait_node_release(comm->node);
+  free(comm);
+}
+
+plait_status plait_comm_open(plait_node *node, uint64_t id, int32_t *members, int32_t size,
+                             plait_time timeout, plait_comm **opened) {
+  plait_comm *comm = members ? calloc(1, sizeof *comm) : NULL;
+  if (!comm) {
+    free(members);
+    return plait_fail_memory("a communicator");
+  }
+  node->references++;
+  comm->node = node;
+  comm->id = id | 1;
+  comm->members = members;
+  comm->size = size;
+  plait_monitor_hooks hooks = {comm, send_notice, flush_notices, on_change, locate};
+  plait_status status = index_members(comm);
+  if (status == PLAIT_OK)
+    status = plait_monitor_init(&comm->monitor, comm->rank, size, timeout, hooks);
+  if (status == PLAIT_OK)
+    status = plait_ports_init(&comm->ports, comm->rank, size, plait_routing_dial, comm);
+  if (status == PLAIT_OK) status = open_planners(comm);
+  if (status == PLAIT_OK) status = open_lanes(comm);
+  if (status == PLAIT_OK) status = plait_node_call(node, plait_routing_add, comm);
+  if (status == PLAIT_OK)
+    *opened = comm;
+  else
+    free_comm(comm);
+  return status;
+}
+
+bool plait_comm_pause(plait_comm *comm, plait_time began) {
+  plait_time waited = plait_now() - began;
+  plait_monitor_nap(&comm->monitor, PLAIT_MIN(100 * PLAIT_MICROSECOND + waited / 4, LONGEST_PAUSE));
+  return !plait_waiting_check_interrupt(comm->sequence.lane);
+}
+
+plait_status plait_comm_settle(plait_comm *comm) {
+  plait_time began = plait_now();
+  plait_status status = PLAIT_OK;
+  plait_monitor_start(&comm->monitor);
+  while (!plait_monitor_settled(&comm->monitor, began, plait_now(), &status))
+    if (!plait_comm_pause(comm, began)) return plait_fail(PLAIT_ERR_ABORTED, "interrupted");
+  return status;
+}
+
+plait_status plait_comm_open_job(const plait_config *config, plait_comm **opened) {
+  plait_node *node = NULL;
+  plait_status status = plait_node_create(config, &node);
+  if (status != PLAIT_OK) return status;
+  int32_t size = node->roster.size, *members = malloc((size_t)size * sizeof *members);
+  for (int32_t rank = 0; members && rank < size; rank++) members[rank] = rank;
+  plait_comm *comm = NULL;
+  status = plait_comm_open(node, 1, members, size, node->settings.timeout, &comm);
+  if (status == PLAIT_OK) status = plait_node_start(node);
+  if (status == PLAIT_OK) status = plait_comm_settle(comm);
+  if (status == PLAIT_OK) {
+    plait_log(node->settings.log, PLAIT_LOG_INFO,
+              "rank %d of %d on %d host(s), launcher %s, %s kernels", comm->rank, size,
+              comm->by_hosts.topology.host_count, node->roster.launcher, plait_isa_name(node->isa));
+    *opened = comm;
+  } else {
+    plait_comm_discard(comm);
+  }
+  plait_node_release(node);
+  return status;
+}
+
+/* ---- Closing ---- */
+
+plait_status plait_comm_close(plait_comm *comm) {
+  plait_lane_close(comm->sequence.lane);
+  plait_lane_close(comm->mailbox.lane);
+  plait_node_call(comm->node, plait_routing_detach, comm);
+  plait_departure departure = {.began = plait_now()};
+  plait_status status = PLAIT_OK;
+  while (!plait_monitor_depart(&comm->monitor, &departure,
+                               plait_ports_close_delivered(&comm->ports), plait_now(), &status))
+    plait_comm_pause(comm, departure.began);
+  plait_node_call(comm->node, plait_routing_remove, comm);
+  if (comm->node->trace) plait_trace_flush(comm->node->trace);
+  free_comm(comm);
+  return status;
+}
+
+void plait_comm_discard(plait_comm *comm) {
+  if (!comm) return;
+  char cause[PLAIT_ERROR_CAPACITY];
+  (void)snprintf(cause, sizeof cause, "%s", plait_last_error());
+  plait_comm_close(comm);
+  plait_error_set("%s", cause);
+}

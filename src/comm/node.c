@@ -1,0 +1,145 @@
+/* The life of a node and of its thread. */
+#include "comm/node.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/descriptor.h"
+#include "comm/routing.h"
+#include "reduce/reducer.h"
+
+static void on_wake(uv_async_t *handle) {
+  plait_node *node = handle->data;
+  pthread_mutex_lock(&node->lock);
+  plait_job *job = node->jobs;
+  node->jobs = NULL;
+  pthread_mutex_unlock(&node->lock);
+  for (plait_job *next; job; job = next) {
+    next = job->next;
+    job->run(node, job);
+  }
+}
+
+/* Waking under the lock keeps the job that stops the loop from closing the handle meanwhile. */
+void plait_node_post(plait_node *node, plait_job *job) {
+  job->next = NULL;
+  pthread_mutex_lock(&node->lock);
+  *(node->jobs ? &node->last_job->next : &node->jobs) = job;
+  node->last_job = job;
+  uv_async_send(&node->wake);
+  pthread_mutex_unlock(&node->lock);
+}
+
+typedef struct {
+  plait_job job;
+  plait_status (*function)(void *argument);
+  void *argument;
+  bool done;
+  plait_status status;
+  char message[PLAIT_ERROR_CAPACITY];
+} remote_call;
+
+static void run_call(plait_node *node, plait_job *job) {
+  remote_call *call = PLAIT_CONTAINER(job, remote_call, job);
+  call->status = call->function(call->argument);
+  if (call->status != PLAIT_OK)
+    (void)snprintf(call->message, sizeof call->message, "%s", plait_last_error());
+  pthread_mutex_lock(&node->lock);
+  call->done = true;
+  pthread_cond_broadcast(&node->answered);
+  pthread_mutex_unlock(&node->lock);
+}
+
+plait_status plait_node_call(plait_node *node, plait_status (*function)(void *argument),
+                             void *argument) {
+  if (!node->has_thread) return function(argument);
+  remote_call call = {.job.run = run_call, .function = function, .argument = argument};
+  plait_node_post(node, &call.job);
+  pthread_mutex_lock(&node->lock);
+  while (!call.done) pthread_cond_wait(&node->answered, &node->lock);
+  pthread_mutex_unlock(&node->lock);
+  return call.status == PLAIT_OK ? PLAIT_OK : plait_fail(call.status, "%s", call.message);
+}
+
+static plait_status open_loop(plait_node *node) {
+  int code = uv_loop_init(&node->loop);
+  node->has_loop = code == 0;
+  if (code == 0) code = uv_async_init(&node->loop, &node->wake, on_wake);
+  if (code != 0) return plait_fail_system(-code, "cannot make an event loop");
+  node->has_wake = true;
+  node->wake.data = node;
+  return plait_routing_open(node);
+}
+
+plait_status plait_node_create(const plait_config *config, plait_node **made) {
+  plait_node *node = malloc(sizeof *node);
+  if (!node) return plait_fail_memory("a communicator");
+  plait_watch_forks();
+  *node = (plait_node){.generation = plait_fork_generation(),
+                       .references = 1,
+                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .answered = PTHREAD_COND_INITIALIZER};
+  plait_status status = plait_settings_read(config, &node->settings);
+  if (status == PLAIT_OK) {
+    status = plait_roster_gather(&node->settings, &node->roster);
+    if (status != PLAIT_OK) plait_settings_free(&node->settings);
+  }
+  if (status != PLAIT_OK) {
+    free(node);
+    return status;
+  }
+  node->isa = plait_isa_choose(node->settings.isa);
+  status = open_loop(node);
+  if (status == PLAIT_OK && node->settings.trace)
+    status = plait_trace_open(node->settings.trace, node->roster.rank, &node->trace);
+  if (status == PLAIT_OK)
+    *made = node;
+  else
+    plait_node_release(node);
+  return status;
+}
+
+static void *run_loop(void *node) {
+  pthread_setname_np(pthread_self(), "plait");
+  uv_run(&((plait_node *)node)->loop, UV_RUN_DEFAULT);
+  return NULL;
+}
+
+plait_status plait_node_start(plait_node *node) {
+  /* Signals are for the program's own threads. */
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  int code = pthread_create(&node->thread, NULL, run_loop, node);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  node->has_thread = code == 0;
+  return code == 0 ? PLAIT_OK : plait_fail_system(code, "cannot start the background thread");
+}
+
+static plait_status close_handles(void *argument) {
+  plait_node *node = argument;
+  if (node->wires) plait_wires_stop(node->wires);
+  if (node->switchboard) plait_switchboard_close(node->switchboard);
+  if (node->has_wake) uv_close((uv_handle_t *)&node->wake, NULL);
+  return PLAIT_OK;
+}
+
+void plait_node_release(plait_node *node) {
+  if (--node->references > 0) return;
+  plait_node_call(node, close_handles, node);
+  if (node->has_thread)
+    pthread_join(node->thread, NULL);
+  else if (node->has_loop)
+    uv_run(&node->loop, UV_RUN_DEFAULT);
+  if (node->has_loop) uv_loop_close(&node->loop);
+  for (int32_t rank = 0; node->address_texts && rank < node->roster.size; rank++)
+    free(node->address_texts[rank]);
+  free(node->address_texts);
+  /* The listeners go first, so that a peer that hears the goodbye is refused if it dials again. */
+  plait_roster_free(&node->roster);
+  plait_wires_close(node->wires);
+  plait_trace_close(node->trace);
+  plait_settings_free(&node->settings);
+  free(node);
+}

@@ -1,0 +1,25 @@
+/* A collective whose arguments have been checked. */
+#ifndef PLAIT_ENGINE_CALL_H
+#define PLAIT_ENGINE_CALL_H
+
+#include "control/signature.h"
+#include "reduce/reducer.h"
+#include "tensor/view.h"
+
+/* One view, or several that count as one, end to end. */
+typedef struct {
+  const plait_view *views;
+  size_t view_count;
+  const uint64_t *view_starts;  /* for several: by view, and one more */
+  const uint64_t *block_starts; /* for uneven blocks: by rank, and one more */
+} plait_operand;
+
+typedef struct {
+  plait_signature signature;
+  plait_operand in, out;  /* without views where this rank has no such tensor */
+  uint64_t longest_block; /* in elements, on either side */
+  bool in_place;
+  plait_reducer reducer; /* if the collective reduces */
+} plait_call;
+
+#endif

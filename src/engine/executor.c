@@ -1,0 +1,359 @@
+/* Two cursors walk the steps of a call in an order that all ranks share. The one that sends runs
+ * ahead as far as its data is ready, and the one that receives never passes it, so nothing is
+ * overwritten before it has left. The earliest unfinished step of the whole job can always move,
+ * whatever the links buffer, so there is no deadlock. */
+#include "engine/executor.h"
+
+static const uint32_t own_copy = 1U << PLAIT_FAN_MAX;
+
+static const plait_stage *stage_at(const plait_executor *e, const plait_cursor *cursor) {
+  return &e->cut.plan->stages[cursor->stage];
+}
+
+static bool is_past(const plait_cursor *cursor, uint64_t tick, int32_t stage) {
+  return cursor->tick > tick || (cursor->tick == tick && cursor->stage > stage);
+}
+
+static bool at_end(const plait_executor *e, const plait_cursor *cursor) {
+  return cursor->tick >= e->tick_count;
+}
+
+/* Moves on to the next step that has a chunk. */
+static const plait_stage *step(const plait_executor *e, plait_cursor *cursor) {
+  for (;;) {
+    if (++cursor->stage >= e->cut.plan->stage_count) {
+      cursor->stage = 0;
+      if (++cursor->tick >= e->tick_count) return NULL;
+    }
+    const plait_stage *stage = stage_at(e, cursor);
+    cursor->chunk = cursor->tick - e->lag * (uint64_t)stage->delay;
+    if (cursor->chunk < e->cut.chunk_count) return stage;
+  }
+}
+
+static void step_sends(plait_executor *e) {
+  const plait_stage *stage = step(e, &e->send);
+  e->send.pending = stage ? (1U << stage->send_count) - 1 : 0;
+  e->packed = 0;
+}
+
+static void step_receives(plait_executor *e) {
+  const plait_stage *stage = step(e, &e->receive);
+  e->receive.pending = stage ? (1U << stage->receive_count) - 1 : 0;
+  e->held = 0;
+  if (stage && !stage->folds && !plait_range_is_empty(stage->own) &&
+      !(e->call->in_place && stage->source == PLAIT_BUFFER_IN && stage->target == PLAIT_BUFFER_OUT))
+    e->receive.pending |= own_copy;
+}
+
+static void find_piece(const plait_executor *e, plait_piece *piece, int32_t buffer, uint64_t chunk,
+                       plait_range range) {
+  if (buffer < 0)
+    plait_piece_of_tensor(piece, &e->cut, buffer, chunk, range);
+  else
+    plait_scratch_piece(&e->scratch, piece, &e->cut, buffer, chunk, range);
+}
+
+static plait_link *link_to(plait_executor *e, int32_t peer) {
+  return plait_ports_link(e->ports, PLAIT_PORT_COLLECTIVE, peer);
+}
+
+/* In an uneven alltoall, only the two ranks of a block know its length. */
+static const plait_signature *header_for(const plait_executor *e, const plait_operand *operand,
+                                         int32_t block, plait_signature *copy) {
+  const plait_signature *signature = &e->call->signature;
+  if (!signature->uneven || signature->collective != PLAIT_ALLTOALL) return signature;
+  *copy = *signature;
+  copy->count = plait_cut_block_length(&e->cut, operand, block);
+  return copy;
+}
+
+/* ---- Sending ---- */
+
+/* Whether the transfer is done. The first chunk travels even if it is empty, for its signature. */
+static bool try_send(plait_executor *e, const plait_stage *stage, int32_t index) {
+  const plait_transfer *transfer = &stage->sends[index];
+  plait_link *link = link_to(e, transfer->peer);
+  if (!link) return false;
+  if (!(e->packed >> index & 1)) {
+    plait_piece piece;
+    find_piece(e, &piece, stage->source, e->send.chunk, transfer->range);
+    if (piece.count == 0 && e->send.chunk > 0) return true;
+    void *data = piece.span;
+    if (!data && piece.count > 0) {
+      data = link->transport->reserve(link, piece.bytes);
+      if (!data) return false;
+      plait_piece_read(&piece, &e->cut, data);
+    }
+    e->outgoing[index].data = data;
+    e->outgoing[index].bytes = piece.bytes;
+    e->packed |= 1U << index;
+  }
+  plait_signature copy;
+  uint64_t before = link->bytes_moved;
+  bool sent = link->transport->send(link, header_for(e, &e->call->in, transfer->peer, &copy),
+                                    e->outgoing[index].data, e->outgoing[index].bytes);
+  e->moved |= link->bytes_moved != before;
+  if (sent) plait_tally(&e->traffic.sent, e->outgoing[index].bytes);
+  return sent;
+}
+
+static bool source_is_ready(const plait_executor *e, const plait_stage *stage) {
+  if (stage->source == PLAIT_BUFFER_IN) return true;
+  return is_past(&e->receive, e->send.chunk + e->lag * (uint64_t)stage[-1].delay,
+                 e->send.stage - 1);
+}
+
+/* Stops after a few steps, so that a rank that only sends still looks up from its work. */
+static void advance_sends(plait_executor *e) {
+  for (int32_t steps = 0; steps < 4 && !at_end(e, &e->send); steps++) {
+    const plait_stage *stage = stage_at(e, &e->send);
+    if (e->send.pending && !source_is_ready(e, stage)) return;
+    for (uint32_t left = e->send.pending; left; left &= left - 1) {
+      if (!try_send(e, stage, __builtin_ctz(left))) continue;
+      e->send.pending &= ~(left & -left);
+      e->moved = true;
+    }
+    if (e->send.pending) return;
+    step_sends(e);
+    e->moved = true;
+  }
+}
+
+/* ---- Receiving ---- */
+
+/* Gives PLAIT_FINISHED with the whole message in `incoming`, which the link then holds. */
+static plait_progress try_receive(plait_executor *e, plait_link *link, int32_t peer, int32_t index,
+                                  size_t bytes, void *into) {
+  plait_message message;
+  uint64_t before = link->bytes_moved;
+  bool came = link->transport->receive(link, bytes, into, &message);
+  e->moved |= link->bytes_moved != before;
+  if (!came) return PLAIT_STALLED;
+  plait_signature copy;
+  const plait_signature *ours = header_for(e, &e->call->out, peer, &copy);
+  if (!plait_signature_equal(ours, message.header) || message.bytes != bytes) {
+    plait_signature theirs;
+    memcpy(&theirs, message.header, sizeof theirs);
+    plait_monitor_mismatch(e->monitor, peer, &theirs, ours);
+    return PLAIT_FAILED;
+  }
+  if (!message.data) return PLAIT_STALLED;
+  e->incoming[index] = message.data;
+  return PLAIT_FINISHED;
+}
+
+static void release(plait_executor *e, plait_link *link, size_t bytes) {
+  link->transport->release(link);
+  plait_tally(&e->traffic.received, bytes);
+}
+
+static void copy_own(plait_executor *e, const plait_stage *stage) {
+  plait_piece from, to;
+  find_piece(e, &from, stage->source, e->receive.chunk, stage->own);
+  find_piece(e, &to, stage->target, e->receive.chunk, stage->own);
+  if (from.span) {
+    plait_piece_write(&to, &e->cut, from.span);
+  } else {
+    char *packed = to.span ? to.span : e->scratch.staging->source;
+    plait_piece_read(&from, &e->cut, packed);
+    plait_piece_write(&to, &e->cut, packed);
+  }
+}
+
+static plait_progress receive_copies(plait_executor *e, const plait_stage *stage, bool sent) {
+  if (e->receive.pending & own_copy) {
+    copy_own(e, stage);
+    e->receive.pending &= ~own_copy;
+  }
+  /* An alltoall in place receives each block over the one that is leaving. */
+  bool must_hold = e->call->in_place && e->call->signature.collective == PLAIT_ALLTOALL;
+  for (uint32_t left = e->receive.pending; left; left &= left - 1) {
+    int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
+    plait_link *link = link_to(e, peer);
+    if (!link) continue;
+    plait_piece piece;
+    find_piece(e, &piece, stage->target, e->receive.chunk, stage->receives[index].range);
+    if (piece.count > 0 || e->receive.chunk == 0) {
+      plait_progress progress =
+          try_receive(e, link, peer, index, piece.bytes, must_hold ? NULL : piece.span);
+      if (progress == PLAIT_FAILED) return progress;
+      e->held |= (uint32_t)(progress == PLAIT_FINISHED) << index;
+      if (progress == PLAIT_STALLED || (must_hold && !sent)) continue;
+      plait_piece_write(&piece, &e->cut, e->incoming[index]);
+      release(e, link, piece.bytes);
+    }
+    e->receive.pending &= ~(1U << index);
+    e->moved = true;
+  }
+  return e->receive.pending || !sent ? PLAIT_STALLED : PLAIT_FINISHED;
+}
+
+/* If the sends are waiting for just this result, the fold writes it into their messages too. */
+static void add_replies(plait_executor *e, const plait_stage *stage, plait_fold *fold,
+                        size_t bytes) {
+  if (!stage->last || !stage->opens_tier || at_end(e, &e->send) ||
+      e->send.stage != e->receive.stage + 1 || e->send.chunk != e->receive.chunk)
+    return;
+  const plait_stage *next = stage + 1;
+  for (int32_t index = 0; index < next->send_count; index++) {
+    plait_range range = next->sends[index].range;
+    plait_link *link = link_to(e, next->sends[index].peer);
+    if (range.first != stage->result.first || range.end != stage->result.end || !link ||
+        !link->transport->reserve_reply)
+      continue;
+    void *reply = link->transport->reserve_reply(link, bytes);
+    if (!reply) continue;
+    fold->targets[fold->target_count++] = reply;
+    e->outgoing[index].data = reply;
+    e->outgoing[index].bytes = bytes;
+    e->packed |= 1U << index;
+  }
+}
+
+static bool fold_sources(plait_executor *e, const plait_stage *stage, const plait_piece *own) {
+  plait_staging *staging = e->scratch.staging;
+  plait_piece result;
+  find_piece(e, &result, stage->target, e->receive.chunk, stage->result);
+  plait_fold fold; /* its long arrays are filled only as far as they are used */
+  fold.source_count = stage->receive_count + 1;
+  fold.target_count = 1;
+  fold.count = own->count;
+  fold.opens_tier = stage->opens_tier;
+  fold.closes_tier = stage->closes_tier;
+  fold.last = stage->last;
+  fold.tier_ranks = stage->tier_ranks;
+  fold.source_ranks = stage->source_ranks;
+  fold.workspace = staging->workspace;
+  for (int32_t index = 0; index < stage->receive_count; index++)
+    fold.sources[index + (index >= stage->own_index)] = e->incoming[index];
+  if (!own->span) plait_piece_read(own, &e->cut, staging->source);
+  fold.sources[stage->own_index] = own->span ? own->span : staging->source;
+  add_replies(e, stage, &fold, result.bytes);
+  /* A result that must be unpacked is read from a reply, if there is one. */
+  if (result.span)
+    fold.targets[0] = result.span;
+  else
+    fold.targets[0] = fold.target_count > 1 ? fold.targets[--fold.target_count] : staging->target;
+
+  const plait_reducer *reducer = &e->call->reducer;
+  int32_t code = reducer->fold(reducer, &fold);
+  if (code != 0)
+    plait_monitor_fail(e->monitor, PLAIT_ERR_ABORTED,
+                       "%s was aborted: the reduction \"%s\" returned %d on %s",
+                       plait_signature_title(&e->call->signature).text, reducer->name, code,
+                       plait_monitor_name(e->monitor, e->ports->rank).text);
+  else
+    plait_piece_write(&result, &e->cut, fold.targets[0]);
+  return code == 0;
+}
+
+static plait_progress receive_fold(plait_executor *e, const plait_stage *stage, bool sent) {
+  plait_piece own;
+  find_piece(e, &own, stage->source, e->receive.chunk, stage->own);
+  if (own.count == 0 && e->receive.chunk > 0) {
+    e->receive.pending = 0;
+    return sent ? PLAIT_FINISHED : PLAIT_STALLED;
+  }
+  for (uint32_t left = e->receive.pending; left; left &= left - 1) {
+    int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
+    plait_link *link = link_to(e, peer);
+    plait_progress progress =
+        link ? try_receive(e, link, peer, index, own.bytes, NULL) : PLAIT_STALLED;
+    if (progress == PLAIT_FAILED) return progress;
+    if (progress == PLAIT_STALLED) continue;
+    e->receive.pending &= ~(1U << index);
+    e->moved = true;
+  }
+  if (e->receive.pending || !sent) return PLAIT_STALLED;
+  if (own.count > 0 && !fold_sources(e, stage, &own)) return PLAIT_FAILED;
+  /* Replies leave before anything else is done, as other ranks are waiting for them. */
+  step_receives(e);
+  advance_sends(e);
+  for (int32_t index = 0; index < stage->receive_count; index++)
+    release(e, link_to(e, stage->receives[index].peer), own.bytes);
+  return PLAIT_MOVED;
+}
+
+/* ---- The whole call ---- */
+
+static plait_progress finish(plait_executor *e) {
+  plait_ledger_complete(&e->monitor->ledger, e->call->signature.collective);
+  return PLAIT_FINISHED;
+}
+
+plait_progress plait_executor_advance(plait_executor *e) {
+  if (plait_monitor_forbids(e->monitor, e->number)) return PLAIT_FAILED;
+  e->moved = false;
+  advance_sends(e);
+  if (!at_end(e, &e->receive)) {
+    const plait_stage *stage = stage_at(e, &e->receive);
+    bool sent = is_past(&e->send, e->receive.tick, e->receive.stage);
+    plait_progress progress =
+        stage->folds ? receive_fold(e, stage, sent) : receive_copies(e, stage, sent);
+    if (progress == PLAIT_FAILED) return progress;
+    if (progress == PLAIT_FINISHED) step_receives(e);
+    e->moved |= progress != PLAIT_STALLED;
+  }
+  if (at_end(e, &e->receive)) return finish(e);
+  return e->moved ? PLAIT_MOVED : PLAIT_STALLED;
+}
+
+plait_progress plait_executor_start(plait_executor *e, plait_call *call) {
+  plait_signature *signature = &call->signature;
+  e->call = call;
+  e->number = atomic_load_explicit(&e->monitor->ledger.entered, memory_order_relaxed) + 1;
+  if (plait_monitor_forbids(e->monitor, e->number)) return PLAIT_FAILED;
+  plait_ledger_enter(&e->monitor->ledger, signature);
+  if (signature->collective == PLAIT_REFUSED) return finish(e);
+
+  plait_planner *planner = e->planners[signature->reduction == PLAIT_SIGNATURE_CUSTOM];
+  const plait_plan *plan = NULL;
+  plait_status status = plait_planner_get(planner, signature->collective,
+                                          plait_dtype_bytes(signature->dtype, signature->count),
+                                          e->ports->rank, signature->root, &plan);
+  if (status == PLAIT_OK) {
+    if (plan->stage_count == 0) return finish(e);
+    plait_cut_init(&e->cut, call, plan, planner->choices[signature->collective].message_bytes);
+    e->lag = e->cut.chunk_count > 1 ? (uint64_t)planner->lag : 0;
+    status = plait_scratch_prepare(&e->scratch, &e->cut, e->lag);
+  }
+  if (status != PLAIT_OK) {
+    plait_monitor_fail(e->monitor, status, "%s failed on %s: %s",
+                       plait_signature_title(signature).text,
+                       plait_monitor_name(e->monitor, e->ports->rank).text, plait_last_error());
+    return PLAIT_FAILED;
+  }
+  e->tick_count = e->cut.chunk_count + e->lag * (uint64_t)plan->stages[plan->stage_count - 1].delay;
+  e->send = e->receive = (plait_cursor){.stage = -1};
+  step_sends(e);
+  step_receives(e);
+  return PLAIT_MOVED;
+}
+
+static void add_waits(plait_executor *e, plait_waits *waits, const plait_transfer *transfers,
+                      uint32_t pending, short event) {
+  for (; pending; pending &= pending - 1) {
+    int32_t peer = transfers[__builtin_ctz(pending)].peer;
+    plait_wait_entry *entry = waits->entries;
+    while (entry < waits->entries + waits->count && entry->rank != peer) entry++;
+    if (entry == waits->entries + waits->count)
+      waits->entries[waits->count++] = (plait_wait_entry){.rank = peer, .link = link_to(e, peer)};
+    entry->needed = entry->events = (short)(entry->events | event);
+  }
+}
+
+void plait_executor_list_waits(plait_executor *e, plait_waits *waits) {
+  waits->call.number = e->number;
+  if (!at_end(e, &e->send) && source_is_ready(e, stage_at(e, &e->send)))
+    add_waits(e, waits, stage_at(e, &e->send)->sends, e->send.pending, POLLOUT);
+  add_waits(e, waits, stage_at(e, &e->receive)->receives, e->receive.pending & ~own_copy & ~e->held,
+            POLLIN);
+}
+
+void plait_executor_init(plait_executor *executor, plait_ports *ports, plait_monitor *monitor,
+                         plait_planner *by_hosts, plait_planner *by_runs) {
+  *executor = (plait_executor){.ports = ports, .monitor = monitor, .planners = {by_hosts, by_runs}};
+}
+
+void plait_executor_free(plait_executor *executor) { plait_scratch_free(&executor->scratch); }
