@@ -9,6 +9,7 @@
 
 #include "bootstrap/gather.h"
 #include "bootstrap/ip.h"
+#include "support/communicator.h"
 #include "support/namespaces.h"
 
 /* The job's argument has, for each host, all that its ranks must offer, without ports. */
@@ -122,6 +123,28 @@ Test(networks, a_name_may_have_a_family_that_leads_nowhere) {
   run_two_hosts(resolve_to_both_families, "[fd77::1] 10.77.0.1", "[fd77::2] 10.77.0.2");
   drop_family("ip6");
   run_two_hosts(resolve_to_both_families, "10.77.0.1 [fd77::1]", "10.77.0.2 [fd77::2]");
+}
+
+static void check_transports(test_rank *self) {
+  CHECK_OK(plait_barrier(self->comm, NULL));
+  for (int rank = 0; rank < self->size; rank++) {
+    plait_peer_info peer = {.struct_size = sizeof peer};
+    CHECK_OK(plait_comm_get_peer(self->comm, rank, &peer));
+    bool beside = self->hosts[rank] == self->hosts[self->rank];
+    CHECK_CONTAINS(peer.transport, rank == self->rank ? "self" : beside ? "shm" : "tcp");
+  }
+}
+
+/* A directory gives no hint of which address works. */
+Test(networks, a_communicator_finds_the_family_that_works, .fini = rendezvous_end) {
+  network_create(2);
+  rendezvous_use(BY_DIRECTORY);
+  add_ipv6();
+  for (int i = 0; i < 2; i++) {
+    drop_family(i ? "ip6" : "ip");
+    run_communicator((test_job){.size = 4, .hosts = "abab", .prepare = network_place},
+                     check_transports);
+  }
 }
 
 Test(networks, an_interface_or_a_subnet_can_be_named) {

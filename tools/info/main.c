@@ -1,0 +1,130 @@
+/* plait-info: starts a job as any program would, prints what it found, and checks that every pair
+ * of ranks can talk. */
+#include <plait/plait.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXIT_USAGE = 2, DEFAULT_TIMEOUT_SECONDS = 30, KERNELS_BYTES = 16 };
+
+static const char usage[] =
+    "usage: LAUNCHER plait-info\n"
+    "\n"
+    "Run it as you would run your program. Rank 0 prints the launcher found and, for each rank,\n"
+    "its host, its addresses and the transport from rank 0. Then every rank sends to every\n"
+    "other. It gives up after 30 seconds, unless PLAIT_TIMEOUT says otherwise.\n";
+
+static DLTensor bytes_at(void *data, int64_t *size) {
+  return (DLTensor){
+      .data = data, .device = {kDLCPU, 0}, .ndim = 1, .dtype = {kDLUInt, 8, 1}, .shape = size};
+}
+
+static plait_peer_info peer_of(const plait_comm *comm, int32_t rank) {
+  plait_peer_info peer = {.struct_size = sizeof peer};
+  plait_comm_get_peer(comm, rank, &peer);
+  return peer;
+}
+
+static const char *plural(int32_t count) { return count == 1 ? "" : "s"; }
+
+/* It needs nothing from the other ranks, so it is there to read if they cannot be reached. */
+static void print_ranks(const plait_comm *comm) {
+  int32_t size = plait_comm_size(comm);
+  int32_t hosts = 0;
+  int width = (int)strlen("name");
+  for (int32_t rank = 0; rank < size; rank++) {
+    plait_peer_info peer = peer_of(comm, rank);
+    if (peer.host == hosts) hosts++;
+    if ((int)strlen(peer.hostname) > width) width = (int)strlen(peer.hostname);
+  }
+  printf("version:  plait %s\n", plait_version());
+  printf("launcher: %s\n", peer_of(comm, 0).launcher);
+  printf("job:      %d rank%s on %d host%s\n\n", size, plural(size), hosts, plural(hosts));
+  printf("%5s %5s  %-*s %8s  %-9s  %s\n", "rank", "host", width, "name", "pid", "transport",
+         "addresses");
+  for (int32_t rank = 0; rank < size; rank++) {
+    plait_peer_info peer = peer_of(comm, rank);
+    printf("%5d %5d  %-*s %8d  %-9s  %s\n", rank, peer.host, width, peer.hostname, peer.pid,
+           peer.transport, *peer.addresses ? peer.addresses : "-");
+  }
+  printf("\n");
+  fflush(stdout);
+}
+
+static void print_kernels(char (*kernels)[KERNELS_BYTES], int32_t size) {
+  printf("kernels: ");
+  for (int32_t first = 0, last = 0; first < size; first = ++last) {
+    while (last + 1 < size && strcmp(kernels[last + 1], kernels[first]) == 0) last++;
+    printf("%s %s", first ? "," : "", kernels[first]);
+    if (last - first + 1 < size)
+      printf(first == last ? " (rank %d)" : " (ranks %d to %d)", first, last);
+  }
+  printf("\n");
+}
+
+/* What each rank tells every other is the name of its kernels. */
+static plait_status talk(plait_comm *comm, char (*kernels)[KERNELS_BYTES]) {
+  int32_t rank = plait_comm_rank(comm);
+  int32_t size = plait_comm_size(comm);
+  int64_t length = KERNELS_BYTES;
+  snprintf(kernels[rank], KERNELS_BYTES, "%s", peer_of(comm, rank).isa);
+  DLTensor own = bytes_at(kernels[rank], &length);
+  for (int32_t shift = 1; shift < size; shift++) {
+    int32_t from = (rank + size - shift) % size;
+    DLTensor theirs = bytes_at(kernels[from], &length);
+    plait_request *sending;
+    plait_status status = plait_send(comm, &own, (rank + shift) % size, 0, &sending);
+    if (status != PLAIT_OK) return status;
+    status = plait_recv(comm, &theirs, from, 0, NULL);
+    plait_status sent = plait_wait(sending);
+    if (status != PLAIT_OK || sent != PLAIT_OK) return status != PLAIT_OK ? status : sent;
+  }
+  return plait_barrier(comm, NULL);
+}
+
+static bool succeeded(plait_status status, const char *what) {
+  if (status != PLAIT_OK)
+    fprintf(stderr, "plait-info: %s (%s): %s\n", what, plait_status_name(status),
+            plait_last_error());
+  return status == PLAIT_OK;
+}
+
+static bool inspect(plait_comm *comm) {
+  int32_t size = plait_comm_size(comm);
+  bool speaks = plait_comm_rank(comm) == 0;
+  if (speaks) print_ranks(comm);
+  char(*kernels)[KERNELS_BYTES] = calloc((size_t)size, KERNELS_BYTES);
+  if (!kernels) {
+    perror("plait-info");
+    return false;
+  }
+  bool well = succeeded(talk(comm, kernels), "not every pair of ranks can talk");
+  if (well && speaks) {
+    print_kernels(kernels, size);
+    printf("links:    %s\n", size > 1 ? "every pair of ranks can talk" : "none to check");
+  }
+  free(kernels);
+  return well;
+}
+
+int main(int count, char **arguments) {
+  if (count == 2 && strcmp(arguments[1], "--version") == 0) {
+    printf("plait-info %s\n", plait_version());
+    return EXIT_SUCCESS;
+  }
+  if (count > 1) {
+    bool asked = strcmp(arguments[1], "--help") == 0 || strcmp(arguments[1], "-h") == 0;
+    fputs(usage, asked ? stdout : stderr);
+    return asked ? EXIT_SUCCESS : EXIT_USAGE;
+  }
+  plait_config config;
+  plait_config_init(&config);
+  const char *timeout = getenv("PLAIT_TIMEOUT");
+  if (!timeout || !*timeout) config.timeout = DEFAULT_TIMEOUT_SECONDS;
+  plait_comm *comm;
+  if (!succeeded(plait_comm_create(&config, &comm), "the job cannot start")) return EXIT_FAILURE;
+  bool well = inspect(comm);
+  plait_status ending = plait_comm_destroy(comm);
+  return well && succeeded(ending, "the job did not end cleanly") ? EXIT_SUCCESS : EXIT_FAILURE;
+}
