@@ -1,0 +1,170 @@
+/* From Python's arguments to the library's function. */
+#include "call.h"
+
+#include <stdlib.h>
+
+enum { KIND, INPUT, OUTPUT, OP, PEER, TAG, INPUT_COUNTS, OUTPUT_COUNTS, ARGUMENTS };
+
+static int parse_int32(PyObject *object, const char *what, int32_t *value) {
+  if (object == Py_None) return 0;
+  int overflow;
+  long wide = PyLong_AsLongAndOverflow(object, &overflow);
+  if (wide == -1 && PyErr_Occurred()) return -1;
+  *value = (int32_t)wide;
+  if (!overflow && wide == *value) return 0;
+  PyErr_Format(PyExc_OverflowError, "the %s %S does not fit in 32 bits", what, object);
+  return -1;
+}
+
+static int parse_counts(PyObject *object, int32_t ranks, int64_t **counts) {
+  if (object == Py_None) return 0;
+  Py_ssize_t length = PySequence_Size(object);
+  if (length < 0) return -1;
+  if (length != ranks) {
+    char message[96];
+    PyOS_snprintf(message, sizeof message, "there are %zd counts for %d ranks", length, ranks);
+    raise_status(PLAIT_ERR_ARGUMENT, message);
+    return -1;
+  }
+  *counts = PyMem_Calloc((size_t)ranks, sizeof **counts);
+  if (!*counts) PyErr_NoMemory();
+  for (int32_t rank = 0; *counts && rank < ranks && !PyErr_Occurred(); rank++) {
+    PyObject *item = PySequence_GetItem(object, rank);
+    if (item) (*counts)[rank] = PyLong_AsLongLong(item);
+    Py_XDECREF(item);
+  }
+  return PyErr_Occurred() ? -1 : 0;
+}
+
+/* Borrows one input and its output. An object that is both is borrowed once. */
+static int borrow_pair(call *self, size_t index, PyObject *input, PyObject *output) {
+  if (input == Py_None && output == Py_None) {
+    PyErr_SetString(PyExc_TypeError, "None is not a tensor");
+    return -1;
+  }
+  DLTensor *input_view = &self->inputs[index], *output_view = &self->outputs[index];
+  if (output != Py_None && tensor_borrow(output, true, &self->holds[self->held++], output_view) < 0)
+    return -1;
+  if (input == output)
+    *input_view = *output_view;
+  else if (input != Py_None)
+    return tensor_borrow(input, false, &self->holds[self->held++], input_view);
+  return 0;
+}
+
+static int borrow_all(call *self, PyObject *input, PyObject *output) {
+  self->inputs = (DLTensor *)&self->holds[2 * self->count];
+  self->outputs = self->inputs + self->count;
+  if (self->kind == CALL_BARRIER) return 0;
+  if (self->kind != CALL_ALLREDUCE_LIST) return borrow_pair(self, 0, input, output);
+  for (size_t i = 0; i < self->count; i++) {
+    PyObject *each_input = PyTuple_GetItem(input, (Py_ssize_t)i);
+    PyObject *each_output = PyTuple_GetItem(output, (Py_ssize_t)i);
+    if (!each_input || !each_output || borrow_pair(self, i, each_input, each_output) < 0) return -1;
+  }
+  return 0;
+}
+
+static int choose_reduction(call *self, PyObject *op, PyObject *input) {
+  if (self->kind > CALL_REDUCE_SCATTER) return 0;
+  if (self->count == 0) return reduction_choose(op, Py_None, (DLDataType){0}, &self->reduction);
+  PyObject *first = self->kind == CALL_ALLREDUCE_LIST ? PyTuple_GetItem(input, 0) : input;
+  return reduction_choose(op, first, self->inputs[0].dtype, &self->reduction);
+}
+
+call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks) {
+  PyObject *given[ARGUMENTS];
+  for (int i = 0; i < ARGUMENTS; i++) given[i] = i < count ? arguments[i] : Py_None;
+  int32_t kind = -1;
+  if (parse_int32(given[KIND], "kind", &kind) < 0) return NULL;
+  Py_ssize_t tensors = kind == CALL_ALLREDUCE_LIST ? PyTuple_Size(given[INPUT]) : 1;
+  if (tensors < 0) return NULL;
+
+  size_t each = sizeof(tensor_hold) + sizeof(DLTensor);
+  call *self = PyMem_Calloc(1, sizeof *self + 2 * (size_t)tensors * each);
+  if (!self) return (call *)PyErr_NoMemory();
+  self->kind = (call_kind)kind;
+  self->count = (size_t)tensors;
+  if (borrow_all(self, given[INPUT], given[OUTPUT]) < 0 ||
+      choose_reduction(self, given[OP], given[INPUT]) < 0 ||
+      parse_int32(given[PEER], "rank", &self->peer) < 0 ||
+      parse_int32(given[TAG], "tag", &self->tag) < 0 ||
+      parse_counts(given[INPUT_COUNTS], ranks, &self->input_counts) < 0 ||
+      parse_counts(given[OUTPUT_COUNTS], ranks, &self->output_counts) < 0) {
+    call_free(self);
+    return NULL;
+  }
+  if (given[INPUT] == Py_None) self->inputs = NULL;
+  if (given[OUTPUT] == Py_None) self->outputs = NULL;
+  return self;
+}
+
+bool call_is_collective(PyObject *const *arguments, Py_ssize_t count) {
+  return count > KIND && PyLong_Check(arguments[KIND]) &&
+         PyLong_AsUnsignedLongMask(arguments[KIND]) < CALL_SEND;
+}
+
+plait_status call_issue(call *self, plait_comm *comm, plait_request **request) {
+  const DLTensor *in = self->inputs, *out = self->outputs;
+  const int64_t *in_counts = self->input_counts, *out_counts = self->output_counts;
+  const plait_reduction *r = self->reduction.chosen;
+  switch (self->kind) {
+    case CALL_ALLREDUCE:
+      return plait_allreduce(comm, in, out, r, request);
+    case CALL_ALLREDUCE_LIST:
+      return plait_allreduce_list(comm, in, out, self->count, r, request);
+    case CALL_REDUCE:
+      return plait_reduce(comm, in, out, r, self->peer, request);
+    case CALL_REDUCE_SCATTER:
+      return in_counts ? plait_reduce_scatterv(comm, in, out, in_counts, r, request)
+                       : plait_reduce_scatter(comm, in, out, r, request);
+    case CALL_BROADCAST:
+      return plait_broadcast(comm, out ? out : in, self->peer, request);
+    case CALL_BARRIER:
+      return plait_barrier(comm, request);
+    case CALL_ALLGATHER:
+      return out_counts ? plait_allgatherv(comm, in, out, out_counts, request)
+                        : plait_allgather(comm, in, out, request);
+    case CALL_ALLTOALL:
+      return in_counts || out_counts
+                 ? plait_alltoallv(comm, in, in_counts, out, out_counts, request)
+                 : plait_alltoall(comm, in, out, request);
+    case CALL_GATHER:
+      return plait_gather(comm, in, out, self->peer, request);
+    case CALL_SCATTER:
+      return plait_scatter(comm, in, out, self->peer, request);
+    case CALL_SEND:
+      return plait_send(comm, in, self->peer, self->tag, request);
+    case CALL_RECV:
+      return plait_recv(comm, out, self->peer, self->tag, request);
+    case CALL_RECV_ANY:
+      return plait_recv_any(comm, out, &self->peer, self->tag, request);
+  }
+  return PLAIT_ERR_ARGUMENT;
+}
+
+PyObject *call_raise(call *self, plait_status status, const char *message) {
+  PyObject *cause = self->reduction.failure;
+  if (!cause || PyErr_Occurred()) return raise_status(status, message);
+  PyObject *error = call_package("plait.errors", "from_status", "(iyO)", status, message, cause);
+  if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+  Py_XDECREF(error);
+  return NULL;
+}
+
+void call_release_tensors(call *self) {
+  /* A deleter may run Python code, and so another thread that comes here too. */
+  size_t held = self->held;
+  self->held = 0;
+  for (size_t i = 0; i < held; i++) tensor_release(&self->holds[i]);
+}
+
+void call_free(call *self) {
+  if (self->request) plait_request_release(self->request);
+  call_release_tensors(self);
+  reduction_release(&self->reduction);
+  PyMem_Free(self->input_counts);
+  PyMem_Free(self->output_counts);
+  free(self->message);
+  PyMem_Free(self);
+}

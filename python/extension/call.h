@@ -1,0 +1,65 @@
+/* One collective, send or receive: its arguments, and all that must outlive it. */
+#ifndef PLAIT_PYTHON_CALL_H
+#define PLAIT_PYTHON_CALL_H
+
+#include <stdatomic.h>
+
+#include "reduction.h"
+#include "tensor.h"
+
+/* Those from SEND on are not numbered among the communicator's collectives. */
+#define CALL_KINDS(X) \
+  X(ALLREDUCE)        \
+  X(ALLREDUCE_LIST)   \
+  X(REDUCE)           \
+  X(REDUCE_SCATTER)   \
+  X(BROADCAST)        \
+  X(BARRIER)          \
+  X(ALLGATHER)        \
+  X(ALLTOALL)         \
+  X(GATHER)           \
+  X(SCATTER)          \
+  X(SEND)             \
+  X(RECV)             \
+  X(RECV_ANY)
+
+#define CALL_ENUMERATOR(name) CALL_##name,
+typedef enum { CALL_KINDS(CALL_ENUMERATOR) } call_kind;
+
+typedef struct call {
+  call_kind kind;
+  int32_t peer; /* the root or the other rank; after RECV_ANY, the sender */
+  int32_t tag;
+  size_t count; /* of inputs, and of outputs */
+  DLTensor *inputs, *outputs;
+  int64_t *input_counts, *output_counts;
+  reduction_hold reduction;
+
+  /* For a call that does not block; see request.c. */
+  plait_request *request;
+  _Atomic int state;
+  plait_status status;
+  char *message;
+  PyObject *watcher;
+  struct call *next;
+
+  size_t held;
+  tensor_hold holds[]; /* 2 * count of them, followed by as many DLTensors */
+} call;
+
+/* From (kind, input, output, op, peer, tag, input_counts, output_counts), of which any may be None
+ * or left off the end. NULL with an exception set if they are refused. */
+call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks);
+/* Whether those arguments are meant for a call that has a number in the sequence. */
+bool call_is_collective(PyObject *const *arguments, Py_ssize_t count);
+
+/* Needs no GIL. */
+plait_status call_issue(call *self, plait_comm *comm, plait_request **request);
+
+/* Raises the call's failure, with what its Python reduction raised as the cause. Returns NULL. */
+PyObject *call_raise(call *self, plait_status status, const char *message);
+
+void call_release_tensors(call *self);
+void call_free(call *self);
+
+#endif

@@ -1,0 +1,208 @@
+/* Requests, and the queue through which Python's threads learn that a watched one has ended.
+ * plait's own thread never takes the GIL for a completion: it also serves the control plane. */
+#include "request.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+typedef struct {
+  PyObject_HEAD handle *owner;
+  call *pending;
+} request;
+
+enum { RUNNING, WATCHED, ENDED };
+
+/* How long Ctrl-C may go unseen during a wait. */
+static const double SIGNAL_POLL_SECONDS = 0.05;
+
+PyTypeObject *request_type;
+
+typedef struct {
+  pthread_mutex_t lock;
+  pthread_cond_t changed;
+  call *first, *last;
+  bool stopped;
+} ended_queue;
+
+static ended_queue ended = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+
+void request_forget_ended(void) {
+  ended = (ended_queue){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+}
+
+static bool has_ended(const call *pending) { return atomic_load(&pending->state) == ENDED; }
+
+/* Once its state is ENDED the call may be freed, unless it is watched. */
+static void on_completion(plait_status status, const char *message, void *user) {
+  call *pending = user;
+  pending->status = status;
+  pending->message = message ? strdup(message) : NULL;
+  if (atomic_exchange(&pending->state, ENDED) != WATCHED) return;
+  pthread_mutex_lock(&ended.lock);
+  *(ended.first ? &ended.last->next : &ended.first) = pending;
+  ended.last = pending;
+  pthread_mutex_unlock(&ended.lock);
+  pthread_cond_signal(&ended.changed);
+}
+
+plait_status request_start(call *pending, plait_comm *comm) {
+  plait_status status = call_issue(pending, comm, &pending->request);
+  if (status != PLAIT_OK) return status;
+  return plait_request_on_completion(pending->request, on_completion, pending);
+}
+
+static void abandon(handle *owner, call *pending) {
+  pending->next = owner->abandoned;
+  owner->abandoned = pending;
+}
+
+PyObject *request_new(handle *owner, call *pending) {
+  request *self = PyObject_New(request, request_type);
+  if (!self) {
+    abandon(owner, pending);
+    return NULL;
+  }
+  self->owner = (handle *)Py_NewRef((PyObject *)owner);
+  self->pending = pending;
+  return (PyObject *)self;
+}
+
+void request_sweep(handle *owner) {
+  /* Freeing may run Python code that abandons more, so the list is taken whole. */
+  call *pending = owner->abandoned;
+  owner->abandoned = NULL;
+  while (pending) {
+    call *next = pending->next;
+    if (has_ended(pending))
+      call_free(pending);
+    else
+      abandon(owner, pending);
+    pending = next;
+  }
+}
+
+static void request_dealloc(request *self) {
+  if (has_ended(self->pending) && !handle_is_inherited(self->owner))
+    call_free(self->pending);
+  else
+    abandon(self->owner, self->pending);
+  Py_DECREF(self->owner);
+  free_instance((PyObject *)self);
+}
+
+/* 1 if the request ends within `seconds`, 0 if not, -1 with an exception set. */
+static int await_end(request *self, double seconds) {
+  call *pending = self->pending;
+  if (has_ended(pending)) return 1;
+  if (handle_check_caller(self->owner) < 0) return -1;
+  plait_time deadline = plait_now() + plait_time_from_seconds(seconds);
+  for (;;) {
+    PyThreadState *thread = PyEval_SaveThread();
+    plait_wait_for(pending->request, fmin(seconds, SIGNAL_POLL_SECONDS));
+    PyEval_RestoreThread(thread);
+    if (PyErr_Occurred()) return -1;
+    if (has_ended(pending)) return 1;
+    if (PyErr_CheckSignals() < 0) return -1;
+    seconds = plait_time_to_seconds(deadline - plait_now());
+    if (seconds <= 0) return 0;
+  }
+}
+
+static PyObject *request_wait(request *self, PyObject *arguments, PyObject *keywords) {
+  PyObject *timeout = Py_None;
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O:wait", (char *[]){"timeout", NULL},
+                                   &timeout))
+    return NULL;
+  double seconds = timeout == Py_None ? INFINITY : fmax(PyFloat_AsDouble(timeout), 0);
+  int result = PyErr_Occurred() ? -1 : await_end(self, seconds);
+  if (result < 0) return NULL;
+  if (result == 0) Py_RETURN_FALSE;
+  call *pending = self->pending;
+  call_release_tensors(pending);
+  if (pending->status == PLAIT_OK) Py_RETURN_TRUE;
+  return call_raise(pending, pending->status,
+                    pending->message ? pending->message : plait_status_name(pending->status));
+}
+
+static PyObject *request_done(request *self, PyObject *Py_UNUSED(unused)) {
+  if (has_ended(self->pending)) Py_RETURN_TRUE;
+  if (handle_check_caller(self->owner) < 0) return NULL;
+  Py_RETURN_FALSE;
+}
+
+static PyObject *request_source(request *self, void *Py_UNUSED(closure)) {
+  const call *pending = self->pending;
+  if (pending->kind < CALL_RECV || !has_ended(pending) || pending->status != PLAIT_OK)
+    Py_RETURN_NONE;
+  return PyLong_FromLong(pending->peer);
+}
+
+static PyObject *request_watch(request *self, PyObject *callback) {
+  /* The pair keeps this request, and so its call, until the callback is handed out. */
+  PyObject *watcher = PyTuple_Pack(2, callback, self);
+  if (!watcher) return NULL;
+  int expected = RUNNING;
+  if (atomic_compare_exchange_strong(&self->pending->state, &expected, WATCHED)) {
+    self->pending->watcher = watcher; /* in time, since it is read under the GIL */
+    Py_RETURN_TRUE;
+  }
+  Py_DECREF(watcher);
+  if (expected == WATCHED) return raise_status(PLAIT_ERR_ARGUMENT, "it is watched already");
+  Py_RETURN_FALSE;
+}
+
+PyObject *request_next_ended(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  PyThreadState *thread = PyEval_SaveThread();
+  pthread_mutex_lock(&ended.lock);
+  while (!ended.first && !ended.stopped) pthread_cond_wait(&ended.changed, &ended.lock);
+  call *pending = ended.first;
+  if (pending) ended.first = pending->next;
+  pthread_mutex_unlock(&ended.lock);
+  PyEval_RestoreThread(thread);
+  if (!pending) Py_RETURN_NONE;
+  PyObject *watcher = pending->watcher;
+  PyObject *callback = Py_NewRef(PyTuple_GetItem(watcher, 0));
+  Py_DECREF(watcher);
+  return callback;
+}
+
+PyObject *request_stop_watching(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  pthread_mutex_lock(&ended.lock);
+  ended.stopped = true;
+  pthread_mutex_unlock(&ended.lock);
+  pthread_cond_broadcast(&ended.changed);
+  Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"wait", (PyCFunction)(void (*)(void))request_wait, METH_VARARGS | METH_KEYWORDS,
+     "wait($self, timeout=None)\n--\n\n"
+     "Returns True once the call has ended, or raises its failure.\n\n"
+     "Returns False if `timeout` seconds pass first, and the call goes on."},
+    {"done", (PyCFunction)request_done, METH_NOARGS,
+     "done($self)\n--\n\nWhether the call has ended, so that wait() returns at once."},
+    {"_watch", (PyCFunction)request_watch, METH_O, NULL},
+    {0},
+};
+
+static PyGetSetDef attributes[] = {
+    {.name = "source",
+     .get = (getter)request_source,
+     .doc = "The sender, once a receive has succeeded; otherwise None."},
+    {0},
+};
+
+PyType_Spec request_spec = {
+    .name = "plait.Request",
+    .basicsize = sizeof(request),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = (PyType_Slot[]){
+        {Py_tp_doc, "A call in flight. It keeps its tensors alive, even if it is dropped."},
+        {Py_tp_dealloc, request_dealloc},
+        {Py_tp_methods, methods},
+        {Py_tp_getset, attributes},
+        {0},
+    }};

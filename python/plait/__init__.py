@@ -1,0 +1,40 @@
+"""Collective communication over DLPack tensors. PyTorch's backend is in plait.torch."""
+
+from plait._core import VERSION, Request
+from plait.collectives import Collectives, Tensor
+from plait.communicator import Communicator, Counters, Peer, Store
+from plait.errors import (
+    AbortedError,
+    ArgumentError,
+    AuthError,
+    Error,
+    MismatchError,
+    NoMemoryError,
+    PeerLostError,
+    SystemCallError,
+    TimeoutError,
+    UnsupportedError,
+)
+from plait.reductions import Reduction
+
+__version__ = VERSION
+__all__ = [
+    "AbortedError",
+    "ArgumentError",
+    "AuthError",
+    "Collectives",
+    "Communicator",
+    "Counters",
+    "Error",
+    "MismatchError",
+    "NoMemoryError",
+    "Peer",
+    "PeerLostError",
+    "Reduction",
+    "Request",
+    "Store",
+    "SystemCallError",
+    "Tensor",
+    "TimeoutError",
+    "UnsupportedError",
+]

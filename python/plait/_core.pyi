@@ -1,0 +1,55 @@
+"""The C extension, whose source is in python/extension."""
+
+from collections.abc import Callable
+from typing import Any, final
+
+VERSION: str
+
+ALLREDUCE: int
+ALLREDUCE_LIST: int
+REDUCE: int
+REDUCE_SCATTER: int
+BROADCAST: int
+BARRIER: int
+ALLGATHER: int
+ALLTOALL: int
+GATHER: int
+SCATTER: int
+SEND: int
+RECV: int
+RECV_ANY: int
+
+@final
+class Request:
+    @property
+    def source(self) -> int | None: ...
+    def wait(self, timeout: float | None = None) -> bool: ...
+    def done(self) -> bool: ...
+    def _watch(self, callback: Callable[[], None], /) -> bool:
+        """Has next_ended() give the callback at the end. False if the end has come already."""
+
+@final
+class Handle:
+    def run(self, kind: int, /, *arguments: object) -> Any:
+        """The arguments are input, output, op, peer, tag, input_counts and output_counts."""
+    def start(self, kind: int, /, *arguments: object) -> Request: ...
+    def skip(self) -> None:
+        """Uses up a number in the sequence of collectives, for a call that Python refuses."""
+    def split(self, color: int, key: int, /) -> Handle | None: ...
+    def shrink(self) -> Handle: ...
+    def set_timeout(self, seconds: float, /) -> None: ...
+    def abort(self) -> None: ...
+    def close(self) -> None: ...
+    def place(self) -> tuple[int, int]: ...
+    def address(self) -> int: ...
+    def failure(self) -> tuple[bytes | None, bytes]:
+        """The message, and the failed ranks as an array of int32."""
+    def peer(self, rank: int, /) -> tuple[int, int, str, str, str, str]: ...
+    def counters(self) -> tuple[int, int, int, float]: ...
+
+def create(**settings: object) -> Handle: ...
+def find_dtype(name: str, /) -> tuple[int, int, int] | None: ...
+def next_ended() -> Callable[[], None] | None:
+    """Waits for a watched request to end. None once stop_watching() was called and none has."""
+
+def stop_watching() -> None: ...

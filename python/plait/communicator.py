@@ -1,0 +1,174 @@
+"""The communicator: how it is made, asked about, divided and closed."""
+
+import atexit
+import contextlib
+import weakref
+from collections.abc import Callable
+from types import TracebackType
+from typing import NamedTuple, NoReturn, Protocol, Self
+
+from plait import _core
+from plait.collectives import Collectives, Requests, Tensor
+from plait.errors import Error
+
+
+class Store(Protocol):
+    """A key-value store through which ranks find each other. It may hold earlier jobs' keys."""
+
+    def set(self, key: str, value: bytes, /) -> object:
+        """Stores the value, replacing any that the key had."""
+
+    def get(self, key: str, /) -> bytes | None:
+        """The key's value, or None at once if it has none."""
+
+
+class Peer(NamedTuple):
+    """Where a rank is, and how this rank reaches it."""
+
+    host: int
+    pid: int
+    hostname: str
+    addresses: str
+    transport: str
+    isa: str
+
+
+class Counters(NamedTuple):
+    """What this rank has done on a communicator. The straggler is the rank that waits least."""
+
+    calls: int
+    bytes_sent: int
+    bytes_received: int
+    seconds_waiting: float
+
+
+_open: "weakref.WeakSet[Communicator]" = weakref.WeakSet()
+
+
+class Communicator(Collectives[None]):
+    """This process's place in a job. Making one is collective.
+
+    A setting left out comes from the launcher's environment; with none, the job is one rank. The
+    collectives block; `comm.start.allreduce(x)` and the like give a request instead.
+    """
+
+    rank: int
+    size: int
+    start: Requests
+
+    def __init__(
+        self,
+        *,
+        rank: int | None = None,
+        size: int | None = None,
+        master_addr: str | None = None,
+        master_port: int | None = None,
+        store: Store | str | None = None,
+        timeout: float | None = None,
+        transport: str | None = None,
+        interface: str | None = None,
+        ports: str | None = None,
+        host: str | None = None,
+        secret: str | None = None,
+        tls: bool | None = None,
+        isa: str | None = None,
+        log: str | None = None,
+        trace: str | None = None,
+    ) -> None:
+        settings = {name: value for name, value in locals().items() if value is not None}
+        del settings["self"]
+        if isinstance(store, str):
+            settings["store_url"] = settings.pop("store")
+        self._adopt(_core.create(**settings))
+
+    def _adopt(self, handle: _core.Handle) -> Self:
+        self._handle = handle
+        self._before_close: list[Callable[[], None]] = []  # for those who use `address`
+        self.rank, self.size = handle.place()
+        Collectives.__init__(self, handle.run, self.rank, handle.skip)
+        self.start = Requests(handle.start, self.rank, handle.skip)
+        _open.add(self)
+        return self
+
+    def recv(self, out: Tensor, source: int | None = None, *, tag: int = 0) -> int:
+        """Receives the oldest message with this tag from `source`, or any rank, and tells which."""
+        sender: int = self._receive(out, source, tag)
+        return sender
+
+    def split(self, color: int | None, key: int = 0) -> "Communicator | None":
+        """Collective. Ranks of one colour make a group, ordered by key; None joins no group."""
+        handle = self._handle.split(-1 if color is None else color, key)
+        return None if handle is None else object.__new__(Communicator)._adopt(handle)
+
+    def shrink(self) -> "Communicator":
+        """After a failure: a new communicator of the ranks that join within the timeout."""
+        return object.__new__(Communicator)._adopt(self._handle.shrink())
+
+    def abort(self) -> None:
+        """From any thread. Pending and later calls on every rank raise AbortedError."""
+        self._handle.abort()
+
+    def close(self) -> None:
+        """Delivers what was sent, aborts what is pending, and raises a failure not yet reported."""
+        try:
+            while self._before_close:
+                self._before_close.pop()()
+        finally:
+            self._handle.close()
+
+    def set_timeout(self, seconds: float) -> None:
+        """How long this rank's calls may make no progress."""
+        self._handle.set_timeout(seconds)
+
+    @property
+    def error(self) -> str | None:
+        """The failure that every call now raises, if any."""
+        message, _ = self._handle.failure()
+        return None if message is None else message.decode(errors="backslashreplace")
+
+    @property
+    def failed_ranks(self) -> list[int]:
+        """The ranks that died, or that a timeout waited for."""
+        _, ranks = self._handle.failure()
+        return memoryview(ranks).cast("i").tolist()
+
+    @property
+    def counters(self) -> Counters:
+        return Counters(*self._handle.counters())
+
+    @property
+    def address(self) -> int:
+        """The plait_comm pointer, for compiled code. It is valid until the communicator closes."""
+        return self._handle.address()
+
+    def peer(self, rank: int) -> Peer:
+        return Peer(*self._handle.peer(rank))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is None:
+            self.close()
+            return
+        with contextlib.suppress(Error):  # it would hide the first cause
+            self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a communicator belongs to its process, and cannot be copied or pickled")
+
+    def __repr__(self) -> str:
+        return f"<plait.Communicator, rank {self.rank} of {self.size}>"
+
+
+@atexit.register
+def close_all() -> None:
+    """Says goodbye, and ends all work, while Python can still run reductions and free tensors."""
+    for comm in list(_open):
+        with contextlib.suppress(Error):
+            comm.close()
