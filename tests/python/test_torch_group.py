@@ -1,0 +1,228 @@
+"""Process groups: how they start and end, their works and futures, and their failures."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from datetime import timedelta
+
+import pytest
+import torch
+import torch.distributed as dist
+
+import plait
+from ranks import free_port, in_forked_child, on_process_group, run_command, run_script
+
+SHORT = timedelta(seconds=0.3)
+MIXED = "cpu:plait,cuda:gloo"  # as with NCCL, which a build for the CPU lacks
+
+
+def check_sum(group=None):
+    x = torch.ones(3)
+    dist.all_reduce(x, group=group)
+    assert x.tolist() == [dist.get_world_size(group)] * 3
+
+
+def test_torchrun_needs_no_import_and_leaving_without_destroy_is_quiet(tmp_path):
+    source = """
+        import torch, torch.distributed as dist
+        dist.init_process_group("plait")
+        x = torch.ones(1)
+        dist.all_reduce(x, async_op=True).get_future().then(lambda _: print(x.item())).wait()
+        dist.irecv(x).get_future()
+        dist.all_reduce(torch.ones(1 << 22), async_op=True).get_future()
+    """
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
+    address = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    result = run_script(tmp_path, source, *torchrun, *address)
+    assert (result.stdout.count("2.0"), result.stderr) == (2, "")
+
+
+def test_spawn_with_each_method_one_after_another(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(f"""
+import os, torch, torch.distributed as dist
+
+def main(rank):
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="{free_port()}")
+    for backend, method in [
+        ("{MIXED}", "env://"),
+        ("PLAIT", "tcp://127.0.0.1:{free_port()}"),
+        ("cpu:plait", "file://{tmp_path}/store"),
+    ]:
+        dist.init_process_group(backend, method, rank=rank, world_size=2)
+        x = torch.ones(1)
+        dist.all_reduce(x)
+        assert x == 2 and dist.group.WORLD._get_backend(x.device).name() == "plait"
+        dist.destroy_process_group()
+
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(main, nprocs=2)
+""")
+    run_command(sys.executable, script)
+
+
+def check_works(rank, meet):
+    x = torch.ones(3)
+    if rank == 1:
+        meet(2)
+        dist.all_reduce(x)
+        dist.send(x, 0)
+        return
+    work = dist.all_reduce(x, async_op=True)
+    assert not work.is_completed()
+    with pytest.raises(TimeoutError):
+        work.wait(timedelta(milliseconds=20))
+    called = threading.Event()
+    work.get_future().add_done_callback(lambda _: called.set())
+    meet(2)
+    assert called.wait(30)
+    assert work.is_completed()
+    assert work.is_success()
+    assert work.result()[0].tolist() == work.get_future().value()[0].tolist() == [2, 2, 2]
+    assert dist.recv(x) == 1
+
+
+@on_process_group(2)
+def test_works_complete_in_the_background(rank, meet):
+    check_works(rank, meet)
+
+
+@on_process_group(2, MIXED)
+def test_works_are_the_same_beside_another_backend(rank, meet):
+    check_works(rank, meet)
+    check_sum(dist.new_group(backend="gloo"))
+    check = dist.group.WORLD.split_group([1, 0], group_name="reversed")
+    assert check.rank() == 1 - rank
+    check.barrier().wait()
+
+
+@on_process_group(2)
+def test_a_list_is_filled_though_nobody_waits(rank):
+    out = [torch.zeros(1), torch.zeros(1)]
+    dist.all_gather(out, torch.ones(1), async_op=True)
+    deadline = time.monotonic() + 30
+    while sum(out) != 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+@on_process_group(2)
+def test_callbacks_may_issue_collectives_and_wait_for_them(rank):
+    x = torch.ones(1)
+
+    def descend(depth):
+        time.sleep(0.02 * rank)
+        future = dist.all_reduce(x, async_op=True).get_future()
+        return future.then(lambda _: descend(depth - 1)).wait() if depth else future.wait()
+
+    descend(4)
+    assert x == 32
+
+
+@on_process_group(3)
+def test_groups_come_and_go_without_leftovers(rank):
+    def count():
+        return len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))
+
+    before, rounds = count(), 20
+    for _ in range(rounds):
+        group = dist.new_group([0, 2])
+        if rank != 1:
+            check_sum(group)
+        dist.destroy_process_group(group)
+    # The default group's own links may still be opening and closing, but not one a round.
+    assert count()[0] < before[0] + rounds / 2
+    assert count()[1] == before[1]
+
+
+@on_process_group(2)
+def test_destroy_lets_collectives_end_and_refuses_later_ones(rank):
+    group, x = dist.new_group(), torch.ones(1 << 20)
+    time.sleep(0.1 * rank)
+    dist.all_reduce(x, group=group, async_op=True)
+    dist.destroy_process_group(group)
+    assert (x == 2).all()
+    with pytest.raises(plait.ArgumentError, match="closed"):
+        group.allreduce([x])
+
+
+@on_process_group(2)
+def test_a_forked_child_is_refused(rank):
+    def child():
+        with pytest.raises(plait.ArgumentError, match="forked child"):
+            dist.barrier()
+
+    in_forked_child(child)
+    check_sum()
+
+
+@pytest.mark.parametrize("where", ["new_group", "set_timeout", "call", "async call"])
+@on_process_group(2)
+def test_pytorchs_timeouts_apply(rank, meet, where):
+    group = dist.new_group(timeout=timedelta(seconds=2) if where == "new_group" else None)
+    if where == "set_timeout":
+        dist.distributed_c10d.set_timeout(SHORT, group)
+    timeout = SHORT if "call" in where else None
+    if rank == 0 and where == "async call":
+        with pytest.raises(plait.TimeoutError, match="barrier"):
+            dist.barrier(group, async_op=True, timeout=timeout).wait()
+        group.abort()
+    elif rank == 0:
+        with pytest.raises(plait.TimeoutError, match="rank 1"):
+            dist.barrier(group, timeout=timeout)
+    meet(2)
+    check_sum()
+
+
+@on_process_group(2)
+def test_abort_fails_works_and_futures_on_every_rank(rank, meet):
+    work = dist.irecv(torch.ones(1), 1 - rank)
+    future = work.get_future()
+    meet(2)
+    if rank == 0:
+        dist.distributed_c10d._abort_process_group()
+    with pytest.raises(RuntimeError, match="abort"):
+        future.wait()
+    with pytest.raises(plait.AbortedError):
+        work.wait()
+    assert not work.is_success()
+
+
+@on_process_group(2, exit_codes=[0, -signal.SIGKILL])
+def test_a_death_reaches_ddps_backward_pass_with_the_rank(rank, meet):
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
+    loss = model(torch.ones(2)).sum()
+    meet(2)
+    if rank == 1:
+        time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGKILL)
+    with pytest.raises(RuntimeError, match="rank 1"):
+        loss.backward()
+
+
+@pytest.mark.parametrize(("name_all", "blamed"), [(False, "Rank 2"), (True, "Ranks 2, 3")])
+@on_process_group(4)
+def test_the_monitored_barrier_names_late_ranks(rank, meet, name_all, blamed):
+    dist.monitored_barrier(timeout=timedelta(seconds=30), wait_all_ranks=name_all)
+    check_sum()
+    if rank < 2:
+        words = [f"{blamed} failed to pass monitoredBarrier in 1000 ms", "Rank 1 successfully"]
+        with pytest.raises(RuntimeError, match=words[rank]):
+            dist.monitored_barrier(timeout=timedelta(seconds=1), wait_all_ranks=name_all)
+    meet(4)
+
+
+@on_process_group(2)
+def test_the_profiler_and_dispatch_modes_see_collectives(rank):
+    from torch.distributed.tensor.debug import CommDebugMode
+
+    with torch.autograd.profiler.profile(record_shapes=True) as profile:
+        dist.all_reduce(torch.ones(2, 3))
+        dist.all_reduce(torch.ones(5), async_op=True).wait()
+    events = [event for event in profile.function_events if event.name == "plait:all_reduce"]
+    assert [event.input_shapes for event in events] == [[[2, 3]], [[5]]]
+    with CommDebugMode() as mode:
+        check_sum()
+    assert mode.get_total_counts() == 1

@@ -1,0 +1,145 @@
+"""What runs on top of the backend trains as one process would, or as it does on gloo."""
+
+import copy
+import re
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
+from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+from torch.nn.parallel import DistributedDataParallel
+
+from ranks import on_process_group, run_command
+
+same = torch.testing.assert_close
+
+
+def make_model():
+    return nn.Sequential(nn.Linear(8, 32), nn.Tanh(), nn.Linear(32, 32), nn.Linear(32, 3))
+
+
+def train(model, part=slice(None), steps=4):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for step in range(steps):
+        batch = torch.randn(4, 8, generator=torch.Generator().manual_seed(step))
+        optimizer.zero_grad()
+        model(batch[part]).square().mean().backward()
+        optimizer.step()
+    return [
+        each.full_tensor() if hasattr(each, "placements") else each for each in model.parameters()
+    ]
+
+
+def share(rank):
+    return slice(rank, None, dist.get_world_size())
+
+
+@pytest.mark.parametrize(
+    ("hook", "tolerance"),
+    [
+        (None, 1e-6),
+        (default_hooks.allreduce_hook, 1e-6),
+        (default_hooks.fp16_compress_hook, 1e-3),
+    ],
+)
+@on_process_group(2)
+def test_ddp_with_many_buckets(rank, hook, tolerance):
+    alone = make_model()
+    model = DistributedDataParallel(copy.deepcopy(alone), bucket_cap_mb=0.0005)
+    if hook:
+        model.register_comm_hook(None, hook)
+    same(train(model, share(rank)), train(alone), atol=tolerance, rtol=0)
+
+
+@on_process_group(2)
+def test_powersgd_keeps_its_order_when_ranks_differ_in_pace(rank):
+    def run(model, pause):
+        model = DistributedDataParallel(model, bucket_cap_mb=0.0005)
+        model.module[1].register_full_backward_hook(lambda *_: time.sleep(pause))
+        state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2, min_compression_rate=0.5)
+        model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
+        return train(model, share(rank), steps=8)
+
+    model = make_model()
+    same(run(copy.deepcopy(model), 0.03 * rank), run(model, 0.03), atol=0, rtol=0)
+
+
+@on_process_group(2)
+def test_ddp_with_sparse_gradients(rank):
+    model = DistributedDataParallel(nn.Embedding(4, 2, sparse=True))
+    model(torch.tensor([rank, 3])).sum().backward()
+    assert model.module.weight.grad.to_dense()[:, 0].tolist() == [0.5, 0.5, 0, 1]
+
+
+@pytest.mark.parametrize("shape", [(4,), (2, 2)], ids=["sharded", "hybrid"])
+@on_process_group(4)
+def test_fsdp2(rank, shape):
+    mesh = init_device_mesh("cpu", shape, mesh_dim_names=("replicate", "shard")[-len(shape) :])
+    alone = make_model()
+    model = copy.deepcopy(alone)
+    for module in (model[0], model[2], model):
+        fully_shard(module, mesh=mesh)
+    model[2].set_gradient_divide_factor(4.0)
+    same(train(model, share(rank)), train(alone))
+
+
+@on_process_group(4)
+def test_dtensor(rank):
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("data", "tensor"))
+    a, b = torch.randn(5, 6), torch.randn(6, 7)
+    left = distribute_tensor(a, mesh, [Shard(0), Shard(1)])
+    product = left @ distribute_tensor(b, mesh, [Replicate(), Shard(0)])
+    same(product.redistribute(mesh, [Shard(1), Shard(0)]).full_tensor(), a @ b)
+
+    alone = make_model()
+    plan = {"0": ColwiseParallel(), "2": RowwiseParallel()}
+    same(train(parallelize_module(copy.deepcopy(alone), mesh["tensor"], plan)), train(alone))
+
+
+@pytest.mark.parametrize("compiler", [None, "inductor"])
+@on_process_group(2)
+def test_functional_collectives(rank, compiler):
+    def step(x):
+        world = dist.group.WORLD
+        total = functional.all_reduce(x, "sum", world)
+        gathered = functional.all_gather_single(x, 0, world)
+        mean = functional.reduce_scatter_single(gathered, "avg", 0, world)
+        exchanged = functional.all_to_all_single(x, None, None, world)
+        largest = x.clone()
+        dist.all_reduce(largest, dist.ReduceOp.MAX)
+        return torch.cat([total, gathered, mean, exchanged, largest])
+
+    if compiler:
+        step = torch.compile(step, backend=compiler, fullgraph=True)
+    both = torch.tensor([[1.0, 2], [30, 40]])
+    expected = torch.cat([both.sum(0), both.flatten(), both[rank], both[:, rank], both[1]])
+    same(step(both[rank]), expected)
+
+
+@on_process_group(2)
+def test_compiled_ddp(rank):
+    alone = make_model()
+    model = torch.compile(DistributedDataParallel(copy.deepcopy(alone)), backend="aot_eager")
+    same(train(model, share(rank)), train(alone))
+
+
+def test_the_example_has_the_same_losses_on_both_backends():
+    example = Path(__file__).parents[2] / "examples/python/finetune.py"
+
+    def losses(backend):
+        words = ["plait-run", "-n", 2, sys.executable, example, "--backend", backend, "--steps", 3]
+        return [float(loss) for loss in re.findall(r"loss ([\d.]+)", run_command(*words).stdout)]
+
+    on_plait = losses("plait")
+    assert len(on_plait) == 3
+    assert on_plait[-1] < on_plait[0]
+    assert on_plait == pytest.approx(losses("gloo"), abs=1e-3)
