@@ -9,8 +9,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_compile_definitions(_GNU_SOURCE)
-# A contracted multiply-add rounds differently, so results would depend on the processor.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wvla
+# Fast math, from a parent project's flags, would break the rules for NaN and -0. A contracted
+# multiply-add rounds differently, so results would depend on the processor.
+add_compile_options(-fno-fast-math -ffp-contract=off -Wall -Wextra -Wshadow -Wvla
   $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes>)
 if(PLAIT_WERROR)
   add_compile_options(-Werror)

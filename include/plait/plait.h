@@ -84,6 +84,7 @@ typedef struct plait_config {
   /* Polled on the caller's thread while a call sleeps. Anything but 0 aborts the communicator. */
   int32_t (*interrupted)(void *user);
   void *interrupted_user;
+  uint64_t reserved[16]; /* later fields take their room from here, so that the size stays */
 } plait_config;
 
 /* Marks every field unset. */

@@ -23,22 +23,24 @@ static void fill_choices(plait_planner *planner, bool networked) {
   uint64_t latency = networked ? network_latency_bytes : memory_latency_bytes;
   bool pair = topology->size <= 2;
 
-  /* Splitting costs a latency more at each level, and saves a rank all but two of the copies that
-   * it would send. Two ranks save no bytes by it, only half of the folding. */
-  uint64_t unsplit = pair ? 2 * latency : latency / (uint64_t)PLAIT_MAX(PLAIT_MIN(fan, 4) - 2, 1);
-  /* A chain must fill before its last rank starts. */
-  uint64_t hops = (uint64_t)(topology->host_count + topology->largest_host - 2);
-  uint64_t copies = (uint64_t)PLAIT_MAX(3 * (31 - __builtin_clz((unsigned)top_leaves)) / 2 - 1, 1);
-  uint64_t chained = 64 * PLAIT_KIB;
+  /* Unsplit, the busiest rank sends or receives this many copies of the tensor. Splitting makes
+   * that about one and a half, for one and a half latencies more. Between two it saves only
+   * folding. */
+  uint64_t copies = (uint64_t)plait_tree_copies(top_leaves);
+  uint64_t unsplit = copies > 1 ? 3 * latency / (2 * copies - 3) : pair ? 2 * latency : latency / 2;
+  uint64_t unsplit_reduce = copies > 1 ? unsplit : pair ? UINT64_MAX : 8 * latency;
+  /* A chain makes it one copy, but must fill before its last rank starts. */
+  uint64_t link = 64 * PLAIT_KIB;
+  uint64_t unchained =
+      (uint64_t)PLAIT_MAX(top_leaves - 2, 1) * (link + latency) / PLAIT_MAX(copies - 1, 1);
 
   const plait_algorithm single = PLAIT_ALGORITHM_SINGLE, replicas = PLAIT_ALGORITHM_REPLICAS,
                         split = PLAIT_ALGORITHM_SPLIT, pairwise = PLAIT_ALGORITHM_PAIRWISE;
   const plait_choice choices[PLAIT_COLLECTIVE_COUNT] = {
       [PLAIT_BARRIER] = {replicas, replicas, 0, message},
       [PLAIT_ALLREDUCE] = {replicas, split, unsplit, message},
-      [PLAIT_REDUCE] = {single, split, pair ? UINT64_MAX : 8 * latency, message},
-      [PLAIT_BROADCAST] = {single, PLAIT_ALGORITHM_CHAIN, hops * (chained + latency) / copies,
-                           pair ? message : chained},
+      [PLAIT_REDUCE] = {single, split, unsplit_reduce, message},
+      [PLAIT_BROADCAST] = {single, PLAIT_ALGORITHM_CHAIN, unchained, pair ? message : link},
       [PLAIT_ALLGATHER] = {split, split, 0, message},
       [PLAIT_REDUCE_SCATTER] = {split, split, 0, message},
       [PLAIT_ALLTOALL] = {pairwise, pairwise, 0, message_bytes(topology->size, networked)},

@@ -29,6 +29,12 @@ typedef struct {
 
 static int32_t floor_log2(int32_t value) { return 31 - __builtin_clz((unsigned)value); }
 
+int32_t plait_tree_copies(int32_t leaves) {
+  int32_t bits = radices[PLAIT_SHAPE_SINGLE].bits;
+  if (leaves <= radices[PLAIT_SHAPE_SINGLE].direct) return leaves - 1;
+  return ((1 << bits) - 1) * floor_log2(leaves) / bits;
+}
+
 static int32_t leaf_position(const tier *t, int32_t leaf) {
   const int32_t *start = t->tree->topology->host_start;
   return t->host < 0 ? start[leaf] : start[t->host] + leaf;

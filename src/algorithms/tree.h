@@ -46,6 +46,9 @@ typedef struct {
 plait_status plait_tree_init(plait_tree *tree, const plait_topology *topology, plait_shape shape);
 void plait_tree_free(plait_tree *tree);
 
+/* About how many children the top of a single tree meets, over all the levels of a tier. */
+int32_t plait_tree_copies(int32_t leaves);
+
 static inline const plait_tree_node *plait_tree_child(const plait_tree *tree,
                                                       const plait_tree_node *node, int32_t index) {
   return &tree->nodes[node->first_child + index];

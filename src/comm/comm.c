@@ -36,19 +36,39 @@ static void locate(void *user, int32_t rank, char *text, size_t capacity) {
 
 /* ---- Opening ---- */
 
-static plait_status open_planners(plait_comm *comm) {
-  uint64_t *keys = malloc((size_t)comm->size * sizeof *keys);
-  if (!keys) return plait_fail_memory("the list of hosts");
-  bool networked = comm->node->settings.transport == PLAIT_TRANSPORT_TCP;
-  for (int32_t rank = 0; rank < comm->size; rank++) {
-    keys[rank] = comm->node->roster.members[comm->members[rank]].host;
-    networked |= keys[rank] != keys[0];
-  }
-  plait_status status = plait_planner_init(&comm->by_hosts, keys, comm->size, false, networked);
+plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, bool networked,
+                                 plait_time timeout, plait_monitor_hooks hooks,
+                                 void (*dial)(void *user, plait_port_kind kind, int32_t peer)) {
+  const plait_settings *settings = &comm->node->settings;
+  int32_t size = comm->size;
+  plait_executor_init(&comm->sequence.executor, &comm->ports, &comm->monitor, &comm->by_hosts,
+                      &comm->by_runs);
+  comm->mailbox.ports = &comm->ports;
+  comm->mailbox.monitor = &comm->monitor;
+  plait_status status = plait_monitor_init(&comm->monitor, comm->rank, size, timeout, hooks);
   if (status == PLAIT_OK)
-    status = plait_planner_init(&comm->by_runs, keys, comm->size, true, networked);
-  free(keys);
+    status = plait_ports_init(&comm->ports, comm->rank, size, dial, hooks.user);
+  if (status == PLAIT_OK)
+    status = plait_planner_init(&comm->by_hosts, hosts, size, false, networked);
+  if (status == PLAIT_OK) status = plait_planner_init(&comm->by_runs, hosts, size, true, networked);
+  if (status == PLAIT_OK)
+    status = plait_lane_create(&plait_sequence_work, &comm->sequence, PLAIT_EXECUTOR_WAITS,
+                               &comm->monitor, settings, &comm->sequence.lane);
+  if (status == PLAIT_OK)
+    status = plait_lane_create(&plait_mailbox_work, &comm->mailbox, 2 * size, &comm->monitor,
+                               settings, &comm->mailbox.lane);
   return status;
+}
+
+void plait_comm_disassemble(plait_comm *comm) {
+  plait_lane_release(comm->sequence.lane);
+  plait_lane_release(comm->mailbox.lane);
+  plait_executor_free(&comm->sequence.executor);
+  plait_mailbox_free(&comm->mailbox);
+  plait_ports_free(&comm->ports);
+  plait_monitor_free(&comm->monitor);
+  plait_planner_free(&comm->by_hosts);
+  plait_planner_free(&comm->by_runs);
 }
 
 static void add_track(plait_comm *comm, plait_lane *lane, const char *what) {
@@ -58,18 +78,24 @@ static void add_track(plait_comm *comm, plait_lane *lane, const char *what) {
   lane->track = plait_trace_add_track(lane->trace, name);
 }
 
-static plait_status open_lanes(plait_comm *comm) {
-  const plait_settings *settings = &comm->node->settings;
-  plait_executor_init(&comm->sequence.executor, &comm->ports, &comm->monitor, &comm->by_hosts,
-                      &comm->by_runs);
-  comm->mailbox.ports = &comm->ports;
-  comm->mailbox.monitor = &comm->monitor;
-  plait_status status =
-      plait_lane_create(&plait_sequence_work, &comm->sequence, PLAIT_EXECUTOR_WAITS, &comm->monitor,
-                        settings, &comm->sequence.lane);
-  if (status == PLAIT_OK)
-    status = plait_lane_create(&plait_mailbox_work, &comm->mailbox, 2 * comm->size, &comm->monitor,
-                               settings, &comm->mailbox.lane);
+static plait_status assemble_from_roster(plait_comm *comm, plait_time timeout) {
+  const plait_roster *roster = &comm->node->roster;
+  uint64_t *hosts = malloc((size_t)comm->size * sizeof *hosts);
+  comm->rank_of = malloc((size_t)roster->size * sizeof *comm->rank_of);
+  plait_status status = hosts && comm->rank_of ? PLAIT_OK : plait_fail_memory("the list of ranks");
+  if (status == PLAIT_OK) {
+    bool networked = comm->node->settings.transport == PLAIT_TRANSPORT_TCP;
+    for (int32_t rank = 0; rank < roster->size; rank++) comm->rank_of[rank] = -1;
+    for (int32_t rank = 0; rank < comm->size; rank++) {
+      comm->rank_of[comm->members[rank]] = rank;
+      hosts[rank] = roster->members[comm->members[rank]].host;
+      networked |= hosts[rank] != hosts[0];
+    }
+    comm->rank = comm->rank_of[roster->rank];
+    plait_monitor_hooks hooks = {comm, send_notice, flush_notices, on_change, locate};
+    status = plait_comm_assemble(comm, hosts, networked, timeout, hooks, plait_routing_dial);
+  }
+  free(hosts);
   if (status == PLAIT_OK && comm->node->trace) {
     add_track(comm, comm->sequence.lane, "collectives");
     add_track(comm, comm->mailbox.lane, "send and recv");
@@ -77,25 +103,8 @@ static plait_status open_lanes(plait_comm *comm) {
   return status;
 }
 
-static plait_status index_members(plait_comm *comm) {
-  const plait_roster *roster = &comm->node->roster;
-  comm->rank_of = malloc((size_t)roster->size * sizeof *comm->rank_of);
-  if (!comm->rank_of) return plait_fail_memory("the list of ranks");
-  for (int32_t rank = 0; rank < roster->size; rank++) comm->rank_of[rank] = -1;
-  for (int32_t rank = 0; rank < comm->size; rank++) comm->rank_of[comm->members[rank]] = rank;
-  comm->rank = comm->rank_of[roster->rank];
-  return PLAIT_OK;
-}
-
 static void free_comm(plait_comm *comm) {
-  plait_lane_release(comm->sequence.lane);
-  plait_lane_release(comm->mailbox.lane);
-  plait_executor_free(&comm->sequence.executor);
-  plait_mailbox_free(&comm->mailbox);
-  plait_ports_free(&comm->ports);
-  plait_monitor_free(&comm->monitor);
-  plait_planner_free(&comm->by_hosts);
-  plait_planner_free(&comm->by_runs);
+  plait_comm_disassemble(comm);
   free(comm->members);
   free(comm->rank_of);
   plait_node_release(comm->node);
@@ -114,14 +123,7 @@ plait_status plait_comm_open(plait_node *node, uint64_t id, int32_t *members, in
   comm->id = id | 1;
   comm->members = members;
   comm->size = size;
-  plait_monitor_hooks hooks = {comm, send_notice, flush_notices, on_change, locate};
-  plait_status status = index_members(comm);
-  if (status == PLAIT_OK)
-    status = plait_monitor_init(&comm->monitor, comm->rank, size, timeout, hooks);
-  if (status == PLAIT_OK)
-    status = plait_ports_init(&comm->ports, comm->rank, size, plait_routing_dial, comm);
-  if (status == PLAIT_OK) status = open_planners(comm);
-  if (status == PLAIT_OK) status = open_lanes(comm);
+  plait_status status = assemble_from_roster(comm, timeout);
   if (status == PLAIT_OK) status = plait_node_call(node, plait_routing_add, comm);
   if (status == PLAIT_OK)
     *opened = comm;

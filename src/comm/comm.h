@@ -25,6 +25,13 @@ struct plait_comm {
   bool attached;
 };
 
+/* The parts that need no socket and no thread, for a communicator that is zeroed but for its node,
+ * rank and size. `dial` gets the hooks' user. It is taken apart also after a failure. */
+plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, bool networked,
+                                 plait_time timeout, plait_monitor_hooks hooks,
+                                 void (*dial)(void *user, plait_port_kind kind, int32_t peer));
+void plait_comm_disassemble(plait_comm *comm);
+
 /* All the ranks of a new job. */
 plait_status plait_comm_open_job(const plait_config *config, plait_comm **comm);
 /* This rank's side of a communicator of `members`, which it takes, also on failure. */

@@ -103,8 +103,9 @@ bool plait_failure_timeout(plait_monitor *monitor, const char *title,
   if (count > RANKS_NAMED) (void)snprintf(more, sizeof more, "; and %d more", count - RANKS_NAMED);
   if (count > 0)
     plait_failure_raise(monitor, PLAIT_ERR_TIMEOUT,
-                        "%s timed out after %g s without progress (PLAIT_TIMEOUT): %s%s", title,
-                        plait_time_to_seconds(monitor->timeout), names, more);
+                        "%s timed out after %g s without progress (the timeout that the program or "
+                        "PLAIT_TIMEOUT set): %s%s",
+                        title, plait_time_to_seconds(monitor->timeout), names, more);
   return count > 0;
 }
 

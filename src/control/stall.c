@@ -122,8 +122,9 @@ static void watch_the_timeout(review *r) {
       !plait_failure_timeout(monitor, title, behind, r) &&
       !plait_failure_timeout(monitor, title, awaited, r))
     plait_failure_raise(monitor, PLAIT_ERR_TIMEOUT,
-                        "%s timed out after %g s without progress (PLAIT_TIMEOUT) on %s", title,
-                        plait_time_to_seconds(timeout),
+                        "%s timed out after %g s without progress (the timeout that the program or "
+                        "PLAIT_TIMEOUT set) on %s",
+                        title, plait_time_to_seconds(timeout),
                         plait_monitor_name(monitor, monitor->rank).text);
 }
 

@@ -1,0 +1,139 @@
+/* Every collective gives the documented bits at every size and on every arrangement of hosts. */
+#include <criterion/criterion.h>
+#include <stdlib.h>
+
+#include "simulator/trial.h"
+
+TestSuite(simulated_collectives, .timeout = 600);
+
+typedef enum { ONE_HOST, HOST_EACH, EQUAL_HOSTS, ROUND_ROBIN, UNEQUAL_HOSTS, LAYOUT_COUNT } layout;
+
+static uint64_t *deal_hosts(int32_t size, layout kind, uint64_t seed) {
+  uint64_t *hosts = malloc((size_t)size * sizeof *hosts), width = 2 + seed % 7;
+  for (uint64_t rank = 0; rank < (uint64_t)size; rank++) {
+    const uint64_t by_layout[] = {0, rank, rank / width, rank % width,
+                                  (uint64_t)__builtin_ctzll(plait_hash(seed, rank) >> 8 | 64)};
+    hosts[rank] = by_layout[kind];
+  }
+  return hosts;
+}
+
+/* Short messages, and the large algorithms from a few bytes on, put many chunks and every
+ * algorithm into tensors that are quick to check. */
+static void shorten_messages(world *w, uint64_t message_bytes, uint64_t small_bytes) {
+  for (int32_t rank = 0; rank < w->options.size; rank++) {
+    plait_comm *comm = &w->ranks[rank].comm;
+    for (int32_t collective = 0; collective < PLAIT_COLLECTIVE_COUNT; collective++) {
+      plait_choice *choice = &comm->by_hosts.choices[collective];
+      choice->message_bytes = message_bytes;
+      choice->small_bytes = small_bytes;
+      comm->by_runs.choices[collective] = *choice;
+    }
+  }
+}
+
+/* The calls are queued together, so that quick ranks run ahead of slow ones. */
+static void run_every_collective(world *w, int64_t flat, int64_t block, arithmetic how) {
+  trial *trials[PLAIT_COLLECTIVE_COUNT];
+  for (plait_collective c = PLAIT_BARRIER; c < PLAIT_COLLECTIVE_COUNT; c++) {
+    trial_options options = trial_choose(w, c, plait_collective_has_blocks(c) ? block : flat);
+    options.arithmetic = how;
+    options.uneven &= c != PLAIT_ALLTOALL || w->options.size <= 70;
+    trials[c] = trial_start(w, options, -1);
+  }
+  world_run(w, PLAIT_NEVER);
+  for (plait_collective c = PLAIT_BARRIER; c < PLAIT_COLLECTIVE_COUNT; c++) {
+    for (int32_t rank = 0; rank < w->options.size; rank++)
+      if (trial_outcome(trials[c], rank) != PLAIT_OK)
+        cr_assert_fail("%s", w->ranks[rank].comm.monitor.message);
+    trial_free(trials[c]);
+  }
+  world_forget_requests(w);
+}
+
+static void pass_round_the_ring(world *w, int64_t length) {
+  int32_t size = w->options.size, *senders = calloc((size_t)size, sizeof *senders);
+  int32_t *values = calloc(2 * (size_t)(size * length), sizeof *values),
+          *got = values + size * length;
+  for (int32_t i = 0; i < size * length; i++) values[i] = i;
+  for (int32_t rank = 0; rank < size; rank++) {
+    DLTensor tensor = {values + rank * length, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &length, NULL, 0};
+    world_transfer(w, rank, &tensor, (plait_postal_call){.sends = true, .peer = (rank + 1) % size});
+    tensor.data = got + rank * length;
+    world_transfer(w, rank, &tensor,
+                   (plait_postal_call){.peer = PLAIT_ANY_RANK, .sender = &senders[rank]});
+  }
+  world_run(w, PLAIT_NEVER);
+  for (int32_t rank = 0; rank < size; rank++) {
+    int32_t from = (rank + size - 1) % size;
+    if (senders[rank] != from ||
+        memcmp(got + rank * length, values + from * length, 4 * (size_t)length) != 0)
+      cr_assert_fail("rank %d of %d did not get the message of rank %d", rank, size, from);
+  }
+  world_forget_requests(w);
+  free(values);
+  free(senders);
+}
+
+static world *make_world(int32_t size, layout kind) {
+  uint64_t seed = (uint64_t)size * LAYOUT_COUNT + kind;
+  return world_create(
+      (world_options){.size = size, .hosts = deal_hosts(size, kind, seed), .seed = seed});
+}
+
+static void end_world(world *w) {
+  free((void *)w->options.hosts);
+  world_destroy(w);
+}
+
+static void try_sizes(layout kind) {
+  for (int32_t size = 1; size <= 70; size++) {
+    world *w = make_world(size, kind);
+    run_every_collective(w, 40, 2, COMPOSE);
+    shorten_messages(w, 256, size % 2 ? 0 : 2000);
+    run_every_collective(w, 1500, 24, (arithmetic)(size % ARITHMETIC_COUNT));
+    pass_round_the_ring(w, size % 8 ? size : 40000);
+    end_world(w);
+  }
+}
+
+Test(simulated_collectives, are_right_for_up_to_70_ranks_on_one_host) { try_sizes(ONE_HOST); }
+Test(simulated_collectives, are_right_for_up_to_70_ranks_on_a_host_each) { try_sizes(HOST_EACH); }
+Test(simulated_collectives, are_right_for_up_to_70_ranks_on_equal_hosts) { try_sizes(EQUAL_HOSTS); }
+Test(simulated_collectives, are_right_for_up_to_70_ranks_dealt_round_robin) {
+  try_sizes(ROUND_ROBIN);
+}
+Test(simulated_collectives, are_right_for_up_to_70_ranks_on_unequal_hosts) {
+  try_sizes(UNEQUAL_HOSTS);
+}
+
+Test(simulated_collectives, are_right_in_long_tensors_on_64_ranks_of_unequal_hosts) {
+  uint64_t hosts[64];
+  for (int32_t rank = 0; rank < 64; rank++)
+    hosts[rank] = rank < 37 ? 0 : rank < 54 ? 1 : rank < 59 ? 2 : 3;
+  world *w = world_create((world_options){.size = 64, .hosts = hosts, .seed = 64});
+  for (arithmetic how = 0; how < ARITHMETIC_COUNT; how++)
+    run_every_collective(w, 150000, 2500, how);
+  world_destroy(w);
+}
+
+static void try_many_ranks(int32_t size, layout kind, arithmetic how) {
+  world *w = make_world(size, kind);
+  run_every_collective(w, 3, 1, COMPOSE);
+  shorten_messages(w, 1024, 0);
+  for (plait_collective c = PLAIT_ALLREDUCE; c <= PLAIT_REDUCE_SCATTER; c++) {
+    trial_options options = trial_choose(w, c, 0);
+    options.length = plait_collective_has_blocks(c) ? 3 : 3000;
+    options.arithmetic = how;
+    trial_run(w, options);
+  }
+  pass_round_the_ring(w, 5);
+  end_world(w);
+}
+
+Test(simulated_collectives, are_right_on_1000_hosts) {
+  try_many_ranks(1000, HOST_EACH, SUM_BFLOAT16);
+}
+Test(simulated_collectives, are_right_on_1024_ranks_of_equal_hosts) {
+  try_many_ranks(1024, EQUAL_HOSTS, SUM_FLOAT32);
+}
