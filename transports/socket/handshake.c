@@ -66,14 +66,6 @@ static plait_status prove(const plait_handshake *handshake, label purpose, uint8
   return plait_credentials_prove(handshake->credentials, &text, sizeof text, proof);
 }
 
-static plait_status verify(const plait_handshake *handshake, label purpose, const uint8_t *proof) {
-  uint8_t expected[PLAIT_KEY_BYTES];
-  plait_status status = prove(handshake, purpose, expected);
-  if (status == PLAIT_OK && !plait_proofs_equal(proof, expected))
-    return plait_fail(PLAIT_ERR_AUTH, "it failed to prove that it has PLAIT_SECRET");
-  return status;
-}
-
 /* Says nothing that a stranger may not know. */
 static plait_greeting bare_greeting(const plait_handshake *handshake, kind what) {
   plait_greeting greeting = {.version = PLAIT_WIRE_VERSION,
@@ -163,8 +155,7 @@ static plait_handshake_result broken(plait_handshake *handshake) {
   plait_error_set("%s", strerror_r(code, words, sizeof words));
   /* The kernel limits the descriptors in flight, and their receivers will make room. */
   if (code == ETOOMANYREFS) return PLAIT_HANDSHAKE_REDIAL;
-  bool ours = code == ENOMEM || code == ENOBUFS;
-  return fail(handshake, ours ? PLAIT_ERR_SYSTEM : PLAIT_ERR_PEER_LOST);
+  return fail(handshake, PLAIT_ERR_PEER_LOST);
 }
 
 static plait_handshake_result send_message(plait_handshake *handshake, void *message, size_t size,
@@ -235,11 +226,13 @@ static plait_handshake_result check_greeting(plait_handshake *handshake) {
       dialling ? rank == handshake->peer.rank : rank >= 0 && rank < handshake->rank_limit;
   if (!expected || theirs->to != handshake->self.rank) return reject(handshake, OTHER_RANK);
   if (theirs->protection != protection_of(handshake)) return reject(handshake, OTHER_PROTECTION);
-  plait_status status = verify(handshake, dialling ? FOR_ANSWER : FOR_HELLO, theirs->proof);
-  if (status == PLAIT_ERR_AUTH) return reject(handshake, OTHER_SECRET);
+  uint8_t proof[PLAIT_KEY_BYTES];
+  plait_status status = prove(handshake, dialling ? FOR_ANSWER : FOR_HELLO, proof);
+  if (status != PLAIT_OK) return fail(handshake, status);
+  if (!plait_proofs_equal(theirs->proof, proof)) return reject(handshake, OTHER_SECRET);
   handshake->peer = theirs->from;
-  handshake->known = status == PLAIT_OK;
-  return proceed(handshake, status);
+  handshake->known = true;
+  return NEXT;
 }
 
 static plait_handshake_result write_hello(plait_handshake *handshake) {
@@ -283,13 +276,19 @@ static plait_handshake_result negotiate_tls(plait_handshake *handshake) {
   return NEXT;
 }
 
-static plait_handshake_result write_seal(plait_handshake *handshake) {
-  handshake->seal.has_parcel = handshake->outgoing_parcel >= 0;
-  return proceed(handshake, prove(handshake, handshake->dialling ? FOR_CONFIRMATION : FOR_WELCOME,
-                                  handshake->seal.proof));
+/* Both at once, so that nothing but the network can fail a dialler whose listener is committed. */
+static plait_handshake_result prepare_seals(plait_handshake *handshake) {
+  bool dialling = handshake->dialling;
+  plait_status status =
+      prove(handshake, dialling ? FOR_CONFIRMATION : FOR_WELCOME, handshake->own_proof);
+  if (status == PLAIT_OK)
+    status = prove(handshake, dialling ? FOR_WELCOME : FOR_CONFIRMATION, handshake->expected_proof);
+  return proceed(handshake, status);
 }
 
 static plait_handshake_result send_seal(plait_handshake *handshake) {
+  memcpy(handshake->seal.proof, handshake->own_proof, sizeof handshake->own_proof);
+  handshake->seal.has_parcel = handshake->outgoing_parcel >= 0;
   return send_message(handshake, &handshake->seal, sizeof handshake->seal,
                       handshake->outgoing_parcel);
 }
@@ -302,20 +301,20 @@ static plait_handshake_result receive_seal(plait_handshake *handshake) {
 static plait_handshake_result check_seal(plait_handshake *handshake) {
   if (handshake->seal.has_parcel != (handshake->parcel >= 0))
     return fail(handshake, plait_fail(PLAIT_ERR_SYSTEM, "no descriptor is free for its memory"));
-  return proceed(handshake, verify(handshake, handshake->dialling ? FOR_WELCOME : FOR_CONFIRMATION,
-                                   handshake->seal.proof));
+  if (plait_proofs_equal(handshake->seal.proof, handshake->expected_proof)) return NEXT;
+  return fail(handshake, plait_fail(PLAIT_ERR_AUTH, "it failed to prove that it has PLAIT_SECRET"));
 }
 
 typedef plait_handshake_result (*stage)(plait_handshake *handshake);
 
 static const stage dialler_stages[] = {
     check_user,   write_hello, send_hello,    receive_greeting, check_greeting,
-    offer_choice, start_tls,   negotiate_tls, write_seal,       send_seal,
+    offer_choice, start_tls,   negotiate_tls, prepare_seals,    send_seal,
     receive_seal, check_seal,  NULL};
 
-static const stage listener_stages[] = {check_user,  receive_greeting, check_greeting, write_answer,
-                                        send_answer, start_tls,        negotiate_tls,  receive_seal,
-                                        check_seal,  write_seal,       send_seal,      NULL};
+static const stage listener_stages[] = {
+    check_user,    receive_greeting, check_greeting, write_answer, send_answer, start_tls,
+    negotiate_tls, prepare_seals,    receive_seal,   check_seal,   send_seal,   NULL};
 
 void plait_handshake_accept(plait_handshake *handshake, plait_credentials *credentials,
                             int descriptor, bool local, const plait_party *self,

@@ -63,6 +63,7 @@ typedef struct {
     uint8_t proof[PLAIT_KEY_BYTES];
     uint8_t has_parcel;
   } seal; /* the confirmation, and then the welcome */
+  uint8_t own_proof[PLAIT_KEY_BYTES], expected_proof[PLAIT_KEY_BYTES]; /* for the seals */
 } plait_handshake;
 
 typedef enum {

@@ -14,7 +14,9 @@
 ssize_t plait_stream_outcome(ssize_t result) {
   if (result > 0) return result;
   if (result == 0) errno = 0;
-  return errno == EAGAIN || errno == EINTR ? 0 : -1;
+  /* A kernel that is short of memory leaves the connection whole, so to call it broken would leave
+   * the peer waiting. */
+  return errno == EAGAIN || errno == EINTR || errno == ENOMEM || errno == ENOBUFS ? 0 : -1;
 }
 
 ssize_t plait_stream_send(plait_stream *stream, const struct iovec *parts, int part_count) {
