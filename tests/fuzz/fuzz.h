@@ -2,6 +2,7 @@
 #ifndef PLAIT_TESTS_FUZZ_H
 #define PLAIT_TESTS_FUZZ_H
 
+#include <sanitizer/asan_interface.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +35,17 @@ static inline uint8_t take_byte(fuzz_input *input) {
   uint8_t byte;
   take_bytes(input, &byte, 1);
   return byte;
+}
+
+static inline uint32_t take_number(fuzz_input *input) {
+  uint32_t number;
+  take_bytes(input, &number, sizeof number);
+  return number;
+}
+
+/* Has the sanitizer check that all of it may be read. */
+static inline void touch(const void *bytes, size_t size) {
+  REQUIRE(!__asan_region_is_poisoned((void *)bytes, size));
 }
 
 /* The rest, with a zero byte behind it. The caller frees it. */

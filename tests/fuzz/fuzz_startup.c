@@ -37,13 +37,11 @@ WRAP(ssize_t, recv, (int socket, void *bytes, size_t size, int flags)) {
   return (ssize_t)size;
 }
 
-/* Copying lets the sanitizer see a length that is too long. */
 WRAP(ssize_t, plait_stream_send, (plait_stream * stream, const struct iovec *parts, int count)) {
   (void)stream;
-  static char sink[1 << 16];
   size_t total = 0;
   for (int i = 0; i < count; total += parts[i++].iov_len)
-    memcpy(sink, parts[i].iov_base, PLAIT_MIN(parts[i].iov_len, sizeof sink));
+    touch(parts[i].iov_base, parts[i].iov_len);
   return (ssize_t)total;
 }
 
@@ -102,7 +100,7 @@ WRAP(plait_status, plait_network_identify, (const plait_settings *settings, plai
 
 static plait_status store_set(void *user, const char *key, const void *value, size_t size) {
   (void)user, (void)key;
-  wrapped_plait_stream_send(NULL, &(struct iovec){(void *)value, size}, 1);
+  touch(value, size);
   return PLAIT_OK;
 }
 

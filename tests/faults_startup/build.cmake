@@ -1,0 +1,5 @@
+include(${CMAKE_CURRENT_LIST_DIR}/../fuzz/wrap.cmake)
+link_wrappers(test-faults_startup ${CMAKE_CURRENT_LIST_DIR}/saboteur.c)
+# The cases mostly sleep. Those with a directory sleep longest, and tests/suites/network.sh runs them.
+set_tests_properties(faults_startup PROPERTIES
+  ENVIRONMENT "CRITERION_JOBS=8;CRITERION_TEST_PATTERN=startup/over_*")

@@ -1,0 +1,169 @@
+/* A wrapper for each function that can fail, with the failure that it would give. */
+#include "faults_startup/saboteur.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <netdb.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <uv.h>
+
+#include "base/common.h"
+#include "fuzz/wrap.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static fault_record *armed;
+static bool counting;
+static void *blocks[4096];
+static int block_count;
+
+void saboteur_start(fault_record *record) {
+  backtrace(&(void *){0}, 1); /* the first one loads a library */
+  armed = record;
+  counting = true;
+}
+
+int saboteur_stop(void) {
+  pthread_mutex_lock(&lock);
+  armed = NULL;
+  counting = false;
+  pthread_mutex_unlock(&lock);
+  return block_count;
+}
+
+static bool add_fault(fault_record *record, const char *name) {
+  void *frames[12];
+  int depth = backtrace(frames, PLAIT_LENGTH(frames));
+  uint64_t stack = plait_hash_bytes(0, frames, (size_t)depth * sizeof *frames);
+  for (int i = 0; i < record->count; i++)
+    if (record->stacks[i] == stack) return false;
+  if (record->count == MOST_FAULTS) abort();
+  record->stacks[record->count++] = stack;
+  Dl_info program;
+  dladdr(&lock, &program);
+  int used = snprintf(record->last, sizeof record->last, "%s from", name);
+  for (int i = 1; i < depth; i++)
+    used += snprintf(record->last + used, sizeof record->last - (size_t)used, " %#tx",
+                     (char *)frames[i] - 1 - (char *)program.dli_fbase);
+  return true;
+}
+
+static bool strikes(const char *name, int code) {
+  pthread_mutex_lock(&lock);
+  bool struck = armed && add_fault(armed, name);
+  if (struck) armed = NULL;
+  pthread_mutex_unlock(&lock);
+  if (struck) errno = code;
+  return struck;
+}
+
+static void *note_block(void *block) {
+  pthread_mutex_lock(&lock);
+  if (block && counting) {
+    if (block_count == PLAIT_LENGTH(blocks)) abort();
+    blocks[block_count++] = block;
+  }
+  pthread_mutex_unlock(&lock);
+  return block;
+}
+
+static void forget_block(const void *block) {
+  pthread_mutex_lock(&lock);
+  for (int i = 0; i < block_count; i++)
+    if (blocks[i] == block) blocks[i] = blocks[--block_count];
+  pthread_mutex_unlock(&lock);
+}
+
+WRAP(void, free, (void *block)) {
+  forget_block(block);
+  real_free(block);
+}
+
+WRAP(void *, realloc, (void *block, size_t size)) {
+  if (strikes("realloc", ENOMEM)) return NULL;
+  forget_block(block);
+  return note_block(real_realloc(block, size));
+}
+
+#define ALLOCATOR_WRAP(type, name, parameters, arguments)                     \
+  WRAP(type, name, parameters) {                                              \
+    return strikes(#name, ENOMEM) ? NULL : note_block(real_##name arguments); \
+  }
+
+#define FAILING_WRAP(type, name, failure, code, parameters, arguments) \
+  WRAP(type, name, parameters) { return strikes(#name, code) ? (failure) : real_##name arguments; }
+
+/* clang-format off */
+ALLOCATOR_WRAP(void *, malloc, (size_t a), (a))
+ALLOCATOR_WRAP(void *, calloc, (size_t a, size_t b), (a, b))
+ALLOCATOR_WRAP(void *, aligned_alloc, (size_t a, size_t b), (a, b))
+ALLOCATOR_WRAP(char *, strdup, (const char *a), (a))
+ALLOCATOR_WRAP(char *, strndup, (const char *a, size_t b), (a, b))
+
+FAILING_WRAP(int, socket, -1, EMFILE, (int a, int b, int c), (a, b, c))
+FAILING_WRAP(int, bind, -1, EACCES, (int a, void *b, socklen_t c), (a, b, c))
+FAILING_WRAP(int, listen, -1, ENOBUFS, (int a, int b), (a, b))
+FAILING_WRAP(int, connect, -1, ENOBUFS, (int a, void *b, socklen_t c), (a, b, c))
+FAILING_WRAP(int, accept4, -1, EMFILE, (int a, void *b, void *c, int d), (a, b, c, d))
+FAILING_WRAP(int, getsockname, -1, ENOBUFS, (int a, void *b, void *c), (a, b, c))
+FAILING_WRAP(int, getsockopt, -1, ENOBUFS, (int a, int b, int c, void *d, void *e), (a, b, c, d, e))
+FAILING_WRAP(int, setsockopt, -1, ENOBUFS, (int a, int b, int c, void *d, socklen_t e), (a, b, c, d, e))
+FAILING_WRAP(ssize_t, send, -1, ENOBUFS, (int a, void *b, size_t c, int d), (a, b, c, d))
+FAILING_WRAP(ssize_t, recv, -1, ENOMEM, (int a, void *b, size_t c, int d), (a, b, c, d))
+FAILING_WRAP(ssize_t, sendmsg, -1, ENOBUFS, (int a, void *b, int c), (a, b, c))
+FAILING_WRAP(ssize_t, recvmsg, -1, ENOMEM, (int a, void *b, int c), (a, b, c))
+FAILING_WRAP(int, poll, -1, ENOMEM, (void *a, nfds_t b, int c), (a, b, c))
+FAILING_WRAP(int, ppoll, -1, ENOMEM, (void *a, nfds_t b, void *c, void *d), (a, b, c, d))
+FAILING_WRAP(int, getifaddrs, -1, ENOBUFS, (void *a), (a))
+FAILING_WRAP(int, getaddrinfo, EAI_MEMORY, ENOMEM, (void *a, void *b, void *c, void *d), (a, b, c, d))
+FAILING_WRAP(int, gethostname, -1, ENAMETOOLONG, (char *a, size_t b), (a, b))
+FAILING_WRAP(int, getentropy, -1, EIO, (void *a, size_t b), (a, b))
+FAILING_WRAP(ssize_t, getrandom, -1, EIO, (void *a, size_t b, unsigned c), (a, b, c))
+FAILING_WRAP(void *, newlocale, NULL, ENOMEM, (int a, void *b, void *c), (a, b, c))
+FAILING_WRAP(int, eventfd, -1, EMFILE, (unsigned a, int b), (a, b))
+FAILING_WRAP(int, memfd_create, -1, EMFILE, (char *a, unsigned b), (a, b))
+FAILING_WRAP(int, pthread_create, EAGAIN, EAGAIN, (void *a, void *b, void *(*c)(void *), void *d), (a, b, c, d))
+FAILING_WRAP(int, madvise, -1, ENOMEM, (void *a, size_t b, int c), (a, b, c))
+FAILING_WRAP(ssize_t, read, -1, EIO, (int a, void *b, size_t c), (a, b, c))
+FAILING_WRAP(ssize_t, write, -1, ENOSPC, (int a, void *b, size_t c), (a, b, c))
+FAILING_WRAP(int, flock, -1, ENOLCK, (int a, int b), (a, b))
+FAILING_WRAP(int, renameat, -1, ENOSPC, (int a, char *b, int c, char *d), (a, b, c, d))
+
+/* These have a second name, which a build that sets _FILE_OFFSET_BITS calls. */
+FAILING_WRAP(void *, mmap, MAP_FAILED, ENOMEM, (void *a, size_t b, int c, int d, int e, off_t f), (a, b, c, d, e, f))
+FAILING_WRAP(void *, mmap64, MAP_FAILED, ENOMEM, (void *a, size_t b, int c, int d, int e, off_t f), (a, b, c, d, e, f))
+FAILING_WRAP(int, ftruncate, -1, EFBIG, (int a, off_t b), (a, b))
+FAILING_WRAP(int, ftruncate64, -1, EFBIG, (int a, off_t b), (a, b))
+FAILING_WRAP(int, fstat, -1, ENOMEM, (int a, void *b), (a, b))
+FAILING_WRAP(int, fstat64, -1, ENOMEM, (int a, void *b), (a, b))
+FAILING_WRAP(int, stat, -1, ENOMEM, (char *a, void *b), (a, b))
+FAILING_WRAP(int, stat64, -1, ENOMEM, (char *a, void *b), (a, b))
+FAILING_WRAP(void *, fopen, NULL, EMFILE, (char *a, char *b), (a, b))
+FAILING_WRAP(void *, fopen64, NULL, EMFILE, (char *a, char *b), (a, b))
+/* Linux passes an optional last argument as it does a fixed one. */
+FAILING_WRAP(int, open, -1, EMFILE, (char *a, int b, int c), (a, b, c))
+FAILING_WRAP(int, open64, -1, EMFILE, (char *a, int b, int c), (a, b, c))
+FAILING_WRAP(int, openat, -1, EMFILE, (int a, char *b, int c, int d), (a, b, c, d))
+FAILING_WRAP(int, openat64, -1, EMFILE, (int a, char *b, int c, int d), (a, b, c, d))
+FAILING_WRAP(int, fcntl, -1, EMFILE, (int a, int b, long c), (a, b, c))
+FAILING_WRAP(int, fcntl64, -1, EMFILE, (int a, int b, long c), (a, b, c))
+FAILING_WRAP(int, ioctl, -1, ENOTTY, (int a, unsigned long b, void *c), (a, b, c))
+
+FAILING_WRAP(int, uv_loop_init, UV_EMFILE, 0, (void *a), (a))
+FAILING_WRAP(int, uv_async_init, UV_EMFILE, 0, (void *a, void *b, uv_async_cb c), (a, b, c))
+FAILING_WRAP(int, uv_poll_init, UV_ENOMEM, 0, (void *a, void *b, int c), (a, b, c))
+
+#ifdef PLAIT_HAVE_OPENSSL
+FAILING_WRAP(int, OPENSSL_init_crypto, 0, 0, (uint64_t a, void *b), (a, b))
+FAILING_WRAP(void *, SSL_CTX_new, NULL, 0, (void *a), (a))
+FAILING_WRAP(void *, SSL_new, NULL, 0, (void *a), (a))
+FAILING_WRAP(void *, SSL_SESSION_new, NULL, 0, (void), ())
+FAILING_WRAP(void *, BIO_meth_new, NULL, 0, (int a, char *b), (a, b))
+FAILING_WRAP(void *, BIO_new, NULL, 0, (void *a), (a))
+#endif
+/* clang-format on */

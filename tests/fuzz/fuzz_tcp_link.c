@@ -1,0 +1,49 @@
+/* Frames on a stream. Each step of the input puts bytes on the wire, and then receives. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "fuzz/fuzz.h"
+#include "tcp/tcp_link.h"
+
+enum { OWN_BUFFER = 1, LENGTH_KNOWN = 2, PADDED = 4, HANG_UP = 8 };
+
+static void put_on_wire(int wire, fuzz_input *input, uint8_t options) {
+  static char bytes[1 << 15];
+  size_t size = take_byte(input);
+  take_bytes(input, bytes, size);
+  (void)send(wire, bytes, options & PADDED ? size * 128 : size, MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (options & HANG_UP) shutdown(wire, SHUT_WR);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+  fuzz_input input = {bytes, size};
+  int pair[2];
+  plait_link *link;
+  REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+  REQUIRE(plait_tcp_link_open((plait_stream){.descriptor = pair[0]}, &link) == PLAIT_OK);
+  size_t expected = 0;
+  void *into = NULL;
+  for (bool between_messages = true; input.size;) {
+    uint8_t options = take_byte(&input);
+    if (between_messages) {
+      expected = options & LENGTH_KNOWN ? take_number(&input) % (PLAIT_MESSAGE_MAX + 1) : 0;
+      free(into);
+      into = expected && options & OWN_BUFFER ? malloc(expected) : NULL;
+    }
+    between_messages = false;
+    put_on_wire(pair[1], &input, options);
+    plait_message message;
+    if (!link->transport->receive(link, expected, into, &message)) continue;
+    REQUIRE(message.bytes <= PLAIT_MESSAGE_MAX);
+    touch(message.header, PLAIT_HEADER_BYTES);
+    if (message.data) touch(message.data, message.bytes);
+    if (expected && expected != message.bytes) break;
+    expected = message.bytes;
+    between_messages = message.data != NULL;
+    if (between_messages) link->transport->release(link);
+  }
+  link->transport->close(link);
+  close(pair[1]);
+  free(into);
+  return 0;
+}
