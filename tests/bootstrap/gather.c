@@ -74,8 +74,8 @@ void check_roster(test_rank *self, const plait_roster *roster) {
 }
 
 void gather_and_check(test_rank *self) {
-  plait_roster roster = {0};
-  CHECK_OK(gather(&roster));
+  plait_roster roster;
+  if (gather(&roster) != PLAIT_OK) FAIL("start-up failed");
   check_roster(self, &roster);
   plait_roster_free(&roster);
 }

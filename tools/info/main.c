@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EXIT_USAGE = 2, DEFAULT_TIMEOUT_SECONDS = 30, KERNELS_BYTES = 16 };
+enum { EXIT_USAGE = 2, DEFAULT_TIMEOUT_SECONDS = 30, KERNELS_BYTES = 16, PEERS_AT_ONCE = 32 };
 
 static const char usage[] =
     "usage: LAUNCHER plait-info\n"
@@ -70,17 +70,25 @@ static plait_status talk(plait_comm *comm, char (*kernels)[KERNELS_BYTES]) {
   int64_t length = KERNELS_BYTES;
   snprintf(kernels[rank], KERNELS_BYTES, "%s", peer_of(comm, rank).isa);
   DLTensor own = bytes_at(kernels[rank], &length);
-  for (int32_t shift = 1; shift < size; shift++) {
-    int32_t from = (rank + size - shift) % size;
-    DLTensor theirs = bytes_at(kernels[from], &length);
-    plait_request *sending;
-    plait_status status = plait_send(comm, &own, (rank + shift) % size, 0, &sending);
-    if (status != PLAIT_OK) return status;
-    status = plait_recv(comm, &theirs, from, 0, NULL);
-    plait_status sent = plait_wait(sending);
-    if (status != PLAIT_OK || sent != PLAIT_OK) return status != PLAIT_OK ? status : sent;
+  plait_status status = PLAIT_OK;
+  for (int32_t shift = 1; shift < size && status == PLAIT_OK;) {
+    plait_request *requests[2 * PEERS_AT_ONCE];
+    int count = 0;
+    for (; shift < size && count < 2 * PEERS_AT_ONCE && status == PLAIT_OK; shift++) {
+      int32_t from = (rank + size - shift) % size;
+      DLTensor theirs = bytes_at(kernels[from], &length);
+      status = plait_recv(comm, &theirs, from, 0, &requests[count]);
+      if (status != PLAIT_OK) break;
+      status = plait_send(comm, &own, (rank + shift) % size, 0, &requests[++count]);
+      if (status == PLAIT_OK) count++;
+    }
+    if (status != PLAIT_OK) plait_comm_abort(comm);
+    while (count > 0) {
+      plait_status ended = plait_wait(requests[--count]);
+      if (status == PLAIT_OK) status = ended;
+    }
   }
-  return plait_barrier(comm, NULL);
+  return status == PLAIT_OK ? plait_barrier(comm, NULL) : status;
 }
 
 static bool succeeded(plait_status status, const char *what) {
