@@ -1,0 +1,21 @@
+# The examples use only the public header and the shared library.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+foreach(example first argmax)
+  add_executable(example-${example} ${example}.c)
+  set_target_properties(example-${example} PROPERTIES OUTPUT_NAME ${example})
+  target_link_libraries(example-${example} PRIVATE plait)
+endforeach()
+
+find_package(ZLIB)
+if(NOT ZLIB_FOUND)
+  message(STATUS "Without zlib, the Fashion-MNIST examples are not built")
+  return()
+endif()
+add_library(example_fashion STATIC fashion/dataset.c fashion/model.c fashion/trainer.c)
+target_link_libraries(example_fashion PUBLIC plait ZLIB::ZLIB m)
+foreach(example train survive)
+  add_executable(example-${example} fashion/${example}.c)
+  set_target_properties(example-${example} PROPERTIES OUTPUT_NAME ${example})
+  target_link_libraries(example-${example} PRIVATE example_fashion)
+endforeach()

@@ -46,7 +46,8 @@ build() {
 }
 
 # build_and_test FOLDER [CMAKE OPTION...]
+# Tests whose names match $EXCLUDE are left out.
 build_and_test() {
   build "$@" -DPLAIT_BUILD_TESTS=ON
-  (cd "$1" && ctest --output-on-failure --no-tests=error --timeout 900)
+  (cd "$1" && ctest --output-on-failure --no-tests=error --timeout 900 ${EXCLUDE:+-E "$EXCLUDE"})
 }

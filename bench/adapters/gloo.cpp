@@ -1,0 +1,164 @@
+/* The timing loop's adapter for gloo: float32 sums and broadcasts, by each of its algorithms in
+ * turn. Ranks come from RANK and WORLD_SIZE, meet in the empty folder GLOO_STORE, and talk over the
+ * interface GLOO_SOCKET_IFNAME. An exception of gloo's ends the program. */
+#include <err.h>
+#include <gloo/allreduce.h>
+#include <gloo/allreduce_halving_doubling.h>
+#include <gloo/allreduce_ring.h>
+#include <gloo/allreduce_ring_chunked.h>
+#include <gloo/barrier.h>
+#include <gloo/broadcast.h>
+#include <gloo/broadcast_one_to_all.h>
+#include <gloo/config.h>
+#include <gloo/rendezvous/context.h>
+#include <gloo/rendezvous/file_store.h>
+#include <gloo/rendezvous/prefix_store.h>
+#include <gloo/transport/tcp/device.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstring>
+#include <functional>
+
+#include "library.h"
+
+namespace {
+
+using Context = std::shared_ptr<gloo::Context>;
+using Action = std::function<void()>;
+using Algorithm = gloo::AllreduceOptions::Algorithm;
+using Combine = void (*)(void *, const void *, const void *, size_t);
+
+struct Candidate {
+  const char *name;
+  std::function<Action()> make;
+};
+
+/* Polling pairs spare the hand-off from gloo's thread. Their writes block, so two ranks that both
+ * send more than the sockets hold would deadlock. */
+constexpr size_t kLargestPolled = 64 << 10;
+
+Context threaded, polling;
+Action prepared;
+
+const char *Setting(const char *name) {
+  const char *value = getenv(name);
+  if (!value) errx(EXIT_FAILURE, "%s is not set", name);
+  return value;
+}
+
+Context Connect(const char *name, int rank, int size) {
+  gloo::transport::tcp::attr attributes;
+  attributes.iface = Setting("GLOO_SOCKET_IFNAME");
+  attributes.ai_family = AF_INET;
+  auto device = gloo::transport::tcp::CreateDevice(attributes);
+  gloo::rendezvous::FileStore files(Setting("GLOO_STORE"));
+  gloo::rendezvous::PrefixStore store(name, files);
+  auto context = std::make_shared<gloo::rendezvous::Context>(rank, size);
+  context->setTimeout(std::chrono::minutes(2));
+  context->connectFullMesh(store, device);
+  return context;
+}
+
+void Open(int *rank, int *size) {
+  *rank = std::stoi(Setting("RANK"));
+  *size = std::stoi(Setting("WORLD_SIZE"));
+  threaded = Connect("threaded", *rank, *size);
+  polling = Connect("polling", *rank, *size);
+  bool spin = *size <= sysconf(_SC_NPROCESSORS_ONLN);
+  for (int peer = 0; peer < *size; peer++)
+    if (peer != *rank) polling->getPair(peer)->setSync(true, spin);
+}
+
+void Barrier() {
+  gloo::BarrierOptions options(threaded);
+  gloo::barrier(options);
+}
+
+void Close() {
+  Barrier();
+  threaded.reset();
+  polling.reset();
+}
+
+const char *Describe() {
+  static const std::string text =
+      "gloo " + std::to_string(GLOO_VERSION_MAJOR) + "." + std::to_string(GLOO_VERSION_MINOR);
+  return text.c_str();
+}
+
+float *Floats(bench_span span) { return reinterpret_cast<float *>(span.data); }
+
+Action Allreduce(const bench_call *call, Algorithm algorithm) {
+  auto options = std::make_shared<gloo::AllreduceOptions>(threaded);
+  size_t count = call_elements(call, call->bytes);
+  if (!call->in_place) options->setInput(Floats(call->in), count);
+  options->setOutput(Floats(call->out), count);
+  options->setAlgorithm(algorithm);
+  options->setReduceFunction(static_cast<Combine>(gloo::sum<float>));
+  return [options] { gloo::allreduce(*options); };
+}
+
+Action Broadcast(const bench_call *call) {
+  auto options = std::make_shared<gloo::BroadcastOptions>(threaded);
+  options->setOutput(Floats(call->out), call_elements(call, call->bytes));
+  options->setRoot(call->root);
+  return [options] { gloo::broadcast(*options); };
+}
+
+/* The older interface: an object that is bound to its tensor, and works in place. */
+template <typename Class, typename... Extra>
+Candidate Bound(const char *name, const Context &context, const bench_call *call, Extra... extra) {
+  return {name, [=]() -> Action {
+            auto object = std::make_shared<Class>(context, std::vector<float *>{Floats(call->out)},
+                                                  call_elements(call, call->bytes), extra...);
+            return [object] { object->run(); };
+          }};
+}
+
+std::vector<Candidate> Candidates(const bench_call *call) {
+  if (strcmp(call->dtype_name, "float32") != 0 || call->gap || !call->bytes) return {};
+  if (call->operation == BROADCAST)
+    return {{"binomial tree", [=] { return Broadcast(call); }},
+            Bound<gloo::BroadcastOneToAll<float>>("one to all", threaded, call, call->root)};
+  if (call->operation != ALLREDUCE || strcmp(call->reduction, "sum") != 0) return {};
+  std::vector<Candidate> list = {{"ring", [=] { return Allreduce(call, Algorithm::RING); }},
+                                 {"bcube", [=] { return Allreduce(call, Algorithm::BCUBE); }}};
+  if (!call->in_place || call->bytes > INT_MAX) return list;
+  using Halving = gloo::AllreduceHalvingDoubling<float>;
+  using Whole = gloo::AllreduceRing<float>;
+  list.push_back(Bound<Halving>("halving-doubling", threaded, call));
+  list.push_back(Bound<gloo::AllreduceRingChunked<float>>("chunked ring", threaded, call));
+  /* This one sends the whole tensor size - 1 times. */
+  if (call->size == 2 || call->bytes <= kLargestPolled)
+    list.push_back(Bound<Whole>("plain ring", threaded, call));
+  if (call->bytes <= kLargestPolled) {
+    list.push_back(Bound<Halving>("halving-doubling, polling", polling, call));
+    list.push_back(Bound<Whole>("plain ring, polling", polling, call));
+  }
+  return list;
+}
+
+const char *Prepare(const bench_call *call, int choice) {
+  Barrier();
+  prepared = nullptr;
+  std::vector<Candidate> candidates = Candidates(call);
+  if (static_cast<size_t>(choice) >= candidates.size()) return nullptr;
+  prepared = candidates[choice].make();
+  Barrier();
+  return candidates[choice].name;
+}
+
+void Run(const bench_call *) { prepared(); }
+
+void Maximum(double *values, size_t count) {
+  gloo::AllreduceOptions options(threaded);
+  options.setOutput(values, count);
+  options.setReduceFunction(static_cast<Combine>(gloo::max<double>));
+  gloo::allreduce(options);
+}
+
+}  // namespace
+
+const bench_library library = {Open,    Close,   Describe, Prepare, Run,
+                               Barrier, Maximum, nullptr,  false};

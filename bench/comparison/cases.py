@@ -1,0 +1,177 @@
+"""The cases, with the targets that plait is held to."""
+
+from .model import GIB, GLOO, KIB, MIB, OPEN_MPI, PLAIT, STREAM, Case, Ratio, Series
+
+SIZES = (8, KIB, 16 * KIB, 256 * KIB, MIB, 4 * MIB, 25 * MIB, 128 * MIB)
+BUCKET = (25 * MIB,)
+"""The size of a gradient bucket in PyTorch."""
+
+OURS = Series(PLAIT)
+WITH_MPI = (OURS, Series(OPEN_MPI, OPEN_MPI))
+WITH_BOTH = (*WITH_MPI, Series(GLOO, GLOO))
+LIMIT = Series("each core rewrites its tensor", flags=("-C", "rewrite"))
+
+
+def _against(peer: str, mean: float | None = None, least: float | None = None) -> Ratio:
+    return Ratio(f"speed against {peer}", peer, mean_at_least=mean, at_least=least)
+
+
+def _dtype(name: str) -> Series:
+    return Series(name, flags=("-d", name))
+
+
+def _collective(name: str, place: str) -> Case:
+    words = {"in": "in place", "out": "out of place"}[place]
+    return Case(
+        name,
+        f"{name.replace('_', '-').capitalize()}, {words}, 2 ranks, shared memory",
+        SIZES,
+        WITH_MPI,
+        (_against(OPEN_MPI, 1.3, 0.8),),
+        flags=("-C", name, "-p", place),
+    )
+
+
+def _crowded(ranks: int) -> Case:
+    title = f"Allreduce, {ranks} ranks, shared memory"
+    ratios = (_against(OPEN_MPI, 1.5, 0.9),)
+    return Case(f"crowded-{ranks}", title, SIZES[:-1], WITH_MPI, ratios, ranks=ranks)
+
+
+def _shaped(collective: str, crossings: float) -> Case:
+    share = Ratio("share of one TCP stream", STREAM, factor=crossings, at_least=0.9)
+    return Case(
+        f"shaped-{collective}",
+        f"{collective.capitalize()}, 4 hosts of 2 ranks, links of 1 Gbit/s",
+        BUCKET,
+        (*WITH_BOTH, Series(STREAM, STREAM)),
+        (share, _against(OPEN_MPI), _against(GLOO)),
+        flags=("-C", collective),
+        ranks=8,
+        network="shaped",
+    )
+
+
+def _memory(ranks: int, size: int) -> Case:
+    return Case(
+        f"memory-{ranks}",
+        f"Peak resident memory of a rank beyond its tensor, allreduce, {ranks} ranks",
+        (size,),
+        (OURS,),
+        (Ratio("against the target", PLAIT, None, at_most=32),),
+        flags=("-n", "2", "-w", "0"),
+        ranks=ranks,
+        metric="memory",
+    )
+
+
+def _sweep_sizes() -> tuple[int, ...]:
+    """Steps of about 1.5. Every other count is odd."""
+    counts = {round(1.5**step) | step % 2 for step in range(48)}
+    return tuple(sorted({4 * count for count in counts} | {100 * MIB, GIB}))
+
+
+_NARROW = {"float16": 1.4, "bfloat16": 1.4, "float8_e4m3fn": 4.0, "float8_e5m2": 4.0}
+_GAPS = {f"rows of 1 KiB, gaps of {gap} B": gap for gap in (64, 1024)}
+_WIDE = ("float32", "int8", "int16", "int32", "int64")
+_KERNELS = {
+    "float16": (2, 0.5),
+    "bfloat16": (2, 0.5),
+    "float8_e4m3fn": (4, 0.1),
+    "float8_e5m2": (4, 0.1),
+}
+
+CASES = (
+    Case(
+        "allreduce",
+        "Allreduce, 2 ranks, shared memory",
+        SIZES,
+        (*WITH_MPI, LIMIT),
+        (_against(OPEN_MPI, 2.0, 1.0),),
+    ),
+    Case(
+        "tcp",
+        "Allreduce, 2 ranks, TCP",
+        SIZES,
+        WITH_BOTH,
+        (_against(OPEN_MPI, 1.25, 0.95), _against(GLOO, 3.0, 1.2)),
+        network="tcp",
+    ),
+    # Each in the placement that training uses.
+    _collective("broadcast", "in"),
+    _collective("reduce", "in"),
+    _collective("allgather", "in"),
+    _collective("reduce_scatter", "out"),
+    _collective("alltoall", "out"),
+    *map(_crowded, (3, 4, 8)),
+    Case(
+        "dtypes",
+        "Allreduce of narrow floats, 2 ranks, shared memory",
+        BUCKET,
+        tuple(map(_dtype, ("float32", *_NARROW))),
+        tuple(
+            Ratio(f"{name}, time over float32's", name, "float32", at_most=most)
+            for name, most in _NARROW.items()
+        ),
+    ),
+    Case(
+        "strided",
+        "Allreduce of a strided view, 2 ranks, shared memory",
+        BUCKET,
+        (Series("contiguous"), *(Series(n, flags=("--gap", str(g))) for n, g in _GAPS.items())),
+        tuple(Ratio(f"{n}, time over contiguous", n, "contiguous", at_most=1.5) for n in _GAPS),
+    ),
+    Case(
+        "kernels-memory",
+        "x += y on one core, from memory",
+        (64 * MIB,),
+        (Series("memcpy", flags=("-C", "memcpy")), *map(_dtype, _WIDE)),
+        tuple(Ratio(f"{n}, speed against memcpy", "memcpy", n, at_least=0.7) for n in _WIDE),
+        flags=("-C", "kernel"),
+        ranks=1,
+    ),
+    Case(
+        "kernels-cache",
+        "x += y on one core, in cache",
+        (256 * KIB,),
+        tuple(map(_dtype, ("float32", *_KERNELS))),
+        tuple(
+            Ratio(f"{n}, elements a second against float32", "float32", n, factor, at_least=least)
+            for n, (factor, least) in _KERNELS.items()
+        ),
+        flags=("-C", "kernel"),
+        ranks=1,
+    ),
+    _memory(4, GIB),
+    _memory(64, 64 * MIB),
+    Case("sweep", "Allreduce at every size, 2 ranks", _sweep_sizes(), (OURS,), sweep=True),
+    Case(
+        "start-up",
+        "64 ranks start, allreduce and exit",
+        (8,),
+        WITH_MPI,
+        (_against(OPEN_MPI, least=2.0),),
+        flags=("-n", "1", "-w", "0"),
+        ranks=64,
+        metric="start-up",
+    ),
+    # An allreduce over 4 hosts must send 2 * 3/4 of its bytes over each link.
+    _shaped("allreduce", 1.5),
+    _shaped("broadcast", 1.0),
+    Case(
+        "delayed",
+        "Allreduce, 4 hosts of 1 rank, 1 ms of delay on each link",
+        (8, 256 * KIB, 25 * MIB),
+        WITH_BOTH,
+        (_against(OPEN_MPI, least=0.95), _against(GLOO, least=0.95)),
+        ranks=4,
+        network="delayed",
+    ),
+)
+
+
+def named(name: str) -> list[Case]:
+    """A case by its name, a family by the part before the hyphen, or all."""
+    name = name.strip().lower()
+    exact = [case for case in CASES if case.name.replace("_", "-") == name.replace("_", "-")]
+    return exact or [case for case in CASES if name in ("all", case.name.split("-")[0])]

@@ -1,0 +1,91 @@
+"""Draws plait's speed against its peers', size by size, as SVG."""
+
+import math
+from collections.abc import Callable
+from html import escape
+
+from .model import GLOO, OPEN_MPI, PLAIT, size_name
+from .results import Results
+
+PANEL_WIDTH, LEFT, RIGHT, TOP, BOTTOM, LEGEND_ROW = 400, 48, 20, 56, 270, 18
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+TICKS = (8, 1 << 10, 16 << 10, 1 << 20, 128 << 20)
+
+Line = tuple[str, dict[int, float]]
+
+
+def _panels(results: Results) -> dict[str, list[Line]]:
+    panels: dict[str, list[Line]] = {"Allreduce": [], "Other collectives": []}
+    for outcome in results.outcomes:
+        case = outcome.case
+        if outcome.skipped or case.network not in ("shm", "tcp") or len(case.sizes) < 2:
+            continue
+        collective, _, setting = case.title.partition(", ")
+        for ratio in case.ratios:
+            if ratio.over not in (OPEN_MPI, GLOO):
+                continue
+            points = dict(zip(case.sizes, outcome.ratios(ratio), strict=True))
+            if ratio.under != PLAIT:
+                setting = f"{case.ranks} ranks, {ratio.under}"
+            if collective == "Allreduce":
+                panels[collective].append((f"{setting}, against {ratio.over}", points))
+            else:
+                panels["Other collectives"].append((f"{collective}, against {ratio.over}", points))
+    return {title: lines for title, lines in panels.items() if lines}
+
+
+def _logarithmic(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
+    return lambda value: round(start + (end - start) * math.log(value / low, high / low), 1)
+
+
+def _text(x: float, y: float, words: str, anchor: str = "start", weight: str = "normal") -> str:
+    style = f'text-anchor="{anchor}" font-weight="{weight}"'
+    return f'<text x="{x}" y="{y}" {style}>{escape(words)}</text>'
+
+
+def _path(points: list[tuple[float, float]], colour: str, width: float) -> str:
+    steps = " ".join(f"{x},{y}" for x, y in points)
+    return f'<polyline points="{steps}" fill="none" stroke="{colour}" stroke-width="{width}"/>'
+
+
+def _panel(title: str, lines: list[Line], offset: int) -> list[str]:
+    sizes = [size for _, points in lines for size in points]
+    ratios = [ratio for _, points in lines for ratio in points.values()]
+    least = math.floor(math.log2(min(*ratios, 0.5)))
+    most = math.ceil(math.log2(max(*ratios, 2)))
+    left, right = offset + LEFT, offset + PANEL_WIDTH - RIGHT
+    x_of = _logarithmic(min(sizes), max(sizes), left, right)
+    y_of = _logarithmic(2.0**least, 2.0**most, BOTTOM, TOP)
+    shapes = [_text(left, TOP - 12, title, weight="bold")]
+    for ratio in (2.0**power for power in range(least, most + 1)):
+        y = y_of(ratio)
+        shapes.append(_path([(left, y), (right, y)], "#222" if ratio == 1 else "#ddd", 1))
+        shapes.append(_text(left - 6, y + 4, f"{ratio:g}x", "end"))
+    ticks = (size for size in TICKS if min(sizes) <= size <= max(sizes))
+    shapes += [_text(x_of(size), BOTTOM + 16, size_name(size), "middle") for size in ticks]
+    for index, (label, points) in enumerate(lines):
+        colour, y = COLOURS[index % len(COLOURS)], BOTTOM + 40 + LEGEND_ROW * index
+        shapes.append(_path([(x_of(s), y_of(r)) for s, r in points.items()], colour, 2))
+        shapes += [
+            _path([(left, y - 4), (left + 18, y - 4)], colour, 3),
+            _text(left + 24, y, label),
+        ]
+    return shapes
+
+
+def draw(results: Results) -> str:
+    """A panel for allreduce and one for the rest, on logarithmic axes."""
+    panels = _panels(results)
+    if not panels:
+        raise ValueError("there is nothing to plot: no case has a peer and several sizes")
+    width = PANEL_WIDTH * len(panels) + RIGHT
+    height = BOTTOM + 36 + LEGEND_ROW * max(map(len, panels.values()))
+    font = 'font-family="sans-serif" font-size="12"'
+    shapes = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" {font}>',
+        '<rect width="100%" height="100%" fill="white"/>',
+        _text(LEFT, 20, "plait's speed over its peer's: above 1x, plait is faster"),
+    ]
+    for index, (title, lines) in enumerate(panels.items()):
+        shapes += _panel(title, lines, PANEL_WIDTH * index)
+    return "\n".join([*shapes, "</svg>\n"])

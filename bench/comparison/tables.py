@@ -1,0 +1,109 @@
+"""Results as Markdown, padded so that a terminal shows them well too."""
+
+from collections.abc import Sequence
+from statistics import geometric_mean
+
+from .model import GIB, GLOO, MIB, OPEN_MPI, PLAIT, Ratio, size_name
+from .results import Outcome, Results
+
+UNITS = {"time": "µs", "memory": "MiB", "start-up": "seconds"}
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the heading. Short rows are filled up."""
+    full = [[*row, *[""] * (len(rows[0]) - len(row))] for row in rows]
+    widths = [max(3, *map(len, column)) for column in zip(*full, strict=True)]
+    full.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    return "\n".join(
+        f"| {' | '.join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])} |"
+        for row in full
+    )
+
+
+def _verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
+def _target(outcome: Outcome, ratio: Ratio) -> str:
+    bounds = (("mean ≥", ratio.mean_at_least), ("≥", ratio.at_least), ("≤", ratio.at_most))
+    text = ", ".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
+    return text and f"{text}: {_verdict(outcome.meets(ratio))}"
+
+
+def _ratio_table(outcome: Outcome) -> str:
+    case = outcome.case
+    summary = ["mean", "least"] if len(case.sizes) > 1 else []
+    rows = [[UNITS[case.metric], *map(size_name, case.sizes), *summary, "target"]]
+    rows += [[each.label, *map(_figure, outcome.medians(each.label))] for each in case.series]
+    for ratio in case.ratios:
+        values = outcome.ratios(ratio)
+        if summary:
+            values += [geometric_mean(values), min(values)]
+        rows.append([ratio.label, *map(_figure, values), _target(outcome, ratio)])
+    return _table(rows)
+
+
+def cliffs(times: dict[int, float]) -> list[list[str]]:
+    """A row for each kind of cliff, with its worst pair of sizes."""
+    sizes = sorted(times)
+    kinds = (
+        ("a size over a larger one", 1.3, [(x, y) for x in sizes for y in sizes if x < y]),
+        ("a size over the one before", 3, list(zip(sizes[1:], sizes, strict=False))),
+        ("ten times the bytes", 13, [(GIB, 100 * MIB)] if {GIB, 100 * MIB} <= set(sizes) else []),
+    )
+    rows = []
+    for words, bound, pairs in kinds:
+        if pairs:
+            worst, x, y = max((times[x] / times[y], x, y) for x, y in pairs)
+            where = f"{size_name(x)} over {size_name(y)}"
+            rows.append([words, where, _figure(worst), f"≤ {bound}: {_verdict(worst <= bound)}"])
+    return rows
+
+
+def _sweep_tables(outcome: Outcome, every_size: bool) -> str:
+    times = dict(zip(outcome.case.sizes, outcome.medians(PLAIT), strict=True))
+    text = _table([["time of", "worst at", "ratio", "target"], *cliffs(times)])
+    if not every_size:
+        return text
+    rows = [[size_name(size), _figure(us), _figure(size / us / 1000)] for size, us in times.items()]
+    return f"{_table([['size', 'µs', 'GB/s'], *rows])}\n\n{text}"
+
+
+def section(outcome: Outcome, every_size: bool = False) -> str:
+    """One case. A sweep lists its sizes only if asked to."""
+    if outcome.skipped:
+        body = f"Skipped: {outcome.skipped}."
+    else:
+        body = _sweep_tables(outcome, every_size) if outcome.case.sweep else _ratio_table(outcome)
+    return f"### {outcome.case.title}\n\n{body}\n"
+
+
+def conditions(results: Results) -> str:
+    """The machine and the libraries."""
+    versions = ", ".join(results.versions.values())
+    return f"Medians of {results.repeats} runs on {results.machine}, with {versions}."
+
+
+def losses(results: Results) -> str:
+    """Every size at which another library was faster."""
+    rows = [
+        [outcome.case.title, size_name(size), peer.label, _figure(ours / theirs)]
+        for outcome in results.outcomes
+        for peer in outcome.case.series
+        if peer.library in (OPEN_MPI, GLOO) and not outcome.skipped
+        for size, ours, theirs in zip(
+            outcome.case.sizes, outcome.medians(PLAIT), outcome.medians(peer.label), strict=True
+        )
+        if theirs < ours
+    ]
+    body = _table([["case", "size", "peer", "times as fast"], *rows]) if rows else "Nowhere."
+    return f"### Where a peer wins\n\n{body}"
+
+
+def document(results: Results) -> str:
+    """Everything, for docs/performance.md."""
+    return "\n".join([conditions(results), "", *map(section, results.outcomes), losses(results)])

@@ -1,0 +1,106 @@
+/* One call to be timed: the operation, and the memory that it works on. */
+#ifndef PLAIT_BENCH_CALL_H
+#define PLAIT_BENCH_CALL_H
+
+#include <plait/plait.h>
+#include <stdbool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum {
+  ALLREDUCE,
+  ALLREDUCE_LIST,
+  REDUCE,
+  BROADCAST,
+  BARRIER,
+  ALLGATHER,
+  ALLGATHERV,
+  REDUCE_SCATTER,
+  REDUCE_SCATTERV,
+  ALLTOALL,
+  ALLTOALLV,
+  GATHER,
+  SCATTER,
+  SENDRECV,
+  PINGPONG,
+  KERNEL, /* from here on, ranks don't communicate */
+  MEMCPY,
+  REWRITE,
+  OPERATION_COUNT
+} bench_operation;
+
+enum {
+  REDUCES = 1,
+  ROOTED = 2,
+  IN_IS_BLOCK = 4,  /* of the whole array */
+  OUT_IS_BLOCK = 8, /* likewise */
+  HAS_BLOCKS = 16,
+  UNEVEN = 32,
+  ONLY_IN_PLACE = 64,
+  NEVER_IN_PLACE = 128
+};
+
+typedef struct {
+  const char *name;
+  unsigned traits;
+  int crossings; /* bus bandwidth is bytes / time, times crossings * (n - 1) / n unless this is 0 */
+} operation_facts;
+
+extern const operation_facts operations[OPERATION_COUNT];
+
+enum { ROW_BYTES = 1024 };
+
+typedef struct {
+  char *data;
+  size_t bytes; /* gaps aside */
+} bench_span;
+
+typedef struct {
+  bench_operation operation;
+  const char *dtype_name;
+  DLDataType dtype;
+  const char *reduction; /* "none" unless the operation reduces */
+  int root, rank, size;
+  bool in_place;
+  size_t gap;       /* bytes after each row; 0 for a contiguous tensor */
+  size_t requested; /* bytes of the whole array, as asked for */
+
+  /* Filled by call_allocate. */
+  size_t bytes; /* of the whole array, rounded down to what the operation can take */
+  size_t grain; /* the fewest bytes that can be split off */
+  size_t block, skew;
+  bench_span in, out;
+  bench_span allocations[2];
+} bench_call;
+
+static inline bool call_has(const bench_call *call, unsigned trait) {
+  return (operations[call->operation].traits & trait) != 0;
+}
+
+static inline size_t call_elements(const bench_call *call, size_t bytes) {
+  return bytes * 8 / call->dtype.bits;
+}
+
+/* Where the byte at `offset` of a span lies, from the span's start. */
+static inline size_t call_position(const bench_call *call, size_t offset) {
+  return offset + offset / ROW_BYTES * call->gap;
+}
+
+/* Block `index` of the whole array of `rank`. */
+size_t call_block_offset(const bench_call *call, int rank, int index);
+size_t call_block_bytes(const bench_call *call, int rank, int index);
+
+void call_allocate(bench_call *call);
+/* Returns how many bytes of the gaps were written to. */
+size_t call_release(bench_call *call);
+
+/* malloc that ends the program if there is no memory. */
+void *must_allocate(size_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

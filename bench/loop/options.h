@@ -1,0 +1,35 @@
+/* The benchmark's command line. */
+#ifndef PLAIT_BENCH_OPTIONS_H
+#define PLAIT_BENCH_OPTIONS_H
+
+#include "measure.h"
+
+enum { MOST_CHOICES = 64, MOST_SIZES = 4096, EXIT_USAGE = 2 };
+
+/* Indices into a table of names. */
+typedef struct {
+  int count;
+  int chosen[MOST_CHOICES];
+} bench_choices;
+
+enum { OUT_OF_PLACE, IN_PLACE };
+
+typedef struct {
+  bench_choices operations, dtypes, reductions, places;
+  size_t sizes[MOST_SIZES];
+  int size_count;
+  int root;
+  size_t gap;
+  measure_plan plan;
+  bool memory;
+  const char *json, *meeting_file;
+} bench_options;
+
+/* NULL past the last. */
+const char *dtype_name_at(int index);
+const char *reduction_name_at(int index);
+
+/* Ends the program if the arguments are wrong, or ask for help. */
+void options_parse(int argc, char **argv, bench_options *options);
+
+#endif

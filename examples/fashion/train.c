@@ -1,0 +1,15 @@
+/* Trains a classifier on Fashion-MNIST, data-parallel. trainer.c has the collectives.
+ *   plait-run -n 4 build/examples/train [EPOCHS [FOLDER]] */
+#include <err.h>
+#include <stdlib.h>
+
+#include "trainer.h"
+
+int main(int argc, char **argv) {
+  static trainer self;
+  trainer_open(&self, argc, argv);
+  if (trainer_follow(&self, 0) != PLAIT_OK || trainer_run(&self) != PLAIT_OK)
+    errx(EXIT_FAILURE, "%s", plait_last_error());
+  trainer_close(&self);
+  return EXIT_SUCCESS;
+}

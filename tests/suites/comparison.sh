@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# bench/compare runs every library with right results, and bench/report reads what it saved.
+# No speed is asked for here.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/../../scripts/common.sh"
+
+need_packages python3
+PYTHONPATH=bench python3 -m unittest discover --start-directory tests/tools
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+bench/compare --repeats 1 --seconds 0.005 --sizes 1K,96K --json "$scratch/results.json" \
+  allreduce tcp broadcast reduce allgather reduce_scatter alltoall crowded-3 dtypes strided \
+  kernels memory-4 sweep shaped delayed >/dev/null
+bench/report "$scratch/results.json" --svg "$scratch/plot.svg" >"$scratch/tables.md"
+grep Skipped "$scratch/tables.md" || true
+grep -q "speed against gloo" "$scratch/tables.md" || fail "the report has no ratio against gloo"
+python3 -c 'import sys, xml.dom.minidom as svg; svg.parse(sys.stdin)' <"$scratch/plot.svg"
+echo "The comparison works."
