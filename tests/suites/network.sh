@@ -6,7 +6,7 @@ source "$(dirname "$0")/../../scripts/common.sh"
 
 need_build_packages libcriterion-dev iproute2 nftables
 folder=build-no-openssl
-cmake -S . -B $folder --log-level=WARNING -DCMAKE_DISABLE_FIND_PACKAGE_OpenSSL=ON \
+cmake -S . -B $folder --log-level=WARNING -DPLAIT_WITH_OPENSSL=OFF \
   -DCMAKE_BUILD_TYPE=None -DPLAIT_WERROR=ON -DPLAIT_BUILD_TESTS=ON >/dev/null
 cmake --build $folder --parallel "$(nproc)" \
   --target test-silence test-socket test-switchboard test-faults_startup >/dev/null
