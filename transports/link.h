@@ -21,6 +21,12 @@ typedef struct {
   void *watcher;  /* belongs to the background thread */
 } plait_waitable;
 
+/* Some bytes in memory from plait_alloc. */
+typedef struct {
+  const struct plait_region *region;
+  char *span;
+} plait_loan;
+
 typedef struct plait_link plait_link;
 
 typedef struct {
@@ -34,6 +40,13 @@ typedef struct {
   /* `data` is the lent buffer or any memory. Until this gives true, it is repeated with the same
    * arguments; after that the memory is free. */
   bool (*send)(plait_link *link, const void *header, const void *data, size_t bytes);
+
+  /* Optional. Sends a message whose data the peer reads where it lies, or gives false, and then a
+   * send can still be tried. `reply`, if it has a region, is where the peer may write its
+   * reply, which must then be received `into` that place. Both stay in use until `repaid`. */
+  bool (*lend)(plait_link *link, const void *header, plait_loan data, plait_loan reply,
+               size_t bytes);
+  bool (*repaid)(plait_link *link);
 
   /* Shows the oldest message once its header has come, and holds it until it is released.
    * `expected` is its length, or 0 if that is not known yet; a link that was given another length

@@ -296,6 +296,17 @@ PLAIT_API plait_status plait_recv_any(PLAIT_KEEP plait_comm *comm, const DLTenso
                                       int32_t *from, int32_t tag,
                                       PLAIT_GIVE plait_request **request);
 
+/* ---- Memory that needs no staging ---- */
+
+/* Collective; the ranks may ask for different sizes. Gives zeroed memory, aligned to a page, that
+ * the ranks of a host map from each other: in collectives on this communicator, its groups and its
+ * survivors, they read and write tensors in it directly. Any mix of such tensors and ordinary ones
+ * gives the same bits. A forked child shares the memory with its parent. */
+PLAIT_API plait_status plait_alloc(PLAIT_KEEP plait_comm *comm, size_t bytes,
+                                   PLAIT_GIVE void **memory);
+/* Local. The memory outlives its communicator. NULL is accepted. */
+PLAIT_API void plait_free(PLAIT_TAKE void *memory);
+
 /* ---- Requests ---- */
 
 /* Waits until the request has ended, frees it, and returns how it went. */

@@ -268,6 +268,7 @@ plait_status plait_plan_butterfly(plait_plan *plan, const plait_tree *tree,
     plan->unit_count = tree->nodes->parts;
     plan->fewest_parts = tree->fewest_parts;
   }
+  plan->overwrites_sent = tree->shape == PLAIT_SHAPE_REPLICAS;
   plan->has_partials = tree->has_partials && info->reduces;
   b.buffer = PLAIT_BUFFER_IN;
   b.held = info->root_in && rank != root ? nothing : extent_range(&b, info->in, rank);

@@ -11,6 +11,7 @@ plait_status plait_plan_pairwise(plait_plan *plan, const plait_topology *topolog
   if (status != PLAIT_OK) return status;
   plan->blocks = topology->rank_at;
   plan->unit_count = size;
+  plan->overwrites_sent = true;
   for (int32_t round = 0; round < size; round++) {
     if (round % ROUNDS_AT_ONCE == 0)
       plan->stages[plan->stage_count++] =

@@ -47,6 +47,8 @@ typedef struct {
    * than `most_blocks` slices. */
   int32_t fewest_parts, most_blocks;
   bool has_partials;
+  /* In place, it overwrites what it has sent without waiting to hear that the peer has read it. */
+  bool overwrites_sent;
   bool has_scratch; /* some stage writes a buffer of its own */
 } plait_plan;
 

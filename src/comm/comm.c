@@ -42,7 +42,7 @@ plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, bool n
   const plait_settings *settings = &comm->node->settings;
   int32_t size = comm->size;
   plait_executor_init(&comm->sequence.executor, &comm->ports, &comm->monitor, &comm->by_hosts,
-                      &comm->by_runs);
+                      &comm->by_runs, comm->node->regions);
   comm->mailbox.ports = &comm->ports;
   comm->mailbox.monitor = &comm->monitor;
   plait_status status = plait_monitor_init(&comm->monitor, comm->rank, size, timeout, hooks);

@@ -90,7 +90,8 @@ plait_status plait_node_create(const plait_config *config, plait_node **made) {
     return status;
   }
   node->isa = plait_isa_choose(node->settings.isa);
-  status = open_loop(node);
+  node->regions = plait_regions_create();
+  status = node->regions ? open_loop(node) : plait_fail_memory("a communicator");
   if (status == PLAIT_OK && node->settings.trace)
     status = plait_trace_open(node->settings.trace, node->roster.rank, &node->trace);
   if (status == PLAIT_OK)
@@ -140,6 +141,7 @@ void plait_node_release(plait_node *node) {
   plait_roster_free(&node->roster);
   plait_wires_close(node->wires);
   plait_trace_close(node->trace);
+  plait_regions_release(node->regions);
   plait_settings_free(&node->settings);
   free(node);
 }

@@ -8,6 +8,7 @@
 
 #include "comm/wires.h"
 #include "engine/trace.h"
+#include "shm/region.h"
 
 typedef struct plait_node plait_node;
 
@@ -22,6 +23,7 @@ struct plait_node {
   plait_roster roster;
   plait_isa isa;
   plait_trace *trace;
+  plait_regions *regions;
   uint32_t generation; /* of the process that made it */
   _Atomic int32_t references;
 

@@ -70,6 +70,32 @@ static const plait_signature *header_for(const plait_executor *e, const plait_op
 
 /* ---- Sending ---- */
 
+/* If the peer folds this send into the final result and answers with that, the place for it. */
+static char *place_of_reply(plait_executor *e, const plait_stage *stage,
+                            const plait_transfer *transfer) {
+  if (e->call->signature.collective != PLAIT_ALLREDUCE || !stage->last || !stage->opens_tier ||
+      e->cut.plan->overwrites_sent)
+    return NULL;
+  plait_piece piece;
+  find_piece(e, &piece, PLAIT_BUFFER_OUT, e->send.chunk, transfer->range);
+  return piece.span;
+}
+
+static bool try_lend(plait_executor *e, plait_link *link, const plait_stage *stage,
+                     const plait_transfer *transfer, const plait_piece *piece) {
+  if (!link->transport->lend || piece->bytes < PLAIT_LEAST_LOAN) return false;
+  plait_loan data = plait_lending_take(&e->lending, piece->span, piece->bytes);
+  if (!data.region) return false;
+  plait_loan reply =
+      plait_lending_take(&e->lending, place_of_reply(e, stage, transfer), piece->bytes);
+  plait_signature copy;
+  if (!link->transport->lend(link, header_for(e, &e->call->in, transfer->peer, &copy), data, reply,
+                             piece->bytes))
+    return false;
+  plait_tally(&e->traffic.sent, piece->bytes);
+  return true;
+}
+
 /* Whether the transfer is done. The first chunk travels even if it is empty, for its signature. */
 static bool try_send(plait_executor *e, const plait_stage *stage, int32_t index) {
   const plait_transfer *transfer = &stage->sends[index];
@@ -79,6 +105,7 @@ static bool try_send(plait_executor *e, const plait_stage *stage, int32_t index)
     plait_piece piece;
     find_piece(e, &piece, stage->source, e->send.chunk, transfer->range);
     if (piece.count == 0 && e->send.chunk > 0) return true;
+    if (e->lending.count > 0 && try_lend(e, link, stage, transfer, &piece)) return true;
     void *data = piece.span;
     if (!data && piece.count > 0) {
       data = link->transport->reserve(link, piece.bytes);
@@ -167,7 +194,8 @@ static plait_progress receive_copies(plait_executor *e, const plait_stage *stage
     e->receive.pending &= ~own_copy;
   }
   /* An alltoall in place receives each block over the one that is leaving. */
-  bool must_hold = e->call->in_place && e->call->signature.collective == PLAIT_ALLTOALL;
+  bool must_hold =
+      e->call->in_place && e->cut.plan->overwrites_sent && stage->source == PLAIT_BUFFER_IN;
   for (uint32_t left = e->receive.pending; left; left &= left - 1) {
     int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
     plait_link *link = link_to(e, peer);
@@ -277,7 +305,24 @@ static plait_progress receive_fold(plait_executor *e, const plait_stage *stage, 
 
 /* ---- The whole call ---- */
 
+static bool is_owed(plait_executor *e) {
+  const plait_plan *plan = e->cut.plan;
+  for (const plait_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++) {
+    for (int32_t index = 0; index < stage->send_count; index++) {
+      e->debtor = stage->sends[index].peer;
+      plait_link *link = link_to(e, e->debtor);
+      if (link->transport->repaid && !link->transport->repaid(link)) return true;
+    }
+  }
+  return false;
+}
+
 static plait_progress finish(plait_executor *e) {
+  if (e->lending.count > 0) {
+    int32_t debtor = e->debtor;
+    if (is_owed(e)) return e->moved || e->debtor != debtor ? PLAIT_MOVED : PLAIT_STALLED;
+    plait_lending_end(&e->lending, false);
+  }
   plait_ledger_complete(&e->monitor->ledger, e->call->signature.collective);
   return PLAIT_FINISHED;
 }
@@ -325,11 +370,16 @@ plait_progress plait_executor_start(plait_executor *e, plait_call *call) {
     return PLAIT_FAILED;
   }
   e->tick_count = e->cut.chunk_count + e->lag * (uint64_t)plan->stages[plan->stage_count - 1].delay;
+  if (e->regions && e->regions->count > 0 && !(call->in_place && plan->overwrites_sent) &&
+      plait_dtype_bytes(signature->dtype, e->cut.length) >= PLAIT_LEAST_LOAN)
+    plait_lending_begin(&e->lending, e->regions, call);
   e->send = e->receive = (plait_cursor){.stage = -1};
   step_sends(e);
   step_receives(e);
   return PLAIT_MOVED;
 }
+
+void plait_executor_abandon(plait_executor *e) { plait_lending_end(&e->lending, true); }
 
 static void add_waits(plait_executor *e, plait_waits *waits, const plait_transfer *transfers,
                       uint32_t pending, short event) {
@@ -345,6 +395,10 @@ static void add_waits(plait_executor *e, plait_waits *waits, const plait_transfe
 
 void plait_executor_list_waits(plait_executor *e, plait_waits *waits) {
   waits->call.number = e->number;
+  if (at_end(e, &e->receive)) {
+    add_waits(e, waits, &(plait_transfer){.peer = e->debtor}, 1, POLLOUT);
+    return;
+  }
   if (!at_end(e, &e->send) && source_is_ready(e, stage_at(e, &e->send)))
     add_waits(e, waits, stage_at(e, &e->send)->sends, e->send.pending, POLLOUT);
   add_waits(e, waits, stage_at(e, &e->receive)->receives, e->receive.pending & ~own_copy & ~e->held,
@@ -352,8 +406,9 @@ void plait_executor_list_waits(plait_executor *e, plait_waits *waits) {
 }
 
 void plait_executor_init(plait_executor *executor, plait_ports *ports, plait_monitor *monitor,
-                         plait_planner *by_hosts, plait_planner *by_runs) {
-  *executor = (plait_executor){.ports = ports, .monitor = monitor, .planners = {by_hosts, by_runs}};
+                         plait_planner *by_hosts, plait_planner *by_runs, plait_regions *regions) {
+  *executor = (plait_executor){
+      .ports = ports, .monitor = monitor, .planners = {by_hosts, by_runs}, .regions = regions};
 }
 
 void plait_executor_free(plait_executor *executor) { plait_scratch_free(&executor->scratch); }

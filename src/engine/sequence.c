@@ -7,6 +7,7 @@ static void admit(void *work, plait_request *request) {
 
 static void abandon(void *work) {
   plait_sequence *self = work;
+  plait_executor_abandon(&self->executor);
   self->running = false;
   for (plait_request *request; (request = plait_requests_take(&self->queue, NULL));)
     plait_lane_fail(self->lane, request, self->executor.number);

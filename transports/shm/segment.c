@@ -31,5 +31,7 @@ plait_status plait_segment_map(int descriptor, size_t bytes, void **memory) {
   *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   if (*memory == MAP_FAILED)
     return plait_fail_system(errno, "cannot map %zu bytes of shared memory", bytes);
+  /* A forked child has no use for it, and would keep it from being freed. */
+  (void)madvise(*memory, bytes, MADV_DONTFORK);
   return PLAIT_OK;
 }

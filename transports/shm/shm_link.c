@@ -10,14 +10,24 @@
 #include "base/copy.h"
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "shm/loans.h"
 #include "shm/segment.h"
 
 /* A rank's slots can all be held by replies that it is not ready for, unless there are two more of
  * them than the chunks by which a stage lags. */
 enum { CELLS = 64, SLOTS = 4, CELL_DATA_BYTES = 1024, PAGE = 4096 };
 
-/* Where a message's data is: in its cell, or in slot `where` of the sender, or of the receiver. */
-enum { IN_CELL = 2 * SLOTS, NOWHERE };
+/* Where a message's data is. The first numbers are the sender's slots, and then the receiver's. */
+enum {
+  IN_CELL = 2 * SLOTS,
+  LENT,      /* in the sender's tensor; the cell holds a `loan` */
+  DELIVERED, /* in the receiver's, where its loan asked for the reply */
+  NOWHERE
+};
+
+typedef struct {
+  plait_place data, reply;
+} loan;
 
 typedef struct {
   /* The count of messages sent, stored last. It shares a cache line with the shortest data. */
@@ -41,7 +51,7 @@ typedef struct {
 
 typedef struct {
   plait_link link;
-  plait_stream stream;
+  plait_loans loans;
   direction *mapping, *out, *in;
   uint32_t sent, received;
   uint32_t released;   /* of those sent, as last seen */
@@ -49,6 +59,9 @@ typedef struct {
   uint32_t warm_slot;  /* the one that this core touched last */
   uint32_t reserved;   /* where the next message is being made */
   uint32_t held;       /* where the data of the message being received is */
+  uint32_t last_loan;  /* the count of messages sent when one was last lent */
+  bool has_lent;
+  char *reply_place; /* that the message being received asks for, or NULL */
 } shm_link;
 
 static shm_link *as_shm(plait_link *link) { return PLAIT_CONTAINER(link, shm_link, link); }
@@ -60,10 +73,8 @@ static char *data_at(direction *own, direction *other, cell *c, uint32_t where, 
 }
 
 static void wake_peer(shm_link *self, uint32_t events) {
-  if (!(atomic_load(&self->in->asleep) & events) || !atomic_exchange(&self->in->asleep, 0)) return;
-  char bell = 0;
-  /* A full socket wakes the peer as well, and a closed one is noticed by whoever waits. */
-  (void)plait_stream_send(&self->stream, &(struct iovec){&bell, 1}, 1);
+  if ((atomic_load(&self->in->asleep) & events) && atomic_exchange(&self->in->asleep, 0))
+    plait_loans_ring(&self->loans);
 }
 
 static bool has_free_cell(shm_link *self) {
@@ -96,39 +107,85 @@ static void *shm_reserve(plait_link *link, size_t bytes) {
 
 static void *shm_reserve_reply(plait_link *link, size_t bytes) {
   shm_link *self = as_shm(link);
-  if (self->held >= SLOTS || self->reserved != NOWHERE || !has_free_cell(self)) return NULL;
+  if (self->reserved != NOWHERE || !has_free_cell(self)) return NULL;
+  if (self->held == LENT && self->reply_place) {
+    self->reserved = DELIVERED;
+    return self->reply_place;
+  }
+  if (self->held >= SLOTS) return NULL;
   self->reserved = SLOTS + self->held;
   self->held = NOWHERE;
   return shm_reserve(link, bytes);
 }
 
-static bool shm_send(plait_link *link, const void *header, const void *data, size_t bytes) {
-  shm_link *self = as_shm(link);
-  void *buffer = shm_reserve(link, bytes);
-  if (!buffer) return false;
-  if (buffer != data && bytes > 0) plait_copy(buffer, data, bytes);
+static void commit(shm_link *self, const void *header, size_t bytes) {
   cell *c = &self->out->cells[self->sent % CELLS];
   c->place = (uint32_t)bytes << 8 | self->reserved;
   memcpy(c->header, header, PLAIT_HEADER_BYTES);
   self->reserved = NOWHERE;
   atomic_store(&c->stamp, ++self->sent);
   wake_peer(self, POLLIN);
+}
+
+static bool shm_send(plait_link *link, const void *header, const void *data, size_t bytes) {
+  shm_link *self = as_shm(link);
+  if (self->reserved != DELIVERED) {
+    void *buffer = shm_reserve(link, bytes);
+    if (!buffer) return false;
+    if (buffer != data && bytes > 0) plait_copy(buffer, data, bytes);
+  }
+  commit(self, header, bytes);
   return true;
 }
 
+static bool shm_lend(plait_link *link, const void *header, plait_loan data, plait_loan reply,
+                     size_t bytes) {
+  shm_link *self = as_shm(link);
+  loan lent = {.reply.entry = PLAIT_LOAN_ENTRIES};
+  if (self->reserved != NOWHERE || !has_free_cell(self) ||
+      !plait_loans_offer(&self->loans, data, self->sent, self->released, &lent.data))
+    return false;
+  if (reply.region) plait_loans_offer(&self->loans, reply, self->sent, self->released, &lent.reply);
+  memcpy(self->out->cells[self->sent % CELLS].data, &lent, sizeof lent);
+  self->reserved = LENT;
+  commit(self, header, bytes);
+  self->last_loan = self->sent;
+  self->has_lent = true;
+  return true;
+}
+
+static bool shm_repaid(plait_link *link) {
+  shm_link *self = as_shm(link);
+  if (!self->has_lent) return true;
+  self->released = atomic_load(&self->out->released);
+  self->has_lent = self->sent - self->released > self->sent - self->last_loan;
+  return !self->has_lent;
+}
+
+/* NULL if the cell makes no sense. */
+static char *find_data(shm_link *self, cell *c, uint32_t where, size_t bytes, void *into) {
+  if (where > DELIVERED || bytes > (where == IN_CELL ? CELL_DATA_BYTES : PLAIT_MESSAGE_MAX))
+    return NULL;
+  if (where <= IN_CELL) return data_at(self->in, self->out, c, where, bytes);
+  if (where == DELIVERED) return into;
+  loan lent;
+  memcpy(&lent, c->data, sizeof lent);
+  self->reply_place = plait_loans_find(&self->loans, lent.reply, bytes);
+  return plait_loans_find(&self->loans, lent.data, bytes);
+}
+
 static bool shm_receive(plait_link *link, size_t expected, void *into, plait_message *message) {
-  (void)expected, (void)into;
+  (void)expected;
   shm_link *self = as_shm(link);
   cell *c = &self->in->cells[self->received % CELLS];
   if (atomic_load(&c->stamp) != self->received + 1) return false;
   uint32_t place = *(volatile uint32_t *)&c->place, where = place & 0xff, bytes = place >> 8;
-  if (where > IN_CELL || bytes > (where == IN_CELL ? CELL_DATA_BYTES : PLAIT_MESSAGE_MAX)) {
+  *message = (plait_message){c->header, find_data(self, c, where, bytes, into), bytes};
+  if (message->data)
+    self->held = where;
+  else
     link->ended = POLLIN | POLLOUT;
-    return false;
-  }
-  self->held = where;
-  *message = (plait_message){c->header, data_at(self->in, self->out, c, where, bytes), bytes};
-  return true;
+  return message->data != NULL;
 }
 
 static void shm_release(plait_link *link) {
@@ -146,9 +203,7 @@ static void shm_release(plait_link *link) {
 
 static short shm_arm(plait_link *link, short events) {
   shm_link *self = as_shm(link);
-  char bells[64];
-  if (plait_stream_receive(&self->stream, &(struct iovec){bells, sizeof bells}, 1) < 0)
-    link->ended = POLLIN | POLLOUT;
+  if (!plait_loans_listen(&self->loans)) link->ended = POLLIN | POLLOUT;
   atomic_store(&self->out->asleep, (uint32_t)events);
   return POLLIN;
 }
@@ -161,7 +216,7 @@ static bool shm_delivered(plait_link *link) {
 static void shm_close(plait_link *link) {
   shm_link *self = as_shm(link);
   munmap(self->mapping, 2 * sizeof(direction));
-  plait_stream_close(&self->stream);
+  plait_loans_close(&self->loans);
   free(self);
 }
 
@@ -169,6 +224,8 @@ static const plait_transport transport = {.name = "shm",
                                           .reserve = shm_reserve,
                                           .reserve_reply = shm_reserve_reply,
                                           .send = shm_send,
+                                          .lend = shm_lend,
+                                          .repaid = shm_repaid,
                                           .receive = shm_receive,
                                           .release = shm_release,
                                           .arm = shm_arm,
@@ -191,11 +248,9 @@ plait_status plait_shm_link_open(plait_stream stream, int segment, bool dialled,
     free(self);
     return status;
   }
-  /* A forked child has no use for it, and would keep it from being freed. */
-  (void)madvise(memory, 2 * sizeof(direction), MADV_DONTFORK);
   direction *directions = memory;
   *self = (shm_link){.link = {.transport = &transport, .waitable.descriptor = stream.descriptor},
-                     .stream = stream,
+                     .loans.stream = stream,
                      .mapping = directions,
                      .out = &directions[dialled],
                      .in = &directions[!dialled],

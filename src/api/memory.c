@@ -1,0 +1,18 @@
+/* The public functions for memory that needs no staging. */
+#include "api/entry.h"
+#include "shm/region.h"
+
+plait_status plait_alloc(plait_comm *comm, size_t bytes, void **memory) {
+  if (!memory) return plait_fail(PLAIT_ERR_ARGUMENT, "plait_alloc: memory is NULL");
+  *memory = NULL;
+  plait_status status = plait_enter(comm, __func__, false);
+  if (status != PLAIT_OK) return status;
+  if (plait_monitor_forbids(&comm->monitor, comm->monitor.ledger.entered + 1))
+    return plait_monitor_report(&comm->monitor, PLAIT_UNNUMBERED);
+  status = plait_region_allocate(comm->node->regions, bytes, memory);
+  return status == PLAIT_OK ? status : plait_fail(status, "plait_alloc: %s", plait_last_error());
+}
+
+void plait_free(void *memory) {
+  if (memory) plait_region_free(memory);
+}

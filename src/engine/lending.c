@@ -1,0 +1,31 @@
+/* Claims a call's regions, and remembers which of their bytes peers were told of. */
+#include "engine/lending.h"
+
+void plait_lending_begin(plait_lending *lending, plait_regions *regions, const plait_call *call) {
+  const plait_view *views[] = {call->in.views, call->out.views};
+  for (size_t i = 0; i < PLAIT_LENGTH(views); i++) {
+    plait_region *region = views[i] ? plait_regions_find(regions, views[i]->base) : NULL;
+    if (!region || !plait_region_claim(region)) continue;
+    lending->claims[lending->count].region = region;
+    lending->claims[lending->count++].first = NULL;
+  }
+}
+
+plait_loan plait_lending_take(plait_lending *lending, char *span, size_t bytes) {
+  for (int32_t i = 0; i < lending->count; i++) {
+    __typeof__(*lending->claims) *claim = &lending->claims[i];
+    if (!plait_region_holds(claim->region, span, bytes)) continue;
+    claim->end = claim->first ? PLAIT_MAX(claim->end, span + bytes) : span + bytes;
+    claim->first = claim->first ? PLAIT_MIN(claim->first, span) : span;
+    return (plait_loan){claim->region, span};
+  }
+  return (plait_loan){0};
+}
+
+void plait_lending_end(plait_lending *lending, bool failed) {
+  for (; lending->count > 0; lending->count--) {
+    __typeof__(*lending->claims) *claim = &lending->claims[lending->count - 1];
+    if (failed && claim->first) plait_region_cut_off(claim->region, claim->first, claim->end);
+    plait_region_unclaim(claim->region);
+  }
+}
