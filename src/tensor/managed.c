@@ -1,18 +1,8 @@
 /* DLPack's managed tensors: their deleters, versions and flags. */
+#include "tensor/managed.h"
+
 #include "base/error.h"
 #include "tensor/dtype.h"
-
-/* DLManagedTensorVersioned, which DLPack 0.6 lacks. Every major version keeps the fields before
- * `flags` where they are, so that a consumer can always release a tensor. */
-typedef struct __attribute__((may_alias)) {
-  uint32_t major, minor;
-  void *context;
-  void (*deleter)(struct DLManagedTensorVersioned *self);
-  uint64_t flags;
-  DLTensor tensor;
-} versioned_tensor;
-
-enum { READ_ONLY = 1, IS_COPY = 2, SUB_BYTE_PADDED = 4 };
 
 static plait_status check_pointers(const void *managed, const DLTensor **tensor) {
   if (tensor) *tensor = NULL;
@@ -30,19 +20,19 @@ plait_status plait_versioned_borrow(const struct DLManagedTensorVersioned *manag
                                     plait_access access, const DLTensor **tensor) {
   plait_status status = check_pointers(managed, tensor);
   if (status != PLAIT_OK) return status;
-  const versioned_tensor *versioned = (const versioned_tensor *)managed;
+  const plait_versioned_tensor *versioned = (const plait_versioned_tensor *)managed;
   if (access != PLAIT_ACCESS_READ && access != PLAIT_ACCESS_WRITE)
     return plait_fail(PLAIT_ERR_ARGUMENT, "access is %d, which is neither read nor write", access);
   if (versioned->major != 1)
     return plait_fail(PLAIT_ERR_UNSUPPORTED, "version is DLPack %u.%u, but plait reads 1.x",
                       versioned->major, versioned->minor);
-  if (access == PLAIT_ACCESS_WRITE && versioned->flags & READ_ONLY)
+  if (access == PLAIT_ACCESS_WRITE && versioned->flags & PLAIT_FLAG_READ_ONLY)
     return plait_fail(PLAIT_ERR_ARGUMENT, "flags: a read-only tensor cannot be an output");
-  if (access == PLAIT_ACCESS_WRITE && versioned->flags & IS_COPY)
+  if (access == PLAIT_ACCESS_WRITE && versioned->flags & PLAIT_FLAG_IS_COPY)
     return plait_fail(
         PLAIT_ERR_ARGUMENT,
         "flags: a copy cannot be an output, since its owner would not see the result");
-  if (versioned->flags & SUB_BYTE_PADDED && versioned->tensor.dtype.bits < 8)
+  if (versioned->flags & PLAIT_FLAG_SUB_BYTE_PADDED && versioned->tensor.dtype.bits < 8)
     return plait_fail(PLAIT_ERR_UNSUPPORTED,
                       "flags: each %s is padded to a byte, but plait takes them packed",
                       plait_dtype_describe(versioned->tensor.dtype).text);
@@ -55,6 +45,6 @@ void plait_managed_release(DLManagedTensor *managed) {
 }
 
 void plait_versioned_release(struct DLManagedTensorVersioned *managed) {
-  const versioned_tensor *versioned = (const versioned_tensor *)managed;
+  const plait_versioned_tensor *versioned = (const plait_versioned_tensor *)managed;
   if (versioned && versioned->deleter) versioned->deleter(managed);
 }

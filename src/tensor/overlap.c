@@ -129,6 +129,8 @@ static bool share_a_byte(const plait_view *a, const plait_view *b, int64_t *step
   return solvable(&sum, (int64_t)(extent_of(b).high - extent_of(a).low), steps);
 }
 
+#define ENDLESS INT64_MAX
+
 /* A view's dimensions with its run as the innermost, and strides in bits. One more, which is never
  * left, follows the last. */
 static void list_axes(const plait_view *view, plait_dimension *axes) {
@@ -136,12 +138,13 @@ static void list_axes(const plait_view *view, plait_dimension *axes) {
   if (run > 1) *axes++ = (plait_dimension){run, plait_dtype_bits(view->dtype)};
   for (int32_t d = 0; d < view->dimension_count; d++)
     *axes++ = (plait_dimension){view->dimensions[d].length, view->dimensions[d].stride * 8};
-  *axes = (plait_dimension){INT64_MAX, 0};
+  *axes = (plait_dimension){ENDLESS, 0};
 }
 
 static int64_t bit_offset(const plait_dimension *axes, int64_t index) {
   int64_t offset = 0;
-  for (; index; index /= axes->length, axes++) offset += index % axes->length * axes->stride;
+  for (; axes->length != ENDLESS; index /= axes->length, axes++)
+    offset += index % axes->length * axes->stride;
   return offset;
 }
 
@@ -154,7 +157,8 @@ static bool is_range_of(const plait_view *part, const plait_view *whole, int64_t
   int64_t count = (int64_t)part->count;
   int64_t distance = (int64_t)((uintptr_t)part->base - (uintptr_t)whole->base) * 8;
   /* Inner axes that the two have in common are as good as single elements. */
-  for (; count > 1 && p->length == w->length && p->stride == w->stride && first % w->length == 0;
+  for (; p->length != ENDLESS && p->length == w->length && p->stride == w->stride &&
+         first % w->length == 0;
        p++, w++) {
     count /= w->length;
     first /= w->length;

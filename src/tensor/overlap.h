@@ -10,7 +10,7 @@ typedef enum {
   PLAIT_ENTANGLED, /* any other overlap */
 } plait_overlap;
 
-/* A search that would take more than a few milliseconds gives up, and reports an overlap. */
+/* A search that would take more than two million steps gives up, and reports an overlap. */
 bool plait_view_overlaps_itself(const plait_view *view);
 
 /* Both have one dtype, and first + part->count <= whole->count. */

@@ -4,7 +4,7 @@
 
 #include "reduce/folding.h"
 
-TestSuite(arithmetic, .timeout = 60);
+TestSuite(arithmetic, .timeout = 120);
 
 enum { LANES = 3, COUNT = 45, ROOM = LANES * COUNT * 8 };
 

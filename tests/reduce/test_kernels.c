@@ -3,7 +3,7 @@
 
 #include "reduce/folding.h"
 
-TestSuite(kernels, .timeout = 300);
+TestSuite(kernels, .timeout = 120);
 
 static void on_every_set(bool (*holds)(const instruction_set *)) {
   cr_assert_str_eq(instruction_sets()->name, "scalar");

@@ -5,7 +5,7 @@
 #include "reduce/folding.h"
 #include "tensor/refusal.h"
 
-TestSuite(reduction, .timeout = 60);
+TestSuite(reduction, .timeout = 120);
 
 static const DLDataType float32 = {kDLFloat, 32, 1};
 

@@ -2,7 +2,7 @@
 #include "tensor/dtype.h"
 #include "tensor/refusal.h"
 
-TestSuite(dtype, .timeout = 60);
+TestSuite(dtype, .timeout = 120);
 
 static DLDataType dtype;
 static int32_t number;

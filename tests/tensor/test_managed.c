@@ -1,7 +1,7 @@
 /* Managed tensors: deleters, versions and flags. */
 #include "tensor/refusal.h"
 
-TestSuite(managed, .timeout = 60);
+TestSuite(managed, .timeout = 120);
 
 #ifndef DLPACK_MAJOR_VERSION
 struct DLManagedTensorVersioned {

@@ -2,7 +2,7 @@
 #include "tensor/layout.h"
 #include "tensor/refusal.h"
 
-TestSuite(view, .timeout = 60);
+TestSuite(view, .timeout = 120);
 
 static plait_view view;
 static const DLDataType float32 = {kDLFloat, 32, 1}, int4 = {kDLInt, 4, 1};

@@ -6,8 +6,22 @@ import sys
 import ml_dtypes
 import numpy as np
 
-FLOAT8 = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
-NARROW = ["float16", "bfloat16", "float4_e2m1fn", *(f"float8_{name}" for name in FLOAT8)]
+FLOAT8 = [
+    "e3m4",
+    "e4m3",
+    "e4m3b11fnuz",
+    "e4m3fn",
+    "e4m3fnuz",
+    "e5m2",
+    "e5m2fnuz",
+    "e8m0fnu",
+]
+NARROW = [
+    "float16",
+    "bfloat16",
+    "float4_e2m1fn",
+    *(f"float8_{name}" for name in FLOAT8),
+]
 INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (2, 4, 8, 16, 32, 64)]
 DTYPES = ["bool", *INTEGERS, *NARROW, "float32", "float64", "complex64", "complex128"]
 SUB_BYTE = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4_e2m1fn": 4}
@@ -116,7 +130,15 @@ def sample(name, random, count):
     values = values.copy()
     parts = values.view(values.real.dtype) if name.startswith("complex") else values
     info = ml_dtypes.finfo(parts.dtype)
-    edges = [0, 1, np.inf, np.nan, info.max, info.smallest_normal, info.smallest_subnormal]
+    edges = [
+        0,
+        1,
+        np.inf,
+        np.nan,
+        info.max,
+        info.smallest_normal,
+        info.smallest_subnormal,
+    ]
     edges = np.array([sign * float(edge) for edge in edges for sign in (1, -1)])
     half = len(parts) // 2
     parts[:half] = random.normal(1, 1, half).astype(parts.dtype)
@@ -140,7 +162,11 @@ def ask(driver, name, reduction, sources):
     driver.stdin.writelines(pack(name, source) for source in sources)
     driver.stdin.flush()
     verdict = driver.stdout.read(1)
-    assert verdict == (b"y" if is_defined(name, reduction) else b"n"), (driver.args, name, reduction)
+    assert verdict == (b"y" if is_defined(name, reduction) else b"n"), (
+        driver.args,
+        name,
+        reduction,
+    )
     return driver.stdout.read((count * bits_of(name) + 7) // 8) if verdict == b"y" else None
 
 
@@ -151,7 +177,10 @@ def check(drivers, name, reduction, sources):
     what = f"{reduction} of {len(sources)} x {name}"
     for driver, answer in zip(drivers, answers, strict=True):
         assert answer == answers[0], f"{what}: {driver.args[-1]} and {drivers[0].args[-1]} differ"
-    got, wanted = unpack(name, answers[0], len(sources[0])), reference(name, reduction, sources)
+    got, wanted = (
+        unpack(name, answers[0], len(sources[0])),
+        reference(name, reduction, sources),
+    )
     for at in differences(name, reduction, got, wanted):
         sys.exit(f"{what} {[source[at] for source in sources]} is {got[at]}, not {wanted[at]}")
     return len(got)
