@@ -1,0 +1,51 @@
+# What `cmake --install` gives: libraries, headers, tools, a CMake package and pkg-config files.
+# They find each other by relative paths, so the prefix may be chosen late or moved.
+option(PLAIT_INSTALL "Make the rules of cmake --install" ${top_level})
+if(SKBUILD OR NOT PLAIT_INSTALL)
+  return()
+endif()
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+set(generated ${PROJECT_BINARY_DIR}/package)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
+
+# What a user of the static library must link too, by pkg-config's names.
+set(static_modules libuv)
+get_target_property(definitions plait_internal INTERFACE_COMPILE_DEFINITIONS)
+if("PLAIT_HAVE_OPENSSL" IN_LIST definitions)
+  string(APPEND static_modules " libssl libcrypto")
+endif()
+if("PLAIT_HAVE_HIREDIS" IN_LIST definitions)
+  string(APPEND static_modules " hiredis")
+endif()
+set(static_flags "-pthread -lm -ldl")
+
+# Each is an export of its own, so that a user needs only the dependencies of those that it names.
+function(install_library target export)
+  install(TARGETS ${target} EXPORT ${export} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(EXPORT ${export} NAMESPACE plait:: DESTINATION ${package_folder})
+endfunction()
+
+function(install_pkg_config name)
+  set(here ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+  file(RELATIVE_PATH include_from_here ${here} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(cmake/${name}.pc.in ${generated}/${name}.pc @ONLY)
+  install(FILES ${generated}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+install_library(plait plait-shared)
+install_library(plait_static plait-static)
+install_pkg_config(plait)
+install(FILES include/plait/plait.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/plait)
+
+foreach(tool plait-run plait-info plait-bench)
+  if(TARGET ${tool})
+    install(PROGRAMS $<TARGET_FILE:${tool}> TYPE BIN)
+  endif()
+endforeach()
+
+configure_file(cmake/plait-config.cmake.in ${generated}/plait-config.cmake @ONLY)
+write_basic_package_version_file(${generated}/plait-config-version.cmake
+  COMPATIBILITY SameMajorVersion)
+install(FILES ${generated}/plait-config.cmake ${generated}/plait-config-version.cmake
+  DESTINATION ${package_folder})

@@ -1,0 +1,24 @@
+# A project that uses plait: an installed one or, given PLAIT_URL and PLAIT_COMMIT, a fetched one.
+cmake_minimum_required(VERSION 3.18)
+project(consumer LANGUAGES C CXX)
+
+if(PLAIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(plait GIT_REPOSITORY ${PLAIT_URL} GIT_TAG ${PLAIT_COMMIT})
+  FetchContent_MakeAvailable(plait)
+else()
+  find_package(plait 0.1 REQUIRED COMPONENTS ${PLAIT_COMPONENTS})
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 11)
+set(CMAKE_CXX_EXTENSIONS OFF)
+add_compile_options(-pedantic-errors)
+
+foreach(library plait ${PLAIT_COMPONENTS})
+  foreach(language c cpp)
+    add_executable(${language}-${library} main.${language})
+    target_link_libraries(${language}-${library} PRIVATE plait::${library})
+  endforeach()
+endforeach()

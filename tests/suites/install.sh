@@ -1,0 +1,109 @@
+#!/usr/bin/env bash
+# plait as other projects get it, installed or fetched, and the ABI that they rely on.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/../../scripts/common.sh"
+source scripts/python-env.sh
+source tests/install/prefix.sh
+source tests/install/abi.sh
+
+need_packages git g++ clang binutils jq
+install_in_scratch
+cp -r tests/install/consumer "$scratch/source"
+version=$(sed -n 's/^#define PLAIT_VERSION "\(.*\)"/\1/p' include/plait/plait.h)
+soname=libplait.so.${version%%.*}
+
+needed_by() { objdump -p "$1" | awk '$1 == "NEEDED" { print $2 }'; }
+
+# check_program shared|static PROGRAM
+check_program() {
+  local linked=static
+  [[ $(needed_by "$2") != *"$soname"* ]] || linked=shared
+  [[ $linked == "$1" ]] || fail "$2 has the $linked library"
+  expect_from_ranks 3 "plait $version: 3" "$2"
+}
+
+# build_consumer FOLDER [CMAKE OPTION...]
+build_consumer() { (cd "$scratch/source" && build "$@" >/dev/null); }
+
+check_consumer() {
+  local language
+  for language in c cpp; do
+    check_program shared "$1/$language-plait"
+    check_program static "$1/$language-static"
+  done
+}
+
+echo "The install is whole, has one version, and mentions neither the checkout nor its first place"
+for tool in plait-run plait-info plait-bench; do "$prefix/bin/$tool" --help >/dev/null; done
+[[ $(pkg-config --modversion plait) == "$version" && -f $libraries/libplait.so.$version ]] ||
+  fail "the installed version is not $version"
+! grep -rIF -e "$PWD" -e "$scratch" "$prefix" || fail "those lines hold absolute paths"
+
+echo "The shared library exports what the header declares, and the static one only plait_ names"
+diff <(gcc -E -P include/plait/plait.h | grep -oP 'plait_\w+(?=\()' | sort -u) \
+  <(nm -jD --defined-only "$libraries/libplait.so" | sort)
+! nm -jg --defined-only "$libraries/libplait.a" | grep -v '^plait_' || fail "those lack the prefix"
+
+echo "The ABI is the recorded one, or adds to it"
+describe_abi "$scratch/abi"
+abi_is_kept tests/install/baseline "$scratch/abi" ||
+  fail "the ABI has changed: undo that, or raise the major version and run scripts/record-abi"
+
+echo "The comparison lets an addition pass, and no removal or change"
+# edited_abi SED_SCRIPT
+edited_abi() {
+  cp -rT "$scratch/abi" "$scratch/edited"
+  sed -i "$1" "$scratch/edited"/*
+}
+edited_abi "/<elf-symbol name='plait_wait'/d; /name='plait_wait'/,/<.function-decl>/d; /_AUTH = /d"
+abi_is_kept "$scratch/edited" "$scratch/abi" >/dev/null || fail "an addition was taken for a change"
+for edit in "s/'plait_wait'/'plait_await'/g" "s/_AUTH = 7/_AUTH = 70/" \
+  "/name='plait_wait'/,/<.function-decl>/{/<parameter/d}" \
+  "s/name='plait_config' size-in-bits='/&1/" "s/name='DLTensor' size-in-bits='/&1/"; do
+  edited_abi "$edit"
+  ! abi_is_kept "$scratch/abi" "$scratch/edited" >/dev/null || fail "$edit went unnoticed"
+done
+
+echo "C and C++ link either library through the CMake package"
+build_consumer "$scratch/found" -DCMAKE_PREFIX_PATH="$prefix" -DPLAIT_COMPONENTS=static
+check_consumer "$scratch/found"
+
+echo "The shared library needs none of its dependencies' development files"
+PKG_CONFIG_LIBDIR=$scratch build_consumer "$scratch/bare" -DCMAKE_PREFIX_PATH="$prefix"
+for component in static unknown; do
+  ! PKG_CONFIG_LIBDIR=$scratch cmake "$scratch/bare" -DPLAIT_COMPONENTS=$component \
+    &>"$scratch/log" || fail "the component $component was found"
+  grep -q "The component $component is missing" "$scratch/log" || fail "$(<"$scratch/log")"
+done
+
+echo "C links either library through pkg-config"
+read -ra flags <<<"$(pkg-config --cflags --libs plait)"
+gcc "$scratch/source/main.c" "${flags[@]}" -o "$scratch/shared"
+LD_LIBRARY_PATH=$libraries check_program shared "$scratch/shared"
+read -ra flags <<<"$(pkg-config --static --cflags --libs plait)"
+gcc "$scratch/source/main.c" "${flags[@]/#-lplait/-l:libplait.a}" -o "$scratch/static"
+check_program static "$scratch/static"
+
+echo "FetchContent builds the last commit with clang, DLPack 1.x and nothing optional"
+conda_environment dlpack "dlpack>=1"
+fetched=$scratch/fetched
+CC=clang CXX=clang++ build_consumer "$fetched" -DPLAIT_URL="file://$PWD" \
+  -DPLAIT_COMMIT="$(git rev-parse HEAD)" -DPLAIT_COMPONENTS=static -DPLAIT_WERROR=ON \
+  -DPLAIT_DLPACK_INCLUDE_DIR="$environment/include" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+  -DPLAIT_WITH_{OPENSSL,PMIX,REDIS,MPI}=OFF
+! needed_by "$fetched/_deps/plait-build/$soname" |
+  grep -E 'ssl|crypto|redis|pmix|mpi' || fail "those were switched off"
+
+echo "It brings no tools, tests, examples, install rules or compiler flags"
+commands=$fetched/compile_commands.json
+! jq -r '.[].file' "$commands" | grep -E '/plait-src/(tools|bench|tests|examples)/' ||
+  fail "those were built"
+own=$(jq -r --arg own "$scratch/source/" '.[] | select(.file | startswith($own)).command' "$commands")
+[[ $own == *"$environment/include"* ]] || fail "DLPack's header was not passed on: $own"
+! grep -E ' -[DWfm]|/plait-src/(src|transports)' <<<"$own" || fail "those have plait's flags"
+cmake --install "$fetched" --prefix "$scratch/unwanted" >/dev/null
+[[ ! -e $scratch/unwanted ]] || fail "the consumer's install holds plait"
+
+echo "When asked it gives the tools too, and its plait-run starts the consumers"
+build_consumer "$fetched" -DPLAIT_BUILD_TOOLS=ON
+PATH=$fetched/_deps/plait-build:$PATH check_consumer "$fetched"
