@@ -4,7 +4,7 @@
 plait_status plait_comm_create(const plait_config *config, plait_comm **comm) {
   if (!comm) return plait_fail(PLAIT_ERR_ARGUMENT, "plait_comm_create: comm is NULL");
   *comm = NULL;
-  return plait_comm_open_job(config, comm);
+  return plait_comm_open_job(config, NULL, comm);
 }
 
 plait_status plait_comm_destroy(plait_comm *comm) {

@@ -147,9 +147,10 @@ plait_status plait_comm_settle(plait_comm *comm) {
   return status;
 }
 
-plait_status plait_comm_open_job(const plait_config *config, plait_comm **opened) {
+plait_status plait_comm_open_job(const plait_config *config, const plait_guest *guest,
+                                 plait_comm **opened) {
   plait_node *node = NULL;
-  plait_status status = plait_node_create(config, &node);
+  plait_status status = plait_node_create(config, guest, &node);
   if (status != PLAIT_OK) return status;
   int32_t size = node->roster.size, *members = malloc((size_t)size * sizeof *members);
   for (int32_t rank = 0; members && rank < size; rank++) members[rank] = rank;

@@ -32,8 +32,9 @@ plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, bool n
                                  void (*dial)(void *user, plait_port_kind kind, int32_t peer));
 void plait_comm_disassemble(plait_comm *comm);
 
-/* All the ranks of a new job. */
-plait_status plait_comm_open_job(const plait_config *config, plait_comm **comm);
+/* All the ranks of a new job. `guest` may be NULL. */
+plait_status plait_comm_open_job(const plait_config *config, const plait_guest *guest,
+                                 plait_comm **comm);
 /* This rank's side of a communicator of `members`, which it takes, also on failure. */
 plait_status plait_comm_open(plait_node *node, uint64_t id, int32_t *members, int32_t size,
                              plait_time timeout, plait_comm **comm);

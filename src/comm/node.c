@@ -62,17 +62,40 @@ plait_status plait_node_call(plait_node *node, plait_status (*function)(void *ar
   return call.status == PLAIT_OK ? PLAIT_OK : plait_fail(call.status, "%s", call.message);
 }
 
-static plait_status open_loop(plait_node *node) {
+static plait_status find_ranks(plait_node *node, const plait_guest *guest) {
+  plait_settings *settings = &node->settings;
+  if (!guest && settings->transport == PLAIT_TRANSPORT_MPI)
+    return plait_fail(PLAIT_ERR_ARGUMENT,
+                      "PLAIT_TRANSPORT is mpi, which needs a communicator made from an MPI one: "
+                      "call plait_comm_create_from_mpi of libplait_mpi, or choose auto or tcp");
+  if (!guest) return plait_roster_gather(settings, &node->roster);
+  if ((settings->rank >= 0 && settings->rank != guest->rank) ||
+      (settings->size >= 0 && settings->size != guest->size))
+    return plait_fail(PLAIT_ERR_ARGUMENT,
+                      "plait_config.rank and .size are %d and %d, but this is rank %d of %d in the "
+                      "MPI communicator: leave them unset",
+                      settings->rank, settings->size, guest->rank, guest->size);
+  settings->rank = guest->rank;
+  settings->size = guest->size;
+  settings->allgather = guest->allgather;
+  settings->allgather_user = guest->user;
+  plait_status status = plait_roster_gather(settings, &node->roster);
+  node->roster.launcher = "mpi";
+  return status;
+}
+
+static plait_status open_loop(plait_node *node, const plait_guest *guest) {
   int code = uv_loop_init(&node->loop);
   node->has_loop = code == 0;
   if (code == 0) code = uv_async_init(&node->loop, &node->wake, on_wake);
   if (code != 0) return plait_fail_system(-code, "cannot make an event loop");
   node->has_wake = true;
   node->wake.data = node;
-  return plait_routing_open(node);
+  return plait_routing_open(node, guest);
 }
 
-plait_status plait_node_create(const plait_config *config, plait_node **made) {
+plait_status plait_node_create(const plait_config *config, const plait_guest *guest,
+                               plait_node **made) {
   plait_node *node = malloc(sizeof *node);
   if (!node) return plait_fail_memory("a communicator");
   plait_watch_forks();
@@ -82,7 +105,7 @@ plait_status plait_node_create(const plait_config *config, plait_node **made) {
                        .answered = PTHREAD_COND_INITIALIZER};
   plait_status status = plait_settings_read(config, &node->settings);
   if (status == PLAIT_OK) {
-    status = plait_roster_gather(&node->settings, &node->roster);
+    status = find_ranks(node, guest);
     if (status != PLAIT_OK) plait_settings_free(&node->settings);
   }
   if (status != PLAIT_OK) {
@@ -91,7 +114,7 @@ plait_status plait_node_create(const plait_config *config, plait_node **made) {
   }
   node->isa = plait_isa_choose(node->settings.isa);
   node->regions = plait_regions_create();
-  status = node->regions ? open_loop(node) : plait_fail_memory("a communicator");
+  status = node->regions ? open_loop(node, guest) : plait_fail_memory("a communicator");
   if (status == PLAIT_OK && node->settings.trace)
     status = plait_trace_open(node->settings.trace, node->roster.rank, &node->trace);
   if (status == PLAIT_OK)
@@ -122,6 +145,7 @@ static plait_status close_handles(void *argument) {
   plait_node *node = argument;
   if (node->wires) plait_wires_stop(node->wires);
   if (node->switchboard) plait_switchboard_close(node->switchboard);
+  if (node->carrier) node->carrier->stop(node->carrier);
   if (node->has_wake) uv_close((uv_handle_t *)&node->wake, NULL);
   return PLAIT_OK;
 }
@@ -134,6 +158,7 @@ void plait_node_release(plait_node *node) {
   else if (node->has_loop)
     uv_run(&node->loop, UV_RUN_DEFAULT);
   if (node->has_loop) uv_loop_close(&node->loop);
+  if (node->carrier) node->carrier->free(node->carrier);
   for (int32_t rank = 0; node->address_texts && rank < node->roster.size; rank++)
     free(node->address_texts[rank]);
   free(node->address_texts);

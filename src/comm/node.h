@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "comm/guest.h"
 #include "comm/wires.h"
 #include "engine/trace.h"
 #include "shm/region.h"
@@ -31,6 +32,7 @@ struct plait_node {
   uv_loop_t loop;
   plait_switchboard *switchboard;
   plait_wires *wires;
+  plait_carrier *carrier; /* NULL unless MPI is the transport */
   plait_comm *comms;
 
   bool has_loop, has_wake, has_thread;
@@ -42,8 +44,9 @@ struct plait_node {
   char **address_texts; /* by rank, made when asked for */
 };
 
-/* Reads the settings and finds the other ranks. The node has one reference. */
-plait_status plait_node_create(const plait_config *config, plait_node **node);
+/* Reads the settings and finds the other ranks. The node has one reference. `guest` may be NULL. */
+plait_status plait_node_create(const plait_config *config, const plait_guest *guest,
+                               plait_node **node);
 /* Starts the thread, which from then on admits peers. */
 plait_status plait_node_start(plait_node *node);
 void plait_node_release(plait_node *node);

@@ -25,7 +25,8 @@ static void fail_with(plait_comm *comm, int32_t rank, plait_status status, const
 
 const char *plait_routing_transport(const plait_comm *comm, int32_t peer) {
   if (peer == comm->rank) return "self";
-  return plait_switchboard_is_local(comm->node->switchboard, comm->members[peer]) ? "shm" : "tcp";
+  if (plait_switchboard_is_local(comm->node->switchboard, comm->members[peer])) return "shm";
+  return comm->node->carrier ? "mpi" : "tcp";
 }
 
 typedef struct {
@@ -63,6 +64,8 @@ void plait_routing_dial(void *user, plait_port_kind kind, int32_t peer) {
 
 static void attach_link(plait_comm *comm, const plait_connection *connection) {
   int32_t rank = comm->rank_of[connection->peer];
+  bool collective = connection->purpose.lane == PLAIT_LANE_COLLECTIVE;
+  plait_carrier *carrier = comm->node->carrier;
   plait_link *link = NULL;
   plait_status status = PLAIT_OK;
   if (plait_switchboard_is_local(comm->node->switchboard, connection->peer)) {
@@ -71,6 +74,8 @@ static void attach_link(plait_comm *comm, const plait_connection *connection) {
   } else {
     plait_close(connection->parcel);
     status = plait_tcp_link_open(connection->stream, &link);
+    if (status == PLAIT_OK && carrier)
+      status = carrier->open_link(carrier, comm->id, connection->peer, !collective, link, &link);
   }
   if (status != PLAIT_OK) {
     fail_with(comm, rank, status, plait_last_error());
@@ -78,7 +83,6 @@ static void attach_link(plait_comm *comm, const plait_connection *connection) {
   }
   plait_log(comm->node->settings.log, PLAIT_LOG_DEBUG, "rank %d has a %s link with rank %d",
             comm->rank, link->transport->name, rank);
-  bool collective = connection->purpose.lane == PLAIT_LANE_COLLECTIVE;
   plait_port_kind mail = connection->dialled ? PLAIT_PORT_OUTBOUND : PLAIT_PORT_INBOUND;
   plait_ports_attach(&comm->ports, collective ? PLAIT_PORT_COLLECTIVE : mail, rank, link);
   plait_lane_ring(collective ? comm->sequence.lane : comm->mailbox.lane);
@@ -110,6 +114,11 @@ static void on_unreachable(void *user, int32_t peer, plait_purpose purpose, plai
     plait_monitor_gone(&comm->monitor, comm->rank_of[peer], message);
   else if (comm)
     fail_with(comm, comm->rank_of[peer], status, message);
+}
+
+static void on_link_broken(void *user, uint64_t id, int32_t peer, const char *message) {
+  plait_comm *comm = find(user, id, peer);
+  if (comm) fail_with(comm, comm->rank_of[peer], PLAIT_ERR_SYSTEM, message);
 }
 
 /* ---- The control plane ---- */
@@ -145,10 +154,20 @@ static void on_failed(void *user, int32_t peer, plait_status status, const char 
 
 /* ---- Coming and going ---- */
 
-plait_status plait_routing_open(plait_node *node) {
+static plait_status open_carrier(plait_node *node, const plait_guest *guest) {
+  plait_status status = guest->open_carrier(guest->user, &node->loop, &node->carrier);
+  if (status != PLAIT_OK) return status;
+  node->carrier->failed = on_link_broken;
+  node->carrier->user = node;
+  return PLAIT_OK;
+}
+
+plait_status plait_routing_open(plait_node *node, const plait_guest *guest) {
   plait_status status = plait_switchboard_open(
       &node->loop, &node->roster, &node->settings,
       (plait_switchboard_callbacks){node, on_connected, on_unreachable}, &node->switchboard);
+  if (status == PLAIT_OK && node->settings.transport == PLAIT_TRANSPORT_MPI)
+    status = open_carrier(node, guest);
   if (status != PLAIT_OK) return status;
   return plait_wires_open(
       &node->loop, node->switchboard, node->roster.size,

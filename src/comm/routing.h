@@ -4,8 +4,8 @@
 
 #include "comm/comm.h"
 
-/* Opens the node's switchboard and wires. */
-plait_status plait_routing_open(plait_node *node);
+/* Opens the node's switchboard and wires, and the guest's carrier if that is the transport. */
+plait_status plait_routing_open(plait_node *node, const plait_guest *guest);
 
 /* These three run on the background thread. A communicator is added once it is whole. It then stops
  * taking links and driving lanes, and last of all it stops hearing notices. */
@@ -15,7 +15,7 @@ plait_status plait_routing_remove(void *comm);
 
 /* From any thread. */
 void plait_routing_dial(void *comm, plait_port_kind kind, int32_t peer);
-/* "self", "shm" or "tcp". */
+/* "self", "shm", "tcp" or "mpi". */
 const char *plait_routing_transport(const plait_comm *comm, int32_t peer);
 
 #endif
