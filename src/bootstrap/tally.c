@@ -53,7 +53,8 @@ static void name_missing(const plait_tally *tally) {
 
 void plait_tally_fail(plait_tally *tally, plait_status status) {
   bool urgent = status == PLAIT_ERR_TIMEOUT || status == PLAIT_ERR_ABORTED;
-  tally->due = PLAIT_MIN(tally->due, plait_now() + (urgent ? 0 : PLAIT_TALLY_GRACE));
+  plait_time due = plait_now() + (urgent ? 0 : PLAIT_TALLY_GRACE);
+  tally->due = PLAIT_MIN(tally->due, due);
   if (tally->verdict.status != PLAIT_OK) return;
   if (status == PLAIT_ERR_TIMEOUT) name_missing(tally);
   tally->verdict.status = status;
