@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 
 import plait
 from timing import Contender, compare
@@ -22,14 +23,32 @@ def all_reduce(group: Any, size: int, dtype: torch.dtype) -> Contender:
     )
 
 
-def ddp_step(group: Any, comm: plait.Communicator, bucket_views: bool) -> Contender:
-    """100 MiB of weights and a batch of one, so there is little to compute for each gradient."""
-    layers = nn.Sequential(*(nn.Linear(1024, 1024, bias=False) for _ in range(25)))
-    model = nn.parallel.DistributedDataParallel(
-        layers, process_group=group, gradient_as_bucket_view=bucket_views
-    )
+class Tables(nn.Module):
+    """A recommender's embedding tables, with dense gradients."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tables = nn.ModuleList(nn.Embedding(16384, 64) for _ in range(25))
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return torch.cat([table(rows) for table in self.tables])
+
+
+def make_model(kind: str) -> tuple[nn.Module, torch.Tensor]:
+    """100 MiB of weights, and a batch so small that each gradient takes little computing."""
+    if kind == "tables":
+        return Tables(), torch.randint(16384, (32,))
+    layers = (nn.Linear(1024, 1024, bias=False) for _ in range(25))
+    return nn.Sequential(*layers), torch.randn(1, 1024)
+
+
+def ddp_step(group: Any, comm: plait.Communicator, kind: str) -> Contender:
+    """With no group, the gradients take DDP's whole way but are not communicated."""
+    module, batch = make_model(kind)
+    model = nn.parallel.DistributedDataParallel(module, process_group=group)
+    if group is None:
+        model.register_comm_hook(None, noop_hook)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    batch = torch.randn(1, 1024, generator=torch.Generator().manual_seed(comm.rank))
 
     def step() -> None:
         optimizer.zero_grad()
@@ -41,14 +60,14 @@ def ddp_step(group: Any, comm: plait.Communicator, bucket_views: bool) -> Conten
         assert gradient is not None
         largest = torch.empty_like(gradient)
         comm.allreduce(gradient, largest, op="max")
-        return torch.equal(gradient, largest) and bool(gradient.any())
+        return group is None or (torch.equal(gradient, largest) and bool(gradient.any()))
 
     return Contender(lambda: None, step, ranks_agree)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["all_reduce", "ddp", "ddp_bucket_views"])
+    parser.add_argument("what", choices=["all_reduce", "tables", "layers"])
     what = parser.parse_args().what
     torch.set_num_threads(1)
     dist.init_process_group("plait")
@@ -60,8 +79,9 @@ def main() -> None:
                 contenders = {name: all_reduce(groups[name], size, dtype) for name in groups}
                 compare(comm, f"{dtype} {size} B"[6:], contenders, 100 if size < MIB else 15)
     else:
-        steps = {name: ddp_step(groups[name], comm, what != "ddp") for name in groups}
-        compare(comm, what, steps, rounds=5)
+        torch.manual_seed(comm.rank)
+        steps = {name: ddp_step(groups.get(name), comm, what) for name in ("plait", "none", "gloo")}
+        compare(comm, f"DDP step, {what}", steps, rounds=5)
     dist.destroy_process_group()
 
 

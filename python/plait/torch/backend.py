@@ -66,7 +66,8 @@ def _collective(
         options = arguments[-1]
         await_hook()
         self._sequence += 1
-        seconds = options.timeout.total_seconds() if options.timeout > _NOT_SET else None
+        timeout = options.timeout
+        seconds = timeout.total_seconds() if timeout > _NOT_SET else None
         if options.asyncOp:
             work = issue(self, self.comm.start, *arguments)  # type: ignore[call-arg]
             work.seconds = seconds
