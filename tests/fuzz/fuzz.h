@@ -43,6 +43,13 @@ static inline uint32_t take_number(fuzz_input *input) {
   return number;
 }
 
+/* Of just that size, so that the sanitizer sees a step past its end. */
+static inline void *exact_block(size_t size) {
+  void *block = malloc(PLAIT_MAX(size, 1));
+  REQUIRE(block);
+  return block;
+}
+
 /* Has the sanitizer check that all of it may be read. */
 static inline void touch(const void *bytes, size_t size) {
   REQUIRE(!__asan_region_is_poisoned((void *)bytes, size));
@@ -50,8 +57,7 @@ static inline void touch(const void *bytes, size_t size) {
 
 /* The rest, with a zero byte behind it. The caller frees it. */
 static inline char *take_text(fuzz_input *input) {
-  char *text = malloc(input->size + 1);
-  REQUIRE(text);
+  char *text = exact_block(input->size + 1);
   take_bytes(input, text, input->size + 1);
   return text;
 }

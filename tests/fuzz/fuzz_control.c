@@ -4,10 +4,9 @@
 enum { NOTICE, CALL, STALL, DEATH, SHRINK, DEPART, ACTIONS };
 enum { RANKS = 6, SELF = 1 };
 
-/* In a block of its own, so that the sanitizer sees a read past its end. */
 static void receive(plait_monitor *monitor, int32_t from, fuzz_input *input, plait_time now) {
   size_t size = take_number(input) % (PLAIT_NOTICE_MAX + 1);
-  void *notice = malloc(size);
+  void *notice = exact_block(size);
   take_bytes(input, notice, size);
   plait_monitor_receive(monitor, from, notice, size, now);
   free(notice);

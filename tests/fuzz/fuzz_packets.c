@@ -36,7 +36,7 @@ static void make_call(plait_mailbox *mailbox, bool sends, fuzz_input *input) {
                      .strides = &stride};
   plait_request *request = calloc(1, sizeof *request);
   REQUIRE(request);
-  request->arrays = tensor.data = malloc(plait_dtype_bytes(tensor.dtype, count * stride));
+  request->arrays = tensor.data = exact_block(plait_dtype_bytes(tensor.dtype, count * stride));
   request->postal = (plait_postal_call){
       .sends = sends, .peer = !sends && options & 8 ? PLAIT_ANY_RANK : PEER, .tag = options >> 4};
   if (plait_view_init(request->views, &tensor, "the tensor", !sends) == PLAIT_OK) {

@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (between_messages) {
       expected = options & LENGTH_KNOWN ? take_number(&input) % (PLAIT_MESSAGE_MAX + 1) : 0;
       free(into);
-      into = expected && options & OWN_BUFFER ? malloc(expected) : NULL;
+      into = expected && options & OWN_BUFFER ? exact_block(expected) : NULL;
     }
     between_messages = false;
     put_on_wire(pair[1], &input, options);

@@ -32,7 +32,7 @@ done
 need_build_packages clang libclang-rt-dev libcriterion-dev
 cmake -S . -B build-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
   -DCMAKE_C_FLAGS='-O1 -gline-tables-only' -DPLAIT_SANITIZE=fuzzer-no-link,address,undefined \
-  -DPLAIT_BUILD_TESTS=ON -DPLAIT_BUILD_TOOLS=OFF -DPLAIT_BUILD_EXAMPLES=OFF >/dev/null
+  -DPLAIT_BUILD_TESTS=ON >/dev/null
 cmake --build build-fuzz --parallel "$(nproc)" --target fuzzers >/dev/null
 
 mkdir -p build-fuzz/findings
