@@ -17,6 +17,7 @@ endif()
 
 include(cmake/compiler.cmake)
 include(cmake/library.cmake)
+include(cmake/mpi.cmake)
 
 if(PLAIT_BUILD_TOOLS)
   add_subdirectory(tools)
