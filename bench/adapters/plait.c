@@ -40,8 +40,8 @@ static const char *describe(void) {
   static char text[128];
   plait_peer_info last = {.struct_size = sizeof last};
   must(plait_comm_get_peer(comm, plait_comm_size(comm) - 1, &last));
-  snprintf(text, sizeof text, "plait %s (%s kernels, %s to the last rank)", plait_version(),
-           last.isa, last.transport);
+  snprintf(text, sizeof text, "plait %s with %s kernels over %s", plait_version(), last.isa,
+           last.transport);
   return text;
 }
 

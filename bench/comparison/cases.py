@@ -1,6 +1,18 @@
 """The cases, with the targets that plait is held to."""
 
-from .model import GIB, GLOO, KIB, MIB, OPEN_MPI, PLAIT, STREAM, Case, Ratio, Series
+from .model import (
+    GIB,
+    GLOO,
+    KIB,
+    MIB,
+    OPEN_MPI,
+    PLAIT,
+    PLAIT_UNDER_MPIRUN,
+    STREAM,
+    Case,
+    Ratio,
+    Series,
+)
 
 SIZES = (8, KIB, 16 * KIB, 256 * KIB, MIB, 4 * MIB, 25 * MIB, 128 * MIB)
 BUCKET = (25 * MIB,)
@@ -149,8 +161,11 @@ CASES = (
         "start-up",
         "64 ranks start, allreduce and exit",
         (8,),
-        WITH_MPI,
-        (_against(OPEN_MPI, least=2.0),),
+        (*WITH_MPI, Series(PLAIT_UNDER_MPIRUN, PLAIT_UNDER_MPIRUN)),
+        (
+            _against(OPEN_MPI, least=2.0),
+            Ratio("the same under mpirun", OPEN_MPI, PLAIT_UNDER_MPIRUN),
+        ),
         flags=("-n", "1", "-w", "0"),
         ranks=64,
         metric="start-up",

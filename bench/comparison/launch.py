@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .model import GLOO, OPEN_MPI, PLAIT, Case
+from .model import GLOO, OPEN_MPI, PLAIT, PLAIT_UNDER_MPIRUN, Case
 from .network import HOSTS, INTERFACE, SUBNET, Cluster
 from .processes import run
 
@@ -43,6 +43,9 @@ class Launcher:
             command = self._plait_run(case, cluster, bind, "gloo-bench")
             return [Launch(GLOO, command, {"GLOO_SOCKET_IFNAME": INTERFACE if cluster else "lo"})]
         launches = [self._mpirun(case, cluster, bind, None)]
+        if library == PLAIT_UNDER_MPIRUN:
+            command = [*launches[0].command[:-1], str(self.build / "plait-bench")]
+            return [Launch(PLAIT, command, launches[0].environment)]
         if self.openmpi5:
             launches.append(self._mpirun(case, cluster, bind, self.openmpi5))
         return launches

@@ -33,7 +33,7 @@ def _run_benchmark(
     rows = report["results"]
     if len(rows) != len(case.sizes):
         raise ComparisonError(f"{launch.name} could not run every size of {case.name}")
-    results.versions[launch.name] = report["library"]
+    results.versions[launch.name] = report["library"].partition(" over ")[0]
     outcome.algorithms[series.label] = [row["algorithm"] for row in rows]
     if case.metric == "start-up":
         return [seconds]

@@ -6,6 +6,7 @@ from typing import Literal
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 PLAIT, OPEN_MPI, GLOO = "plait", "Open MPI", "gloo"
+PLAIT_UNDER_MPIRUN = "plait under mpirun"
 STREAM = "one TCP stream"
 
 Network = Literal["shm", "tcp", "shaped", "delayed"]

@@ -84,8 +84,8 @@ def section(outcome: Outcome, every_size: bool = False) -> str:
 
 def conditions(results: Results) -> str:
     """The machine and the libraries."""
-    versions = ", ".join(results.versions.values())
-    return f"Medians of {results.repeats} runs on {results.machine}, with {versions}."
+    versions = "".join(f"; {version}" for version in results.versions.values())
+    return f"Medians of {results.repeats} runs on {results.machine}{versions}."
 
 
 def losses(results: Results) -> str:

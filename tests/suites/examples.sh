@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../../scripts/common.sh"
 
 need_build_packages dataset-fashion-mnist
-build build
+build build >/dev/null
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 
