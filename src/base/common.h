@@ -7,8 +7,15 @@
 #include <stdint.h>
 
 #define PLAIT_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
-#define PLAIT_MIN(a, b) ((a) < (b) ? (a) : (b))
-#define PLAIT_MAX(a, b) ((a) > (b) ? (a) : (b))
+/* Each argument is evaluated once, so that one may read the clock. */
+#define PLAIT_MIN(a, b) PLAIT_PICK(a, <, b, __COUNTER__)
+#define PLAIT_MAX(a, b) PLAIT_PICK(a, >, b, __COUNTER__)
+#define PLAIT_PICK(a, order, b, unique) PLAIT_PICK_AS(a, order, b, unique)
+#define PLAIT_PICK_AS(a, order, b, unique)                           \
+  __extension__({                                                    \
+    __typeof__((a) + (b)) left##unique = (a), right##unique = (b);   \
+    left##unique order right##unique ? left##unique : right##unique; \
+  })
 #define PLAIT_CONTAINER(pointer, type, member) \
   ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 

@@ -157,6 +157,9 @@ static void drop_line(plait_wires *self, line *l) {
     w->voice = NULL;
     w->mute = true;
     w->length = 0;
+    /* Half a frame cannot go on elsewhere, so the peer must not wait for it on another line. */
+    for (line *other = w->lines; other; other = other->next)
+      shutdown(other->stream.descriptor, SHUT_WR);
   }
   uv_close((uv_handle_t *)&l->poll, on_line_closed);
   plait_stream_close(&l->stream);

@@ -15,8 +15,8 @@ plait_loan plait_lending_take(plait_lending *lending, char *span, size_t bytes) 
   for (int32_t i = 0; i < lending->count; i++) {
     __typeof__(*lending->claims) *claim = &lending->claims[i];
     if (!plait_region_holds(claim->region, span, bytes)) continue;
-    claim->end = claim->first ? PLAIT_MAX(claim->end, span + bytes) : span + bytes;
-    claim->first = claim->first ? PLAIT_MIN(claim->first, span) : span;
+    if (!claim->first || span + bytes > claim->end) claim->end = span + bytes;
+    if (!claim->first || span < claim->first) claim->first = span;
     return (plait_loan){claim->region, span};
   }
   return (plait_loan){0};
