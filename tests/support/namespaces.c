@@ -2,13 +2,11 @@
 #include "support/namespaces.h"
 
 #include <criterion/criterion.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* The bridge's comes first. */
@@ -41,13 +39,19 @@ const char *network_address(int host) {
   return address;
 }
 
+const char *network_obstacle(void) {
+  if (system("{ command -v ip && command -v tc && command -v nft; } >/dev/null") != 0)
+    return "ip, tc or nft is missing: install iproute2 and nftables";
+  if (system("unshare --net true 2>/dev/null") != 0) return "making network namespaces needs root";
+  return NULL;
+}
+
 void network_create(int hosts) {
   cr_assert(hosts <= NETWORK_MOST_HOSTS);
-  if (system("{ command -v ip && command -v tc && command -v nft; } >/dev/null") != 0)
-    cr_skip_test("ip, tc or nft is missing: install iproute2 and nftables");
+  const char *obstacle = network_obstacle();
+  if (obstacle) cr_skip_test("%s", obstacle);
   for (int i = 0; i <= hosts; i++) {
-    if (unshare(CLONE_NEWNET) != 0)
-      cr_skip_test("making a network namespace needs root: %s", strerror(errno));
+    cr_assert(unshare(CLONE_NEWNET) == 0);
     namespaces[i] = current_namespace();
   }
   network_enter(NETWORK_BRIDGE);

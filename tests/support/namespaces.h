@@ -12,7 +12,9 @@
 
 enum { NETWORK_MOST_HOSTS = 26, NETWORK_BRIDGE = -1 };
 
-/* Once in a test. It skips the test, saying why, without the rights or without ip, tc and nft. */
+/* Why no network can be made here, or NULL. */
+const char *network_obstacle(void);
+/* Once in a test. It skips the test if there is an obstacle. */
 void network_create(int hosts);
 /* Valid until the next call. */
 const char *network_address(int host);

@@ -33,7 +33,7 @@ struct running_job {
   atomic_int arrivals, meetings;
   struct {
     atomic_int pid;
-    bool ended;
+    bool killed, ended;
     char place[256];
     char failure[2048];
   } ranks[TEST_MOST_RANKS];
@@ -98,6 +98,7 @@ void rank_check_contains(const char *file, int line, const char *text, const cha
 }
 
 void rank_case(const char *format, ...) {
+  if (gettid() != getpid()) return;
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(own_job->ranks[own_rank].place, sizeof own_job->ranks[own_rank].place, format,
@@ -204,7 +205,7 @@ int job_port(const running_job *job) { return job->port; }
 pid_t job_pid(const running_job *job, int rank) { return job->ranks[rank].pid; }
 
 void kill_rank(running_job *job, int rank) {
-  job->job.dying |= UINT64_C(1) << rank;
+  job->ranks[rank].killed = true;
   kill(job->ranks[rank].pid, SIGKILL);
 }
 
@@ -215,7 +216,8 @@ static void collect(running_job *running, int rank, FILE *report) {
   running->ranks[rank].ended = true;
   bool dying = running->job.dying >> rank & 1;
   const char *failure = running->ranks[rank].failure;
-  if (!*failure && (dying ? WIFSIGNALED(status) : status == 0)) return;
+  bool killed = running->ranks[rank].killed && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+  if (!*failure && (killed || (dying ? WIFSIGNALED(status) : status == 0))) return;
   fprintf(report, "\nrank %d [%s] ", rank, running->ranks[rank].place);
   if (*failure)
     fputs(failure, report);

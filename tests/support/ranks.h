@@ -53,7 +53,7 @@ void finish_ranks(running_job *job);
 void *job_shared(const running_job *job);
 int job_port(const running_job *job);
 pid_t job_pid(const running_job *job, int rank);
-/* Sends SIGKILL, and expects that death. */
+/* Sends SIGKILL, which then is no failure. */
 void kill_rank(running_job *job, int rank);
 
 /* A port on which a socket with SO_REUSEADDR can listen, and that no other test is given. */
@@ -75,7 +75,8 @@ int free_port(void);
 #define CHECK_FAILS(call, status, ...) \
   (CHECK_EQUAL(call, status), CHECK_CONTAINS(plait_last_error(), __VA_ARGS__))
 
-/* Names the case in hand, for the report of a failed check, a crash or a missed deadline. */
+/* Names the case in hand, for the report of a failed check, a crash or a missed deadline. Only
+ * the rank's first thread does. */
 __attribute__((format(printf, 1, 2))) void rank_case(const char *format, ...);
 /* Waits, without plait, until `count` ranks have come. */
 void ranks_meet(int count);

@@ -41,11 +41,16 @@ test_resources held_resources(void) {
 }
 
 void check_resources(test_resources before) {
-  /* A thread that has been joined stays in /proc for a moment. */
+  /* A thread that has been joined stays in /proc for a moment, and links close in the background.
+   */
   double end = test_seconds() + 5;
-  test_resources after;
-  while ((after = count_resources()).threads > before.threads && test_seconds() < end)
+  test_resources after = count_resources();
+  while ((after.threads > before.threads || after.descriptors > before.descriptors ||
+          after.segments > before.segments) &&
+         test_seconds() < end) {
     test_sleep(0.001);
+    after = count_resources();
+  }
   CHECK_EQUAL(after.descriptors, before.descriptors);
   CHECK_EQUAL(after.segments, before.segments);
   CHECK_THAT(after.threads <= before.threads, "%d threads became %d", before.threads,
@@ -58,7 +63,8 @@ size_t resident_bytes(void) {
   return bytes;
 }
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if SANITIZED
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
 size_t __sanitizer_get_current_allocated_bytes(void);
 size_t allocated_bytes(void) { return __sanitizer_get_current_allocated_bytes(); }
 #else

@@ -4,6 +4,13 @@
 
 #include <stddef.h>
 
+/* Sanitizers slow a process down, and keep memory that it has freed. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED 1
+#else
+#define SANITIZED 0
+#endif
+
 typedef struct test_resources {
   int descriptors;
   int threads;
