@@ -1,0 +1,70 @@
+/* Tensors in memory from plait_alloc give the same bits as any others. */
+#include <criterion/criterion.h>
+#include <unistd.h>
+
+#include "support/calls.h"
+#include "support/resources.h"
+
+static void make_calls_in(plait_comm *comm, test_arena arena, uint64_t first) {
+  for (uint64_t seed = first; seed < first + 3 * CALL_KINDS; seed++) {
+    test_call call = {
+        .kind = seed % CALL_KINDS, .count = 20000 + 1001 * (int64_t)(seed % 50), .seed = seed / 3};
+    if (seed / CALL_KINDS % 3 == 0) call = random_call(comm, seed, 100000);
+    call.in_place |= seed % 4 == 0;
+    call.arena = arena;
+    check_call(comm, call);
+  }
+}
+
+static void mix_shared_and_ordinary(test_rank *self) {
+  test_arena arena = arena_create(self->comm, (8 << 20) + 5000 * self->rank);
+  CHECK((uintptr_t)arena.memory % getpagesize() == 0);
+  for (size_t i = 0; i < arena.bytes; i += 4001) CHECK(arena.memory[i] == 0);
+  make_calls_in(self->comm, arena, 0);
+  for (uint64_t seed = 0; seed < 8; seed++)
+    check_call(self->comm, (test_call){.reduction = seed & 4 ? "scramble" : "avg",
+                                       .dtype = DTYPE(kDLFloat, 16),
+                                       .count = 400003,
+                                       .seed = seed,
+                                       .in_place = seed & 2,
+                                       .arena = arena});
+  plait_comm *group;
+  CHECK_OK(plait_comm_split(self->comm, self->rank == 1, -self->rank, &group));
+  replace_communicator(self, group);
+  make_calls_in(group, arena, 100);
+  replace_communicator(self, NULL);
+  arena.memory[arena.bytes - 1] = 1;
+  plait_free(arena.memory);
+  plait_free(NULL);
+}
+
+Test(memory, mixes_with_ordinary_tensors_serves_groups_and_outlives_them) {
+  run_communicator((test_job){.size = 2}, mix_shared_and_ordinary);
+  run_on_each_transport((test_job){.size = 5}, mix_shared_and_ordinary);
+}
+
+enum { ALLOCATIONS = 600, BYTES = 160000 };
+
+static test_arena allocate_and_use(plait_comm *comm) {
+  test_arena arena = arena_create(comm, BYTES);
+  check_call(comm, (test_call){.dtype = UINT8, .count = 150000, .in_place = true, .arena = arena});
+  return arena;
+}
+
+/* A peer keeps a bounded number of mappings of freed memory, without their pages. */
+static void hold_and_churn(test_rank *self) {
+  test_arena arenas[ALLOCATIONS];
+  size_t resident = resident_bytes();
+  for (int i = 0; i < ALLOCATIONS; i++) arenas[i] = allocate_and_use(self->comm);
+  for (int i = 0; i < ALLOCATIONS; i++) plait_free(arenas[i].memory);
+  test_resources before = held_resources();
+  CHECK(before.descriptors < ALLOCATIONS / 10);
+  for (int i = 0; i < ALLOCATIONS; i++) plait_free(allocate_and_use(self->comm).memory);
+  check_resources(before);
+  if (!SANITIZED) CHECK(resident_bytes() < resident + ALLOCATIONS * BYTES / 10);
+  ranks_meet(self->size);
+}
+
+Test(memory, hundreds_of_allocations_work_and_are_given_back) {
+  run_communicator((test_job){.size = 2}, hold_and_churn);
+}

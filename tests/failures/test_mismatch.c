@@ -1,0 +1,116 @@
+/* Ranks that make different calls are told so, with both calls, and get no wrong data. */
+#include <criterion/criterion.h>
+#include <string.h>
+
+#include "base/common.h"
+#include "failures/aftermath.h"
+
+enum { RANKS = 4 };
+
+typedef struct {
+  test_call usual, odd;
+  const char *words[2];
+} disagreement;
+
+static const disagreement disagreements[] = {
+    {{.count = 1000}, {.count = 1001}, {"1000 x float32", "1001 x float32"}},
+    {{.count = 9}, {.count = 9, .dtype = {kDLInt, 32, 1}}, {"x float32", "x int32"}},
+    {{.count = 9}, {.kind = BROADCAST, .count = 9}, {"allreduce", "broadcast"}},
+    {{.count = 9}, {.count = 9, .reduction = "max"}, {"sum", "max"}},
+    {{.count = 9, .reduction = "mine"}, {.count = 9, .reduction = "yours"}, {"mine", "yours"}},
+    {{.count = 0}, {.count = 0, .dtype = {kDLInt, 8, 1}}, {"float32", "int8"}},
+    {{.count = 0}, {.count = 700000}, {" 0 x", "700000 x"}},
+    /* They choose different algorithms, and may wait for each other without hearing anything. */
+    {{.count = 700000}, {.count = 2}, {"700000 x", " 2 x"}},
+    {{.kind = BARRIER}, {.kind = ALLGATHER, .count = 1}, {"barrier", "allgather"}},
+    {{.kind = BROADCAST, .count = 9},
+     {.kind = BROADCAST, .count = 9, .root = 3},
+     {"root 0", "root 3"}},
+    {{.kind = BROADCAST, .count = 9}, {.kind = REDUCE, .count = 9}, {"broadcast", "reduce"}},
+    {{.kind = GATHER, .count = 9}, {.kind = GATHER, .count = 9, .root = 1}, {"root 0", "root 1"}},
+    {{.kind = SCATTER, .count = 90000}, {.kind = SCATTER, .count = 9}, {"90000 x", " 9 x"}},
+    {{.kind = ALLTOALL, .count = 50}, {.kind = ALLTOALL, .count = 51}, {"50 x", "51 x"}},
+    {{.kind = REDUCE_SCATTER, .count = 50}, {.count = 200}, {"reduce_scatter", "allreduce"}},
+    {{.kind = ALLGATHERV, .count = 50}, {.kind = ALLGATHERV, .count = 51}, {"allgatherv", "rank"}},
+    {{.kind = REDUCE_SCATTERV, .count = 50},
+     {.kind = REDUCE_SCATTERV, .count = 51},
+     {"reduce_scatterv", "rank"}},
+    {{.kind = ALLTOALLV, .count = 50}, {.kind = ALLTOALLV, .count = 90000}, {"alltoallv", "rank"}},
+    {{.kind = PASS_ON, .count = 50}, {.kind = PASS_ON, .count = 51}, {"50 x", "51 x"}},
+    {{.kind = PASS_ON, .count = 90000}, {.kind = PASS_ON, .count = 7}, {"90000 x", " 7 x"}},
+    {{.kind = PASS_ON, .count = 50},
+     {.kind = PASS_ON, .count = 50, .dtype = {kDLInt, 32, 1}},
+     {"x float32", "x int32"}},
+};
+
+static plait_comm *duplicate(plait_comm *comm) {
+  plait_comm *group;
+  CHECK_OK(plait_comm_split(comm, 0, 0, &group));
+  CHECK_OK(plait_barrier(group, NULL));
+  ranks_meet(RANKS);
+  return group;
+}
+
+static void finish_failed(plait_comm *group) {
+  check_sticky(group, PLAIT_ERR_MISMATCH);
+  CHECK_OK(plait_comm_destroy(group));
+}
+
+/* Each case spoils a group, which leaves the parent unharmed. */
+static void disagree(test_rank *self) {
+  int shift = self->hosts != NULL;
+  for (size_t i = 0; i < PLAIT_LENGTH(disagreements); i++) {
+    const disagreement *row = &disagreements[i];
+    plait_comm *group = duplicate(self->comm);
+    test_call call = (size_t)self->rank == (i + shift) % RANKS ? row->odd : row->usual;
+    CHECK_EQUAL(call_and_confirm(group, call), PLAIT_ERR_MISMATCH);
+    /* A rank that saw nothing wrong may be the first to learn, in its barrier. */
+    const char *message = plait_last_error();
+    if (row->usual.kind != BARRIER && strstr(message, "barrier"))
+      CHECK(strstr(message, row->words[0]) || strstr(message, row->words[1]) ||
+            strstr(message, "an earlier call differed"));
+    else
+      CHECK_CONTAINS(message, row->words[0], row->words[1]);
+    finish_failed(group);
+  }
+}
+
+Test(mismatch, shows_both_calls_on_every_rank) {
+  run_on_each_transport((test_job){.size = RANKS, .timeout = 20}, disagree);
+}
+
+static void disagree_on_blocks(test_rank *self) {
+  int32_t own[3] = {0}, all[8];
+  const int64_t counts[2][RANKS] = {{2, 2, 1, 3}, {2, 2, 3, 1}};
+  const int64_t *mine = counts[self->rank == 1];
+  CHECK_FAILS(plait_allgatherv(self->comm, VECTOR(own, INT32, mine[self->rank]),
+                               VECTOR(all, INT32, 8), mine, NULL),
+              PLAIT_ERR_MISMATCH, "counts");
+}
+
+Test(mismatch, is_found_in_counts_that_have_one_sum) {
+  run_on_each_transport((test_job){.size = RANKS, .timeout = 20}, disagree_on_blocks);
+}
+
+static void refuse_one_rank(test_rank *self) {
+  if (self->rank == 2) CHECK_EQUAL(plait_broadcast(self->comm, NULL, 0, NULL), PLAIT_ERR_ARGUMENT);
+  CHECK_FAILS(try_call(self->comm, (test_call){.count = 5}), PLAIT_ERR_MISMATCH, "rank 2");
+}
+
+Test(mismatch, follows_a_call_that_only_one_rank_had_refused) {
+  run_on_each_transport((test_job){.size = RANKS, .timeout = 20}, refuse_one_rank);
+}
+
+static void all_be_the_root(test_rank *self) {
+  plait_status status =
+      try_call(self->comm, (test_call){.kind = BROADCAST, .count = 1, .root = self->rank});
+  if (status != PLAIT_OK) CHECK_FAILS(status, PLAIT_ERR_MISMATCH, "root");
+  CHECK_EQUAL(plait_comm_destroy(self->comm), status == PLAIT_OK ? PLAIT_ERR_MISMATCH : PLAIT_OK);
+  CHECK_CONTAINS(plait_last_error(), "broadcast", "root");
+  self->comm = NULL;
+}
+
+Test(mismatch, in_a_last_call_that_only_sends_comes_out_at_destroy) {
+  for (int size = 2; size <= 5; size += 3)
+    run_on_each_transport((test_job){.size = size, .timeout = 20}, all_be_the_root);
+}
