@@ -1,0 +1,261 @@
+/* The fault run: ranks make random calls and shrink after every failure, while the test kills,
+ * stops and cuts them off at random moments. CHAOS_FAULTS says how often, and CHAOS_SEED is the
+ * seed of the first job. The seed of a call is its job's, followed by six digits. */
+#include <criterion/criterion.h>
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/common.h"
+#include "support/calls.h"
+#include "support/namespaces.h"
+#include "support/resources.h"
+
+enum { RANKS = 8, HOSTS = 4, MOST_EPOCHS = 100, CALLS_IN_A_ROUND = 3, ARENA_BYTES = 4 << 20 };
+#define SHORT_TIMEOUT 0.4
+#define PATIENCE 30.0
+
+typedef struct {
+  uint64_t seed;
+  const char *hosts;
+  bool hits_start_up;
+  /* Only kills, after start-up: no timeout may pass, and every survivor must carry on. */
+  bool strict;
+} scenario;
+
+typedef struct {
+  atomic_int started, over, shrinks, killed;
+  struct {
+    atomic_int rounds, ended;
+    _Atomic double failed_at;
+    double longest_shrink;
+    unsigned members[MOST_EPOCHS];
+  } ranks[RANKS];
+} board;
+
+static struct {
+  int kills, stops, cuts, in_start_up, in_shrink;
+  double longest_report, longest_shrink;
+} totals;
+
+/* ---- The ranks ---- */
+
+static int job_rank_of(const plait_comm *comm, int rank) {
+  int found = 0;
+  while (rank_pid(found) != peer_of(comm, rank).pid) CHECK(++found < RANKS);
+  return found;
+}
+
+static unsigned job_ranks_of(const plait_comm *comm, uint64_t ranks) {
+  unsigned mask = 0;
+  for (int rank = 0; rank < plait_comm_size(comm); rank++)
+    if (ranks >> rank & 1) mask |= 1U << job_rank_of(comm, rank);
+  return mask;
+}
+
+static plait_status work(const test_rank *self, uint64_t first_seed, test_arena arena) {
+  board *shared = self->shared;
+  plait_status status = PLAIT_OK;
+  for (uint64_t step = 1; status == PLAIT_OK && !shared->over; step++) {
+    test_call call = random_call(self->comm, first_seed + step, step % 4 ? 4000 : 200000);
+    bool ends_round = step % CALLS_IN_A_ROUND == 0;
+    if (ends_round) call.kind = BARRIER;
+    if (step % 8 < 4) call.arena = arena;
+    call.strided &= call.count < 4000;
+    prepared_call *prepared = call_prepare(self->comm, call);
+    plait_request *request = NULL;
+    status = call_issue(prepared, (step + self->rank) % 5 ? NULL : &request);
+    if (request) status = plait_wait(request);
+    status = call_conclude(prepared, status);
+    if (status == PLAIT_OK && ends_round) shared->ranks[self->rank].rounds++;
+  }
+  return status;
+}
+
+static void survive(test_rank *self) {
+  const scenario *plan = self->argument;
+  board *shared = self->shared;
+  test_resources before = held_resources();
+  rank_case("create, seed %" PRIu64, plan->seed);
+  shared->started++;
+  plait_status status = plait_comm_create(NULL, &self->comm);
+  void *memory = NULL;
+  if (status == PLAIT_OK && plan->seed % 2) plait_alloc(self->comm, ARENA_BYTES, &memory);
+  test_arena arena = {memory, memory ? ARENA_BYTES : 0};
+  for (int epoch = 0; status == PLAIT_OK; epoch++) {
+    CHECK(epoch < MOST_EPOCHS);
+    shared->ranks[self->rank].members[epoch] = job_ranks_of(self->comm, UINT64_MAX);
+    status = work(self, (plan->seed * MOST_EPOCHS + epoch) * 10000, arena);
+    double now = test_seconds();
+    if (shared->over) break;
+    if (shared->ranks[self->rank].failed_at == 0) shared->ranks[self->rank].failed_at = now;
+    CHECK(status == PLAIT_ERR_PEER_LOST || !plan->strict);
+    CHECK(status == PLAIT_ERR_PEER_LOST || status == PLAIT_ERR_TIMEOUT ||
+          status == PLAIT_ERR_ABORTED);
+    unsigned blamed = job_ranks_of(self->comm, failed_ranks(self->comm));
+    CHECK(!plan->strict || (blamed && !(blamed & ~shared->killed)));
+
+    rank_case("shrink %d, seed %" PRIu64, epoch, plan->seed);
+    plait_comm *survivors;
+    shared->shrinks++;
+    status = plait_comm_shrink(self->comm, &survivors);
+    double *longest = &shared->ranks[self->rank].longest_shrink;
+    *longest = fmax(*longest, test_seconds() - now);
+    CHECK(status == PLAIT_OK || !plan->strict);
+    plait_comm_destroy(self->comm);
+    self->comm = survivors;
+  }
+  CHECK(shared->over || !plan->strict);
+  rank_case("destroy, seed %" PRIu64, plan->seed);
+  plait_comm_destroy(self->comm);
+  plait_free(memory);
+  check_resources(before);
+  shared->ranks[self->rank].ended = 1;
+}
+
+/* ---- The test ---- */
+
+/* Waits until every rank but those `held` has given up, or is at work again. */
+static bool await_recovery(const board *shared, unsigned held) {
+  int goals[RANKS];
+  for (int rank = 0; rank < RANKS; rank++) goals[rank] = shared->ranks[rank].rounds + 3;
+  double end = test_seconds() + PATIENCE;
+  for (int rank = 0; rank < RANKS; rank++)
+    while (!((held | shared->killed) >> rank & 1) && !shared->ranks[rank].ended &&
+           shared->ranks[rank].rounds < goals[rank]) {
+      if (test_seconds() > end) return false;
+      test_sleep(0.001);
+    }
+  return true;
+}
+
+static void sleep_up_to(double seconds, uint64_t *state) {
+  test_sleep(seconds * (double)test_random_below(state, 1000) / 1000);
+}
+
+/* It lasts until the others have carried on, or it ends at about the time that they give up. */
+static bool hold_back(running_job *job, const scenario *plan, int victim, uint64_t *state) {
+  bool cuts = plan->hosts && test_random_below(state, 3), recovered = true;
+  int host = cuts ? plan->hosts[victim] - 'a' : 0;
+  ++*(cuts ? &totals.cuts : &totals.stops);
+  if (cuts)
+    network_cut(host);
+  else
+    kill(job_pid(job, victim), SIGSTOP);
+  if (test_random_below(state, 2))
+    recovered = await_recovery(job_shared(job), cuts ? 0 : 1U << victim);
+  else
+    sleep_up_to(2.5 * SHORT_TIMEOUT, state);
+  if (cuts)
+    network_mend(host);
+  else
+    kill(job_pid(job, victim), SIGCONT);
+  return recovered;
+}
+
+/* Returns the time. */
+static double kill_victim(running_job *job, int victim) {
+  board *shared = job_shared(job);
+  shared->killed |= 1 << victim;
+  totals.kills++;
+  double now = test_seconds();
+  kill_rank(job, victim);
+  return now;
+}
+
+static int choose_victim(const board *shared, uint64_t *state) {
+  int first = test_random_below(state, 4) ? (int)test_random_below(state, RANKS) : 0;
+  for (int i = 0; i < RANKS; i++) {
+    int rank = (first + i) % RANKS;
+    if (!(shared->killed >> rank & 1) && !shared->ranks[rank].ended) return rank;
+  }
+  return -1;
+}
+
+/* One fault, or a kill and a second fault in the shrink after it. False if a rank hangs. */
+static bool strike(running_job *job, const scenario *plan, uint64_t *state) {
+  board *shared = job_shared(job);
+  int victim = choose_victim(shared, state), shrinks = shared->shrinks;
+  if (victim < 0) return true;
+  for (int rank = 0; rank < RANKS; rank++) shared->ranks[rank].failed_at = 0;
+  sleep_up_to(0.005, state);
+  if (!plan->strict && test_random_below(state, 3))
+    return hold_back(job, plan, victim, state) && await_recovery(shared, 0);
+  double killed_at = kill_victim(job, victim);
+  if (test_random_below(state, 2) && await_count(&shared->shrinks, shrinks + 1, SHORT_TIMEOUT) &&
+      (victim = choose_victim(shared, state)) >= 0) {
+    totals.in_shrink++;
+    sleep_up_to(0.002, state);
+    if (plan->strict)
+      kill_victim(job, victim);
+    else if (!hold_back(job, plan, victim, state))
+      return false;
+  }
+  if (!await_recovery(shared, 0)) return false;
+  for (int rank = 0; plan->strict && rank < RANKS; rank++)
+    totals.longest_report = fmax(totals.longest_report, shared->ranks[rank].failed_at - killed_at);
+  return true;
+}
+
+static void check_agreement(const board *shared, uint64_t seed) {
+  for (int epoch = 0; epoch < MOST_EPOCHS; epoch++)
+    for (int rank = 0; rank < RANKS; rank++)
+      for (int other = 0; other < RANKS; other++) {
+        unsigned mine = shared->ranks[rank].members[epoch];
+        unsigned theirs = shared->ranks[other].members[epoch];
+        CHECK_THAT(!(mine >> other & 1) || !theirs || mine == theirs,
+                   "seed %" PRIu64 ": after shrink %d, rank %d is with %#x, but rank %d with %#x",
+                   seed, epoch, rank, mine, other, theirs);
+      }
+}
+
+static void run_scenario(uint64_t seed, bool has_network) {
+  const char *placements[] = {NULL, "aabbccdd", "abcdabcd", "abbbbbcd"};
+  uint64_t state = plait_hash(seed, 0);
+  int64_t style = test_random_below(&state, 10);
+  scenario plan = {.seed = seed, .hits_start_up = style < 2, .strict = style >= 5};
+  if (has_network) plan.hosts = placements[test_random_below(&state, PLAIT_LENGTH(placements))];
+  running_job *job =
+      start_ranks((test_job){.size = RANKS,
+                             .transport = test_random_below(&state, 4) ? "auto" : "tcp",
+                             .hosts = plan.hosts,
+                             .prepare = plan.hosts ? network_place : NULL,
+                             .timeout = plan.strict ? 2 * PATIENCE : SHORT_TIMEOUT,
+                             .deadline = 1.5 * PATIENCE,
+                             .argument = &plan},
+                  survive);
+  board *shared = job_shared(job);
+  totals.in_start_up += plan.hits_start_up;
+  bool going =
+      plan.hits_start_up ? await_count(&shared->started, 1, PATIENCE) : await_recovery(shared, 0);
+  for (int strikes = plan.strict ? 3 : 2; going && strikes; strikes--)
+    going = strike(job, &plan, &state);
+  shared->over = going;
+  finish_ranks(job);
+  cr_assert(going, "seed %" PRIu64 ": a rank hung for a while", seed);
+  check_agreement(shared, seed);
+  for (int rank = 0; plan.strict && rank < RANKS; rank++)
+    totals.longest_shrink = fmax(totals.longest_shrink, shared->ranks[rank].longest_shrink);
+}
+
+static long long setting(const char *name, long long otherwise) {
+  const char *text = getenv(name);
+  return text ? strtoll(text, NULL, 10) : otherwise;
+}
+
+Test(faults, cause_no_hang_no_crash_and_no_wrong_result) {
+  bool has_network = !network_obstacle();
+  if (has_network)
+    network_create(HOSTS);
+  else
+    cr_log_warn("No rank will be cut off: %s", network_obstacle());
+  long long faults = setting("CHAOS_FAULTS", 60), first = setting("CHAOS_SEED", 1), seed = first;
+  while (totals.kills + totals.stops + totals.cuts < faults) run_scenario(seed++, has_network);
+  printf(
+      "Seeds %lld to %lld, %d ranks: %d kills, %d stops and %d cuts; %d in start-up and %d in a "
+      "shrink.\nAt worst a kill was reported after %.1f ms, and the shrink after it took %.1f "
+      "ms.\n",
+      first, seed - 1, RANKS, totals.kills, totals.stops, totals.cuts, totals.in_start_up,
+      totals.in_shrink, 1e3 * totals.longest_report, 1e3 * totals.longest_shrink);
+}

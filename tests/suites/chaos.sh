@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# The fault run and the long tests. With --faults or --seed, only the fault run.
+#   tests/suites/chaos.sh [--faults 1000] [--seed N]
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/../../scripts/common.sh"
+
+arguments=$#
+while (($#)); do
+  if [[ $1 == --faults && ${2-} =~ ^[0-9]+$ ]]; then
+    export CHAOS_FAULTS=$2
+  elif [[ $1 == --seed && ${2-} =~ ^[0-9]+$ ]]; then
+    export CHAOS_SEED=$2
+  else
+    echo "usage: $0 [--faults NUMBER] [--seed NUMBER]" >&2
+    exit 2
+  fi
+  shift 2
+done
+
+need_test_packages
+cmake -S . -B build --log-level=WARNING -DPLAIT_BUILD_TESTS=ON
+cmake --build build --parallel "$(nproc)" --target test-chaos
+
+# It runs alone, since it reports times.
+build/tests/test-chaos --filter 'faults/*'
+((arguments)) || build/tests/test-chaos --jobs 4 --filter 'endurance/*'
