@@ -1,6 +1,7 @@
 /* The timing loop's adapter for gloo: float32 sums and broadcasts, by each of its algorithms in
  * turn. Ranks come from RANK and WORLD_SIZE, meet in the empty folder GLOO_STORE, and talk over the
- * interface GLOO_SOCKET_IFNAME. An exception of gloo's ends the program. */
+ * interface GLOO_SOCKET_IFNAME. GLOO_ALGORITHMS is "current" for the functions that PyTorch calls,
+ * or "all" to add the older classes. An exception of gloo's ends the program. */
 #include <err.h>
 #include <gloo/allreduce.h>
 #include <gloo/allreduce_halving_doubling.h>
@@ -38,7 +39,8 @@ struct Candidate {
  * send more than the sockets hold would deadlock. */
 constexpr size_t kLargestPolled = 64 << 10;
 
-Context threaded, polling;
+Context threaded;
+Context polling; /* only if the older classes take part */
 Action prepared;
 
 const char *Setting(const char *name) {
@@ -64,6 +66,7 @@ void Open(int *rank, int *size) {
   *rank = std::stoi(Setting("RANK"));
   *size = std::stoi(Setting("WORLD_SIZE"));
   threaded = Connect("threaded", *rank, *size);
+  if (strcmp(Setting("GLOO_ALGORITHMS"), "all") != 0) return;
   polling = Connect("polling", *rank, *size);
   bool spin = *size <= sysconf(_SC_NPROCESSORS_ONLN);
   for (int peer = 0; peer < *size; peer++)
@@ -118,13 +121,15 @@ Candidate Bound(const char *name, const Context &context, const bench_call *call
 
 std::vector<Candidate> Candidates(const bench_call *call) {
   if (strcmp(call->dtype_name, "float32") != 0 || call->gap || !call->bytes) return {};
-  if (call->operation == BROADCAST)
-    return {{"binomial tree", [=] { return Broadcast(call); }},
-            Bound<gloo::BroadcastOneToAll<float>>("one to all", threaded, call, call->root)};
+  if (call->operation == BROADCAST) {
+    Candidate tree = {"binomial tree", [=] { return Broadcast(call); }};
+    if (!polling) return {tree};
+    return {tree, Bound<gloo::BroadcastOneToAll<float>>("one to all", threaded, call, call->root)};
+  }
   if (call->operation != ALLREDUCE || strcmp(call->reduction, "sum") != 0) return {};
   std::vector<Candidate> list = {{"ring", [=] { return Allreduce(call, Algorithm::RING); }},
                                  {"bcube", [=] { return Allreduce(call, Algorithm::BCUBE); }}};
-  if (!call->in_place || call->bytes > INT_MAX) return list;
+  if (!polling || !call->in_place || call->bytes > INT_MAX) return list;
   using Halving = gloo::AllreduceHalvingDoubling<float>;
   using Whole = gloo::AllreduceRing<float>;
   list.push_back(Bound<Halving>("halving-doubling", threaded, call));
@@ -160,5 +165,5 @@ void Maximum(double *values, size_t count) {
 
 }  // namespace
 
-const bench_library library = {Open,    Close,   Describe, Prepare, Run,
-                               Barrier, Maximum, nullptr,  false};
+const bench_library library = {Open,    Close,   Describe, Prepare, Run,  Barrier,
+                               Maximum, nullptr, nullptr,  nullptr, false};

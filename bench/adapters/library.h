@@ -20,6 +20,9 @@ typedef struct {
   void (*barrier)(void);
   /* Over all ranks, in place. */
   void (*maximum)(double *values, size_t count);
+  /* Collective: memory that the ranks of a host share. Both are NULL if the library has none. */
+  void *(*allocate_shared)(size_t bytes);
+  void (*free_shared)(void *memory);
   /* NULL unless the library moves bytes only while it is being called. */
   void (*progress)(void);
   /* An in-place reduce-scatter leaves its result at the start of the input. */

@@ -144,10 +144,18 @@ static void maximum(double *values, size_t count) {
   must(plait_allreduce(comm, &tensor, &tensor, plait_reduction_find("max"), NULL));
 }
 
+static void *allocate_shared(size_t bytes) {
+  void *memory;
+  must(plait_alloc(comm, bytes, &memory));
+  return memory;
+}
+
 const bench_library library = {.open = open_library,
                                .close = close_library,
                                .describe = describe,
                                .prepare = prepare,
                                .run = run,
                                .barrier = barrier,
-                               .maximum = maximum};
+                               .maximum = maximum,
+                               .allocate_shared = allocate_shared,
+                               .free_shared = plait_free};

@@ -3,6 +3,7 @@
 from .model import (
     GIB,
     GLOO,
+    GLOO_ALL,
     KIB,
     MIB,
     OPEN_MPI,
@@ -20,7 +21,8 @@ BUCKET = (25 * MIB,)
 
 OURS = Series(PLAIT)
 WITH_MPI = (OURS, Series(OPEN_MPI, OPEN_MPI))
-WITH_BOTH = (*WITH_MPI, Series(GLOO, GLOO))
+WITH_BOTH = (*WITH_MPI, Series(GLOO, GLOO), Series(GLOO_ALL, GLOO_ALL))
+SHARED = Series(PLAIT, flags=("--shared",))
 LIMIT = Series("each core rewrites its tensor", flags=("-C", "rewrite"))
 
 
@@ -57,7 +59,7 @@ def _shaped(collective: str, crossings: float) -> Case:
         f"{collective.capitalize()}, 4 hosts of 2 ranks, links of 1 Gbit/s",
         BUCKET,
         (*WITH_BOTH, Series(STREAM, STREAM)),
-        (share, _against(OPEN_MPI), _against(GLOO)),
+        (share, _against(OPEN_MPI), _against(GLOO), _against(GLOO_ALL)),
         flags=("-C", collective),
         ranks=8,
         network="shaped",
@@ -102,11 +104,25 @@ CASES = (
         (_against(OPEN_MPI, 2.0, 1.0),),
     ),
     Case(
+        "shared-allreduce",
+        "Allreduce, 2 ranks, tensors from plait_alloc",
+        SIZES,
+        (SHARED, Series(OPEN_MPI, OPEN_MPI)),
+        (_against(OPEN_MPI, 3.0, 1.0),),
+    ),
+    Case(
+        "shared-limit",
+        "Allreduce against the limit of memory, 2 ranks, tensors from plait_alloc",
+        BUCKET,
+        (SHARED, LIMIT),
+        (Ratio("time over the limit's", PLAIT, LIMIT.label, at_most=1.3),),
+    ),
+    Case(
         "tcp",
         "Allreduce, 2 ranks, TCP",
         SIZES,
         WITH_BOTH,
-        (_against(OPEN_MPI, 1.25, 0.95), _against(GLOO, 3.0, 1.2)),
+        (_against(OPEN_MPI, 1.25, 0.95), _against(GLOO, 3.0, 1.2), _against(GLOO_ALL)),
         network="tcp",
     ),
     # Each in the placement that training uses.
@@ -178,7 +194,7 @@ CASES = (
         "Allreduce, 4 hosts of 1 rank, 1 ms of delay on each link",
         (8, 256 * KIB, 25 * MIB),
         WITH_BOTH,
-        (_against(OPEN_MPI, least=0.95), _against(GLOO, least=0.95)),
+        (_against(OPEN_MPI, least=0.95), _against(GLOO, least=0.95), _against(GLOO_ALL)),
         ranks=4,
         network="delayed",
     ),

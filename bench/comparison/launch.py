@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .model import GLOO, OPEN_MPI, PLAIT, PLAIT_UNDER_MPIRUN, Case
+from .model import GLOO, GLOO_ALL, OPEN_MPI, PLAIT, PLAIT_UNDER_MPIRUN, Case
 from .network import HOSTS, INTERFACE, SUBNET, Cluster
 from .processes import run
 
@@ -39,9 +39,13 @@ class Launcher:
             command = self._plait_run(case, cluster, bind, "plait-bench")
             transport = "tcp" if case.network == "tcp" else "auto"
             return [Launch(PLAIT, command, {"PLAIT_TRANSPORT": transport})]
-        if library == GLOO:
+        if library in (GLOO, GLOO_ALL):
             command = self._plait_run(case, cluster, bind, "gloo-bench")
-            return [Launch(GLOO, command, {"GLOO_SOCKET_IFNAME": INTERFACE if cluster else "lo"})]
+            settings = {
+                "GLOO_SOCKET_IFNAME": INTERFACE if cluster else "lo",
+                "GLOO_ALGORITHMS": "all" if library == GLOO_ALL else "current",
+            }
+            return [Launch(GLOO, command, settings)]
         launches = [self._mpirun(case, cluster, bind, None)]
         if library == PLAIT_UNDER_MPIRUN:
             command = [*launches[0].command[:-1], str(self.build / "plait-bench")]

@@ -6,6 +6,9 @@ from typing import Literal
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 PLAIT, OPEN_MPI, GLOO = "plait", "Open MPI", "gloo"
+GLOO_ALL = "gloo, best of all"
+"""Adds the older classes and polling sockets to the functions that PyTorch calls."""
+PEERS = (OPEN_MPI, GLOO, GLOO_ALL)
 PLAIT_UNDER_MPIRUN = "plait under mpirun"
 STREAM = "one TCP stream"
 

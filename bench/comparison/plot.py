@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from html import escape
 
-from .model import GLOO, OPEN_MPI, PLAIT, size_name
+from .model import PEERS, size_name
 from .results import Results
 
 PANEL_WIDTH, LEFT, RIGHT, TOP, BOTTOM, LEGEND_ROW = 400, 48, 20, 56, 270, 18
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255")
 TICKS = (8, 1 << 10, 16 << 10, 1 << 20, 128 << 20)
 
 Line = tuple[str, dict[int, float]]
@@ -22,11 +22,9 @@ def _panels(results: Results) -> dict[str, list[Line]]:
             continue
         collective, _, setting = case.title.partition(", ")
         for ratio in case.ratios:
-            if ratio.over not in (OPEN_MPI, GLOO):
+            if ratio.over not in PEERS:
                 continue
             points = dict(zip(case.sizes, outcome.ratios(ratio), strict=True))
-            if ratio.under != PLAIT:
-                setting = f"{case.ranks} ranks, {ratio.under}"
             if collective == "Allreduce":
                 panels[collective].append((f"{setting}, against {ratio.over}", points))
             else:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import geometric_mean
 
-from .model import GIB, GLOO, MIB, OPEN_MPI, PLAIT, Ratio, size_name
+from .model import GIB, MIB, PEERS, PLAIT, Ratio, size_name
 from .results import Outcome, Results
 
 UNITS = {"time": "µs", "memory": "MiB", "start-up": "seconds"}
@@ -94,7 +94,7 @@ def losses(results: Results) -> str:
         [outcome.case.title, size_name(size), peer.label, _figure(ours / theirs)]
         for outcome in results.outcomes
         for peer in outcome.case.series
-        if peer.library in (OPEN_MPI, GLOO) and not outcome.skipped
+        if peer.library in PEERS and not outcome.skipped
         for size, ours, theirs in zip(
             outcome.case.sizes, outcome.medians(PLAIT), outcome.medians(peer.label), strict=True
         )

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "adapters/library.h"
 #include "base/common.h"
 
 const operation_facts operations[OPERATION_COUNT] = {
@@ -48,10 +49,10 @@ size_t call_block_bytes(const bench_call *call, int rank, int index) {
   return call_block_offset(call, rank, index + 1) - call_block_offset(call, rank, index);
 }
 
-/* Tensors come from malloc, as users' do. */
+/* Tensors come from malloc, as users' do, unless they are to be shared. */
 static bench_span allocate_span(bench_call *call, int slot, size_t bytes) {
   size_t extent = call_position(call, bytes);
-  char *data = must_allocate(extent);
+  char *data = call->shared ? library.allocate_shared(PLAIT_MAX(extent, 1)) : must_allocate(extent);
   memset(data, GAP_FILLER, extent);
   return call->allocations[slot] = (bench_span){data, bytes};
 }
@@ -84,7 +85,7 @@ size_t call_release(bench_call *call) {
       const char *gap = span->data + call_position(call, row) + ROW_BYTES;
       for (size_t i = 0; i < call->gap; i++) written += gap[i] != GAP_FILLER;
     }
-    free(span->data);
+    (call->shared ? library.free_shared : free)(span->data);
     *span = (bench_span){0};
   }
   return written;

@@ -56,7 +56,8 @@ static void measure_operation(bench_session *session, bench_call call) {
 int main(int argc, char **argv) {
   static bench_options options;
   options_parse(argc, argv, &options);
-  bench_call call = {.root = options.root, .gap = options.gap};
+  bench_call call = {.root = options.root, .gap = options.gap, .shared = options.shared};
+  if (call.shared && !library.allocate_shared) errx(EXIT_USAGE, "only plait has --shared");
   library.open(&call.rank, &call.size);
   bench_session session = {.options = &options};
   if (call.root >= call.size) {

@@ -1,6 +1,7 @@
 /* A round writes fresh input, passes a barrier, times one call and checks its result. */
 #include "measure.h"
 
+#include <err.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -75,16 +76,23 @@ static void try_algorithm(timing_loop *loop, const char *algorithm, measurement 
   free(times);
 }
 
-/* Of the whole process, shared pages included. getrusage would count what ran before the exec. */
-static double peak_resident_bytes(void) {
-  static const char field[] = "VmHWM:";
+static double read_bytes(const char *path, const char *field) {
   double kibibytes = 0;
-  FILE *status = fopen("/proc/self/status", "re");
-  if (!status) return 0;
-  for (char line[256]; fgets(line, sizeof line, status);)
+  FILE *file = fopen(path, "re");
+  if (!file) err(EXIT_FAILURE, "cannot read %s", path);
+  for (char line[256]; fgets(line, sizeof line, file);)
     if (strncmp(line, field, strlen(field)) == 0) kibibytes = strtod(line + strlen(field), NULL);
-  fclose(status);
+  fclose(file);
   return kibibytes * 1024;
+}
+
+/* The peak, shared pages in full. With shared tensors that would count the peers' too, so there
+ * each page is split among the ranks that map it, and all measure before any lets go. */
+static double resident_bytes(const bench_call *call) {
+  if (!call->shared) return read_bytes("/proc/self/status", "VmHWM:");
+  double bytes = read_bytes("/proc/self/smaps_rollup", "Pss:");
+  library.barrier();
+  return bytes;
 }
 
 measurement measure(bench_call *call, const measure_plan *plan) {
@@ -101,7 +109,7 @@ measurement measure(bench_call *call, const measure_plan *plan) {
   }
   double tensors = (double)(call_position(call, call->allocations[0].bytes) +
                             call_position(call, call->allocations[1].bytes));
-  double memory = peak_resident_bytes() - tensors;
+  double memory = resident_bytes(call) - tensors;
   pattern_destroy(&loop.pattern);
   double worst[] = {(double)(loop.wrong + call_release(call)), memory};
   library.maximum(worst, PLAIT_LENGTH(worst));

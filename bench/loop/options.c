@@ -34,6 +34,7 @@ static const char usage[] =
     "  -c, --check 0|1        check every result; default 1\n"
     "  -k, --kernel           time x += y beside memcpy: the same as -C kernel,memcpy\n"
     "      --gap SIZE         strided tensors: rows of 1 KiB with this much between them\n"
+    "      --shared           put the tensors in memory from plait_alloc\n"
     "      --memory           show the peak resident memory beyond the tensors\n"
     "      --meet FILE        keep the barrier in this new file, not in the library\n"
     "  -J, --json FILE        write the results there too; - prints them in place of the table\n"
@@ -167,7 +168,7 @@ static _Noreturn void show_help(void) {
   exit(EXIT_SUCCESS);
 }
 
-enum { GAP = 256, MEMORY, MEET };
+enum { GAP = 256, SHARED, MEMORY, MEET };
 
 static const struct option long_options[] = {{"collective", required_argument, NULL, 'C'},
                                              {"datatype", required_argument, NULL, 'd'},
@@ -185,6 +186,7 @@ static const struct option long_options[] = {{"collective", required_argument, N
                                              {"check", required_argument, NULL, 'c'},
                                              {"kernel", no_argument, NULL, 'k'},
                                              {"gap", required_argument, NULL, GAP},
+                                             {"shared", no_argument, NULL, SHARED},
                                              {"memory", no_argument, NULL, MEMORY},
                                              {"meet", required_argument, NULL, MEET},
                                              {"json", required_argument, NULL, 'J'},
@@ -241,6 +243,9 @@ static void apply(int flag, char *text, bench_options *options, size_range *rang
       options->gap = parse_bytes("--gap", text);
       if (options->gap % 16 || options->gap > (1 << 20))
         errx(EXIT_USAGE, "--gap takes a multiple of 16 bytes up to 1M, not \"%s\"", text);
+      break;
+    case SHARED:
+      options->shared = true;
       break;
     case MEMORY:
       options->memory = true;

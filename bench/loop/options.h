@@ -21,7 +21,7 @@ typedef struct {
   int root;
   size_t gap;
   measure_plan plan;
-  bool memory;
+  bool shared, memory;
   const char *json, *meeting_file;
 } bench_options;
 

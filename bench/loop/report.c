@@ -73,12 +73,13 @@ void report_add(bench_report *report, const bench_call *call, const measurement 
     write_text_field(report->json, "reduction", call->reduction);
     write_text_field(report->json, "algorithm", result->algorithm);
     fprintf(report->json,
-            "\"root\": %d, \"in_place\": %s, \"gap\": %zu, \"bytes\": %zu, \"count\": %zu, "
+            "\"root\": %d, \"in_place\": %s, \"shared\": %s, \"gap\": %zu, \"bytes\": %zu, "
+            "\"count\": %zu, "
             "\"rounds\": %d, \"time_us\": %.3f, \"fastest_us\": %.3f, \"algbw\": %.6g, "
             "\"busbw\": %.6g, \"wrong\": %s, \"memory_bytes\": %.0f}",
-            root, call->in_place ? "true" : "false", call->gap, call->bytes, count, result->rounds,
-            microseconds, result->fastest * 1e6, algbw, busbw, checked ? wrong : "null",
-            result->memory);
+            root, call->in_place ? "true" : "false", call->shared ? "true" : "false", call->gap,
+            call->bytes, count, result->rounds, microseconds, result->fastest * 1e6, algbw, busbw,
+            checked ? wrong : "null", result->memory);
   }
   report->results++;
 }

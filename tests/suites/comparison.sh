@@ -10,7 +10,7 @@ PYTHONPATH=bench python3 -m unittest discover --start-directory tests/tools
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 bench/compare --repeats 1 --seconds 0.005 --sizes 1K,96K --json "$scratch/results.json" \
-  allreduce tcp broadcast reduce allgather reduce_scatter alltoall crowded-3 dtypes strided \
+  allreduce shared tcp broadcast reduce allgather reduce_scatter alltoall crowded-3 dtypes strided \
   kernels memory-4 sweep shaped delayed >/dev/null
 bench/report "$scratch/results.json" --svg "$scratch/plot.svg" >"$scratch/tables.md"
 grep Skipped "$scratch/tables.md" || true

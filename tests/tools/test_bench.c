@@ -11,6 +11,10 @@ Test(bench, every_collective_is_right_in_both_places) {
                ALL_RIGHT);
 }
 
+Test(bench, every_collective_is_right_in_shared_tensors) {
+  EXPECT_SHELL("plait-run -n 3 plait-bench -C all -p all --shared -s 0,300K" BRIEFLY, 0, ALL_RIGHT);
+}
+
 Test(bench, every_dtype_and_reduction_is_right) {
   EXPECT_SHELL("plait-run -n 3 plait-bench -C allreduce,kernel -d all -o all -s 400" BRIEFLY, 0,
                "float4_e2m1fn +avg", "complex128 +prod", "int2 +min", ALL_RIGHT);

@@ -171,7 +171,8 @@ static void watch(const job_state *job, int descriptor, int rank, int source) {
  * come first, and signals last. */
 static void wait_and_react(job_state *job) {
   struct epoll_event events[256];
-  plait_time left = PLAIT_MAX(0, PLAIT_MIN(job->deadline - plait_now(), 3600 * PLAIT_SECOND));
+  plait_time left = job->deadline - plait_now();
+  left = PLAIT_MAX(0, PLAIT_MIN(left, 3600 * PLAIT_SECOND));
   int count = epoll_wait(job->events, events, PLAIT_LENGTH(events),
                          (int)plait_divide_up((uint64_t)left, PLAIT_MILLISECOND));
   for (int i = 0; i < count; i++) {
