@@ -2,6 +2,7 @@
  * around all that may take a lock, since plait's thread takes the GIL for Python reductions. */
 #include "handle.h"
 
+#include "allocation.h"
 #include "request.h"
 #include "store.h"
 
@@ -192,6 +193,16 @@ static PyObject *handle_shrink(handle *self, PyObject *Py_UNUSED(unused)) {
   return leave(self, adopt(status, survivors));
 }
 
+static PyObject *handle_allocate(handle *self, PyObject *argument) {
+  Py_ssize_t bytes = PyLong_AsSsize_t(argument);
+  if (PyErr_Occurred() || enter(self) < 0) return NULL;
+  void *data;
+  PyThreadState *thread = PyEval_SaveThread();
+  plait_status status = plait_alloc(self->comm, (size_t)bytes, &data);
+  PyEval_RestoreThread(thread);
+  return leave(self, status == PLAIT_OK ? allocation_new(data, bytes) : none_or_raise(status));
+}
+
 static PyObject *handle_set_timeout(handle *self, PyObject *argument) {
   double seconds = PyFloat_AsDouble(argument);
   if (PyErr_Occurred() || enter(self) < 0) return NULL;
@@ -286,13 +297,11 @@ static PyObject *handle_counters(handle *self, PyObject *Py_UNUSED(unused)) {
 #define METHOD(name, flags) \
   { #name, (PyCFunction)(void (*)(void))handle_##name, flags, NULL }
 static PyMethodDef methods[] = {
-    METHOD(run, METH_FASTCALL),    METHOD(start, METH_FASTCALL),
-    METHOD(skip, METH_NOARGS),     METHOD(split, METH_VARARGS),
-    METHOD(shrink, METH_NOARGS),   METHOD(set_timeout, METH_O),
-    METHOD(abort, METH_NOARGS),    METHOD(close, METH_NOARGS),
-    METHOD(place, METH_NOARGS),    METHOD(address, METH_NOARGS),
-    METHOD(failure, METH_NOARGS),  METHOD(peer, METH_VARARGS),
-    METHOD(counters, METH_NOARGS), {0},
+    METHOD(run, METH_FASTCALL),    METHOD(start, METH_FASTCALL), METHOD(skip, METH_NOARGS),
+    METHOD(split, METH_VARARGS),   METHOD(shrink, METH_NOARGS),  METHOD(set_timeout, METH_O),
+    METHOD(abort, METH_NOARGS),    METHOD(close, METH_NOARGS),   METHOD(place, METH_NOARGS),
+    METHOD(address, METH_NOARGS),  METHOD(failure, METH_NOARGS), METHOD(peer, METH_VARARGS),
+    METHOD(counters, METH_NOARGS), METHOD(allocate, METH_O),     {0},
 };
 
 PyType_Spec handle_spec = {

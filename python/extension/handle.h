@@ -6,7 +6,8 @@
 
 /* The GIL guards every field. */
 typedef struct {
-  PyObject_HEAD plait_comm *comm;
+  PyObject base;
+  plait_comm *comm;
   bool closed;
   int users;              /* threads inside the library; after a close, the last one destroys */
   unsigned generation;    /* the fork_generation that made it */

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "allocation.h"
 #include "call.h"
 #include "handle.h"
 #include "request.h"
@@ -71,6 +72,7 @@ static int fill(PyObject *module) {
 #undef ADD_KIND
   if (add_type(module, &handle_spec, &handle_type) < 0) return -1;
   if (add_type(module, &request_spec, &request_type) < 0) return -1;
+  if (add_type(module, &allocation_spec, &allocation_type) < 0) return -1;
   if (tensor_prepare_names() < 0) return -1;
   return PyModule_AddStringConstant(module, "VERSION", plait_version());
 }

@@ -9,7 +9,8 @@
 #include "base/clock.h"
 
 typedef struct {
-  PyObject_HEAD handle *owner;
+  PyObject base;
+  handle *owner;
   call *pending;
 } request;
 

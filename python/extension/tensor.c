@@ -5,23 +5,16 @@
 
 #include <string.h>
 
-/* DLPack 1.x's structures, declared here because the system's header may be 0.6. */
-typedef struct versioned_tensor {
-  uint32_t major, minor;
-  void *context;
-  void (*deleter)(struct versioned_tensor *self);
-  uint64_t flags;
-  DLTensor tensor;
-} versioned_tensor;
+#include "tensor/managed.h"
 
+/* The start of DLPackExchangeAPI, which headers before DLPack 1.2 lack. */
 typedef struct {
   uint32_t major, minor;
   void *previous;
   void (*allocate)(void);
-  int (*from_object)(void *object, versioned_tensor **tensor);
+  int (*from_object)(void *object, struct DLManagedTensorVersioned **tensor);
 } exchange_table;
 
-enum { FLAG_READ_ONLY = 1, FLAG_COPY = 2, FLAG_PADDED = 4 };
 enum { CODE_OPAQUE = 3, CODE_COMPLEX = 5, CODE_BOOL = 6 };
 
 static PyObject *exchange_name, *dlpack_name, *negative_name, *conjugate_name;
@@ -126,13 +119,14 @@ static int borrow_buffer(PyObject *object, bool writable, tensor_hold *hold, DLT
   return view_buffer(hold, view);
 }
 
-static int view_versioned(const versioned_tensor *tensor, bool writable, DLTensor *view) {
+static int view_versioned(const void *managed, bool writable, DLTensor *view) {
+  const plait_versioned_tensor *tensor = managed;
   if (tensor->major != 1) return refuse(PLAIT_ERR_UNSUPPORTED, "the tensor is not of DLPack 1.x");
-  if (writable && tensor->flags & FLAG_READ_ONLY) return refuse_read_only();
-  if (writable && tensor->flags & FLAG_COPY)
+  if (writable && tensor->flags & PLAIT_FLAG_READ_ONLY) return refuse_read_only();
+  if (writable && tensor->flags & PLAIT_FLAG_IS_COPY)
     return refuse(PLAIT_ERR_ARGUMENT, "the output exports a copy, so the result would be lost");
   *view = tensor->tensor;
-  if (tensor->flags & FLAG_PADDED) view->dtype = padded(view->dtype);
+  if (tensor->flags & PLAIT_FLAG_SUB_BYTE_PADDED) view->dtype = padded(view->dtype);
   return 1;
 }
 
@@ -154,12 +148,13 @@ static int borrow_exchanged(PyObject *object, bool writable, tensor_hold *hold, 
     PyErr_Clear();
     return 0;
   }
-  bool complex = hold->exchanged->tensor.dtype.code == CODE_COMPLEX;
-  if (says_yes(object, negative_name) || (complex && says_yes(object, conjugate_name)))
+  if (view_versioned(hold->exchanged, writable, view) < 0) return -1;
+  if (says_yes(object, negative_name) ||
+      (view->dtype.code == CODE_COMPLEX && says_yes(object, conjugate_name)))
     return refuse(PLAIT_ERR_UNSUPPORTED,
                   "the tensor has its negative or conjugate bit set, so its memory does not hold "
                   "its values; pass tensor.resolve_neg().resolve_conj()");
-  return view_versioned(hold->exchanged, writable, view);
+  return 1;
 }
 
 /* The capsule is kept unconsumed, so its destructor calls the deleter. */
@@ -205,6 +200,6 @@ int tensor_borrow(PyObject *object, bool writable, tensor_hold *hold, DLTensor *
 void tensor_release(tensor_hold *hold) {
   PyBuffer_Release(&hold->buffer);
   Py_XDECREF(hold->capsule);
-  if (hold->exchanged && hold->exchanged->deleter) hold->exchanged->deleter(hold->exchanged);
+  plait_versioned_release(hold->exchanged);
   PyMem_Free(hold->dimensions);
 }

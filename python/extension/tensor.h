@@ -10,7 +10,7 @@ enum { TENSOR_INLINE_DIMENSIONS = 4 };
 typedef struct {
   Py_buffer buffer;
   PyObject *capsule;
-  struct versioned_tensor *exchanged;
+  struct DLManagedTensorVersioned *exchanged;
   int64_t *dimensions; /* a buffer's shape and strides, if they do not fit below */
   int64_t inline_dimensions[2 * TENSOR_INLINE_DIMENSIONS];
 } tensor_hold;

@@ -3,13 +3,16 @@
 import atexit
 import contextlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import TracebackType
-from typing import NamedTuple, NoReturn, Protocol, Self
+from typing import Any, NamedTuple, NoReturn, Protocol, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from plait import _core
 from plait.collectives import Collectives, Requests, Tensor
-from plait.errors import Error
+from plait.errors import Error, UnsupportedError
 
 
 class Store(Protocol):
@@ -103,6 +106,13 @@ class Communicator(Collectives[None]):
     def shrink(self) -> "Communicator":
         """After a failure: a new communicator of the ranks that join within the timeout."""
         return object.__new__(Communicator)._adopt(self._handle.shrink())
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+        """Collective. An array that the ranks of a host read and write with no staging."""
+        model = np.broadcast_to(np.empty((), dtype), shape)
+        if model.dtype.hasobject:
+            raise UnsupportedError("Python objects cannot be shared between processes")
+        return np.ndarray(model.shape, model.dtype, self._handle.allocate(model.nbytes))
 
     def abort(self) -> None:
         """From any thread. Pending and later calls on every rank raise AbortedError."""

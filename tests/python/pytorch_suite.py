@@ -16,6 +16,18 @@ import time
 import unittest
 
 
+class AlsoGloo(str):
+    """A backend's name that takes gloo's branch in the cases that go by the name."""
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other):
+        return other in (str(self), "gloo")
+
+    def __ne__(self, other):
+        return not self == other
+
+
 def load_cases(backend, folder):
     """Gives gloo's choice of cases, with the backend put in its place."""
     for name in ("barrier", "test_dir"):
@@ -26,7 +38,8 @@ def load_cases(backend, folder):
     from torch.testing._internal.distributed import distributed_test as suite
 
     # The import has decided what to skip by the name. The cases read it again when they run.
-    suite.BACKEND = os.environ["BACKEND"] = backend
+    suite.BACKEND = AlsoGloo(backend)
+    os.environ["BACKEND"] = backend
 
     class Cases(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
         def setUp(self):

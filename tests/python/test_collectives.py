@@ -1,6 +1,7 @@
 """Each of the communicator's calls gives what NumPy computes, blocking or not."""
 
 import gc
+import os
 import weakref
 
 import numpy as np
@@ -149,6 +150,23 @@ def test_groups_outlive_their_parent(comm):
         members = np.zeros(group.size, int)
         group.allgather(np.array(comm.rank), members)
         assert members.tolist() == ([1] if comm.rank == 1 else [2, 0])
+
+
+@on_communicator(2)
+def test_shared_arrays_outlive_the_communicator_and_go_with_their_last_view(comm):
+    x = comm.empty((512, 1024), np.int32)
+    x[:] = comm.rank + 1
+    comm.allreduce(x)
+    assert comm.empty(0).shape == (0,)
+    for shape, dtype in [(-1, "f4"), (3, object)]:
+        with pytest.raises((ValueError, plait.UnsupportedError)):
+            comm.empty(shape, dtype)
+    comm.close()
+    row, descriptors = x[-1], len(os.listdir("/proc/self/fd"))
+    del x
+    assert (row == 3).all()
+    del row
+    assert len(os.listdir("/proc/self/fd")) == descriptors - 1
 
 
 @on_communicator(2, transport="tcp")

@@ -1,5 +1,6 @@
 """Process groups: how they start and end, their works and futures, and their failures."""
 
+import gc
 import os
 import signal
 import sys
@@ -96,6 +97,15 @@ def test_works_are_the_same_beside_another_backend(rank, meet):
     check = dist.group.WORLD.split_group([1, 0], group_name="reversed")
     assert check.rank() == 1 - rank
     check.barrier().wait()
+
+
+@pytest.mark.parametrize("backend", ["plait", MIXED])
+@on_process_group(2)
+def test_pytorchs_detailed_debugging(rank, backend):
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    group = dist.new_group(backend=backend)
+    gc.collect()
+    check_sum(group)
 
 
 @on_process_group(2)

@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch._C import _distributed_c10d as c10d
@@ -93,6 +94,9 @@ class Group(c10d.ProcessGroup):
 
 _unwrap_works(Group)
 
+# With TORCH_DISTRIBUTED_DEBUG=DETAIL, PyTorch keeps only the C++ half of a backend alive.
+_backends: WeakKeyDictionary[c10d.ProcessGroup, Backend] = WeakKeyDictionary()
+
 
 def create(options: Any, _backend_options: object) -> Backend | Group:
     backend = Backend(options.store, options.group_rank, options.group_size, options.timeout)
@@ -101,4 +105,5 @@ def create(options: Any, _backend_options: object) -> Backend | Group:
         return Group(begun.get_group_store(), backend)
     # Another device has another backend, so the group must remain PyTorch's own.
     _unwrap_works(c10d.ProcessGroup)
+    _backends[begun] = backend
     return backend
