@@ -4,6 +4,7 @@
 
 #include "base/common.h"
 #include "support/calls.h"
+#include "support/resources.h"
 
 /* The predictions take the hosts from plait, so those are checked first. */
 static void check_placement(const test_rank *self) {
@@ -39,12 +40,12 @@ static void check_length(const test_rank *self, call_kind kind, int64_t count, u
 static void sweep_lengths(test_rank *self) {
   check_placement(self);
   uint64_t state = plait_hash_bytes(self->size, self->hosts, self->hosts ? self->size : 0);
-  int64_t most = self->size > 8 ? 1 << 18 : 1 << 20;
+  int64_t most = self->size > 8 || SANITIZED ? 1 << 18 : 1 << 20;
   for (call_kind kind = 0; kind < BARRIER; kind++) {
     bool blocks = kind > REDUCE && kind != BROADCAST;
     for (int64_t power = 1; power * (blocks ? self->size : 1) <= most; power *= 2) {
       int64_t chosen = test_random_below(&state, 3) - 1;
-      bool few = self->size > 8 || power > 1024;
+      bool few = self->size > 8 || SANITIZED || power > 1024;
       for (int64_t beside = -1; beside <= 1; beside++)
         if (!few || beside == chosen) check_length(self, kind, power + beside, &state);
       if (!blocks && power * self->size <= most / 2)

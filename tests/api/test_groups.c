@@ -95,6 +95,11 @@ static void cycle_groups(const test_rank *self, int count) {
 static void make_and_destroy_thousands(test_rank *self) {
   enum { GROUPS = 2000, MOST_BYTES_EACH = 16 };
   cycle_groups(self, 100);
+  /* A communicator makes a descriptor when a call first sleeps. */
+  for (int late = 0; late < self->size; late++) {
+    if (self->rank == late) test_sleep(0.05);
+    CHECK_OK(plait_barrier(self->comm, NULL));
+  }
   test_sleep(0.05);
   test_resources before = held_resources();
   size_t bytes = allocated_bytes();

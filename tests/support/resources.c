@@ -35,8 +35,10 @@ static test_resources count_resources(void) {
 }
 
 test_resources held_resources(void) {
+  static bool has_pipe;
   uv_loop_t loop;
-  CHECK(uv_loop_init(&loop) == 0 && uv_loop_close(&loop) == 0);
+  CHECK(has_pipe || (uv_loop_init(&loop) == 0 && uv_loop_close(&loop) == 0));
+  has_pipe = true;
   return count_resources();
 }
 
