@@ -10,7 +10,8 @@ describe_abi() {
   abidw --headers-dir include --header-file /usr/include/dlpack/dlpack.h --drop-private-types \
     --exported-interfaces-only --drop-undefined-syms --no-architecture --no-corpus-path \
     --no-comp-dir-path --no-elf-needed --no-show-locs --no-parameter-names --type-id-style hash \
-    build-install/libplait.so | sed "s|$PWD/||" >"$1/plait.abi"
+    --suppressions tests/install/private.ini build-install/libplait.so |
+    sed "s|$PWD/||" >"$1/plait.abi"
   gcc -E -P include/plait/plait.h | grep -oE 'PLAIT_\w+ = [^,}]*\w' | sort >"$1/constants.txt"
 }
 

@@ -2,11 +2,14 @@
 # plait as other projects get it, installed or fetched, and the ABI that they rely on.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
+# shellcheck source=scripts/python-env.sh
 source scripts/python-env.sh
+# shellcheck source=tests/install/prefix.sh
 source tests/install/prefix.sh
+# shellcheck source=tests/install/abi.sh
 source tests/install/abi.sh
 
-need_packages git g++ clang binutils jq
+need_packages git g++ clang binutils jq libopenmpi-dev openmpi-bin
 install_in_scratch
 cp -r tests/install/consumer "$scratch/source"
 version=$(sed -n 's/^#define PLAIT_VERSION "\(.*\)"/\1/p' include/plait/plait.h)
@@ -39,10 +42,12 @@ for tool in plait-run plait-info plait-bench; do "$prefix/bin/$tool" --help >/de
   fail "the installed version is not $version"
 ! grep -rIF -e "$PWD" -e "$scratch" "$prefix" || fail "those lines hold absolute paths"
 
-echo "The shared library exports what the header declares, and the static one only plait_ names"
+echo "The shared libraries export what the headers declare, and the static ones only plait_ names"
 diff <(gcc -E -P include/plait/plait.h | grep -oP 'plait_\w+(?=\()' | sort -u) \
-  <(nm -jD --defined-only "$libraries/libplait.so" | sort)
-! nm -jg --defined-only "$libraries/libplait.a" | grep -v '^plait_' || fail "those lack the prefix"
+  <(nm -jD --defined-only "$libraries/libplait.so" | grep -v ^plait_private_ | sort)
+diff <(grep -oP 'plait_\w+(?=\(\w)' include/plait/plait_mpi.h | sort -u) \
+  <(nm -jD --defined-only "$libraries/libplait_mpi.so" | sort)
+! nm -jg --defined-only "$libraries"/*.a | grep -v '^plait_' || fail "those lack the prefix"
 
 echo "The ABI is the recorded one, or adds to it"
 describe_abi "$scratch/abi"
@@ -65,7 +70,8 @@ for edit in "s/'plait_wait'/'plait_await'/g" "s/_AUTH = 7/_AUTH = 70/" \
 done
 
 echo "C and C++ link either library through the CMake package"
-build_consumer "$scratch/found" -DCMAKE_PREFIX_PATH="$prefix" -DPLAIT_COMPONENTS=static
+build_consumer "$scratch/found" -DCMAKE_PREFIX_PATH="$prefix" \
+  -DPLAIT_COMPONENTS="static;mpi;mpi_static"
 check_consumer "$scratch/found"
 
 echo "The shared library needs none of its dependencies' development files"
@@ -83,6 +89,14 @@ LD_LIBRARY_PATH=$libraries check_program shared "$scratch/shared"
 read -ra flags <<<"$(pkg-config --static --cflags --libs plait)"
 gcc "$scratch/source/main.c" "${flags[@]/#-lplait/-l:libplait.a}" -o "$scratch/static"
 check_program static "$scratch/static"
+
+echo "So does a program with MPI, either way"
+read -ra flags <<<"$(pkg-config --cflags --libs plait-mpi)"
+mpicc.openmpi "$scratch/source/mpi.c" "${flags[@]}" -Wl,-rpath,"$libraries" -o "$scratch/mpi"
+for program in "$scratch"/{mpi,found/c-mpi,found/c-mpi_static}; do
+  timeout 120 mpirun.openmpi --allow-run-as-root --oversubscribe -n 2 "$program" ||
+    fail "$program failed"
+done
 
 echo "FetchContent builds the last commit with clang, DLPack 1.x and nothing optional"
 conda_environment dlpack "dlpack>=1"

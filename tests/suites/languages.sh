@@ -2,6 +2,7 @@
 # The Java and Rust examples, built against an installed plait and run on several ranks.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
+# shellcheck source=tests/install/prefix.sh
 source tests/install/prefix.sh
 
 need_packages default-jdk-headless libjna-java bindgen clang rustc
