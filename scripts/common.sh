@@ -29,7 +29,7 @@ need_build_packages() {
 
 need_test_packages() {
   need_build_packages libcriterion-dev openmpi-bin libopenmpi-dev redis-server iproute2 nftables \
-    dataset-fashion-mnist "$@"
+    libcjson-dev dataset-fashion-mnist "$@"
 }
 
 fail() {
