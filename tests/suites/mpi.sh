@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# libplait_mpi: the tests of the public interface over Open MPI, its own tests over Open MPI's TCP
+# and over MPICH, the example under both, and a build without MPI.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/../../scripts/common.sh"
+# shellcheck source=scripts/python-env.sh
+source scripts/python-env.sh
+
+need_test_packages openmpi-bin
+folder=build-mpi
+
+# configure [CMAKE OPTION...]: forgets the last MPI, and keeps the core's objects.
+configure() {
+  cmake -S . -B $folder --log-level=WARNING -U '*MPI*' -DPLAIT_BUILD_TESTS=ON -DPLAIT_WERROR=ON \
+    "$@" >/dev/null
+}
+
+make_targets() { cmake --build $folder --parallel "$(nproc)" --target "$@" >/dev/null; }
+
+# run_example LAUNCHER...: two ranks that count as two hosts.
+run_example() {
+  local pair output heat=$folder/examples/heat
+  for pair in auto:tcp mpi:mpi; do
+    output=$(PLAIT_TRANSPORT=${pair%:*} timeout 120 "$@" \
+      -n 1 env PLAIT_HOST=a $heat : -n 1 env PLAIT_HOST=b $heat </dev/null)
+    echo "$output"
+    [[ $output == "50.0 degrees"*"through ${pair#*:}" ]] || fail "the example went wrong"
+  done
+}
+
+echo "Without MPI"
+configure -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
+make_targets plait
+[[ $(cmake --build $folder --target help) != *plait_mpi* ]] || fail "libplait_mpi is still built"
+
+echo "Open MPI"
+configure -DMPI_EXECUTABLE_SUFFIX=.openmpi
+make_targets example-heat test-mpi test-api-over-mpi
+[[ $(ldd $folder/libplait.so) != *libmpi* ]] || fail "libplait links MPI"
+run_example mpirun.openmpi --allow-run-as-root --oversubscribe --mca btl self,tcp \
+  --mca btl_tcp_if_include lo
+OMPI_MCA_btl=self,tcp $folder/tests/test-mpi --jobs 4
+# Left out: ranks that exit without MPI_Finalize, which is a failure for MPI to decide.
+$folder/tests/test-api-over-mpi --jobs 4 --filter '!(lifetime/exiting_without_destroying*)'
+
+echo "MPICH"
+conda_environment mpich mpich
+MPICH_CC=cc configure -DMPI_C_COMPILER="$environment/bin/mpicc" \
+  -DMPIEXEC_EXECUTABLE="$environment/bin/mpiexec"
+make_targets example-heat test-mpi
+run_example mpiexec
+$folder/tests/test-mpi --jobs 2
