@@ -14,7 +14,7 @@ static void check_placement(const test_rank *self) {
   for (int rank = 0; rank < self->size; rank++) {
     char label = hosts ? hosts[rank] : 'a';
     if (!strchr(seen, label)) seen[strlen(seen)] = label;
-    bool near = (!hosts || label == hosts[self->rank]) && !forced;
+    bool near = (!hosts || label == hosts[self->rank]) && !(forced && strcmp(forced, "tcp") == 0);
     plait_peer_info peer = peer_of(self->comm, rank);
     CHECK_EQUAL(peer.host, strchr(seen, label) - seen);
     CHECK_EQUAL(peer.pid, rank_pid(rank));

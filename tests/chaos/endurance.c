@@ -33,13 +33,16 @@ static void make_a_million_calls(test_rank *self) {
   size_t allocated = allocated_bytes();
   for (int batch = 0; batch < CALLS / (BATCH * REPEATS); batch++)
     make_batch(self->comm, WARM_UP + batch);
-  check_resources(before);
-  /* The smallest leak in a call of one kind would be two bytes for each call. */
+  /* A rare call may be the first to need a link, or to sleep. */
+  test_resources after = held_resources();
+  CHECK(after.descriptors <= before.descriptors + self->size && after.threads == before.threads);
+  CHECK(after.segments <= before.segments + self->size);
+  /* The smallest leak in one kind of call would come to over two bytes a call. */
   CHECK_THAT(allocated_bytes() < allocated + CALLS / 2, "%zu bytes became %zu", allocated,
              allocated_bytes());
   if (self->rank == 0)
-    printf("Over %d calls the heap went from %zu to %zu bytes, with %d descriptors throughout.\n",
-           CALLS, allocated, allocated_bytes(), before.descriptors);
+    printf("Over %d calls the heap went from %zu to %zu bytes, and descriptors from %d to %d.\n",
+           CALLS, allocated, allocated_bytes(), before.descriptors, after.descriptors);
   ranks_meet(self->size);
 }
 

@@ -94,7 +94,8 @@ static void survive(test_rank *self) {
     CHECK(status == PLAIT_ERR_PEER_LOST || status == PLAIT_ERR_TIMEOUT ||
           status == PLAIT_ERR_ABORTED);
     unsigned blamed = job_ranks_of(self->comm, failed_ranks(self->comm));
-    CHECK(!plan->strict || (blamed && !(blamed & ~shared->killed)));
+    CHECK_THAT(!plan->strict || (blamed && !(blamed & ~shared->killed)),
+               "%#x got the blame, but %#x were killed", blamed, shared->killed);
 
     rank_case("shrink %d, seed %" PRIu64, epoch, plan->seed);
     plait_comm *survivors;

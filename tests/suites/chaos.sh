@@ -17,6 +17,7 @@ while (($#)); do
   shift 2
 done
 
+# shellcheck disable=SC2119
 need_test_packages
 cmake -S . -B build --log-level=WARNING -DPLAIT_BUILD_TESTS=ON
 cmake --build build --parallel "$(nproc)" --target test-chaos
