@@ -197,8 +197,9 @@ static plait_status check_tensors(const plait_comm *comm, const plait_arguments 
       a->collective == PLAIT_BROADCAST ? !has_in : !info->root_out || comm->rank == a->root;
   bool one_tensor = a->collective == PLAIT_BROADCAST;
   plait_status status = PLAIT_OK;
-  if (has_in) status = plait_view_init(in, a->in, one_tensor ? "tensor" : "in", false);
-  if (has_out && status == PLAIT_OK)
+  if (has_in && has_out && a->in == a->out) in = out;
+  if (has_in) status = plait_view_init(in, a->in, one_tensor ? "tensor" : "in", in == out);
+  if (has_out && in != out && status == PLAIT_OK)
     status = plait_view_init(out, a->out, one_tensor ? "tensor" : "out", true);
   if (has_in && has_out && status == PLAIT_OK) status = check_same_dtype(in, "in", out, "out");
   if (status != PLAIT_OK) return status;
@@ -209,7 +210,7 @@ static plait_status check_tensors(const plait_comm *comm, const plait_arguments 
 
   call->signature.count = (has_in ? in : out)->count;
   if (!has_in || !has_out) return PLAIT_OK;
-  call->in_place = a->in == a->out;
+  call->in_place = in == out;
   if (call->in_place) return PLAIT_OK;
   status = check_same_count(in, "in", out, "out");
   return status == PLAIT_OK ? check_overlap(call, in, out, 0) : status;
@@ -237,8 +238,10 @@ plait_status plait_arguments_check(const plait_comm *comm, const plait_arguments
                                    plait_request *request) {
   const plait_collective_info *info = &plait_collectives[a->collective];
   plait_call *call = &request->call;
-  memset(call, 0, offsetof(plait_call, reducer));
-  call->signature.collective = (uint8_t)a->collective;
+  call->signature = (plait_signature){.collective = (uint8_t)a->collective};
+  call->in = call->out = (plait_operand){0};
+  call->longest_block = 0;
+  call->in_place = false;
   if (info->in == PLAIT_NO_TENSOR) return PLAIT_OK;
   if (a->root < 0 || a->root >= comm->size)
     return plait_fail(PLAIT_ERR_ARGUMENT, "root is %d, but the ranks are 0 to %d", a->root,

@@ -1,7 +1,6 @@
 /* The arithmetic of chunks, and the one place where a collective touches a tensor's layout. */
 #include "engine/cut.h"
 
-#include "base/copy.h"
 #include "link.h"
 
 /* Parts begin on a cache line where the dtype allows it, and always on a byte. */
@@ -11,6 +10,11 @@ static uint32_t choose_granule(uint32_t bits) {
   return twos < 3 ? 3 - twos : 0;
 }
 
+static char *dense_base(const plait_operand *operand) {
+  bool dense = operand->view_count == 1 && operand->views->dimension_count == 0;
+  return dense && !operand->block_starts ? operand->views->base : NULL;
+}
+
 void plait_cut_init(plait_cut *cut, const plait_call *call, const plait_plan *plan,
                     uint64_t message_bytes) {
   DLDataType dtype = call->signature.dtype;
@@ -18,6 +22,11 @@ void plait_cut_init(plait_cut *cut, const plait_call *call, const plait_plan *pl
   uint64_t total = plan->blocks ? call->longest_block : call->signature.count;
   *cut = (plait_cut){.call = call, .plan = plan, .chunk_count = 1, .length = total};
   if (total == 0) return;
+  if (plait_dtype_bits(dtype) % 8 == 0) {
+    cut->dense[0] = dense_base(&call->in);
+    cut->dense[1] = dense_base(&call->out);
+    cut->element_bytes = plait_dtype_bits(dtype) / 8;
+  }
   cut->granule = choose_granule(plait_dtype_bits(dtype));
   uint64_t message_bits = 8 * message_bytes;
   if (total <= message_bits && total * bits * (uint64_t)plan->most_blocks <= message_bits) return;
@@ -30,19 +39,6 @@ void plait_cut_init(plait_cut *cut, const plait_call *call, const plait_plan *pl
     cut->length = PLAIT_MAX(granules, 1) * (uint64_t)plan->fewest_parts << cut->granule;
   cut->length = PLAIT_MIN(cut->length, total);
   cut->chunk_count = plait_divide_up(total, cut->length);
-}
-
-static uint64_t slice_of(const plait_cut *cut, uint64_t length, uint64_t chunk) {
-  uint64_t first = chunk * cut->length;
-  return first < length ? PLAIT_MIN(cut->length, length - first) : 0;
-}
-
-/* Where a unit starts within a flat chunk of `length` elements. */
-static uint64_t unit_start(const plait_cut *cut, uint64_t length, int32_t unit) {
-  if (unit == 0 || unit == cut->plan->unit_count) return unit == 0 ? 0 : length;
-  uint64_t granules = (length + (UINT64_C(1) << cut->granule) - 1) >> cut->granule;
-  uint64_t start = granules * (uint64_t)unit / (uint64_t)cut->plan->unit_count << cut->granule;
-  return PLAIT_MIN(start, length);
 }
 
 uint64_t plait_cut_block_length(const plait_cut *cut, const plait_operand *operand, int32_t rank) {
@@ -60,12 +56,14 @@ static uint64_t block_slice_start(const plait_cut *cut, const plait_operand *ope
 uint64_t plait_cut_count(const plait_cut *cut, const plait_operand *operand, uint64_t chunk,
                          plait_range range) {
   const int32_t *blocks = cut->plan->blocks;
-  uint64_t even = slice_of(cut, cut->call->signature.count, chunk);
-  if (!blocks) return unit_start(cut, even, range.end) - unit_start(cut, even, range.first);
+  uint64_t even = plait_cut_slice(cut, cut->call->signature.count, chunk);
+  if (!blocks)
+    return plait_cut_unit_start(cut, even, range.end) -
+           plait_cut_unit_start(cut, even, range.first);
   if (!operand->block_starts) return even * (uint64_t)(range.end - range.first);
   uint64_t count = 0;
   for (int32_t unit = range.first; unit < range.end; unit++)
-    count += slice_of(cut, plait_cut_block_length(cut, operand, blocks[unit]), chunk);
+    count += plait_cut_slice(cut, plait_cut_block_length(cut, operand, blocks[unit]), chunk);
   return count;
 }
 
@@ -90,8 +88,8 @@ static const plait_view *find_view(const plait_operand *operand, uint64_t *first
   return &operand->views[low];
 }
 
-void plait_piece_of_tensor(plait_piece *piece, const plait_cut *cut, int32_t buffer, uint64_t chunk,
-                           plait_range range) {
+void plait_piece_of_any_tensor(plait_piece *piece, const plait_cut *cut, int32_t buffer,
+                               uint64_t chunk, plait_range range) {
   const plait_call *call = cut->call;
   const plait_collective_info *info = &plait_collectives[call->signature.collective];
   const plait_operand *operand = buffer == PLAIT_BUFFER_IN ? &call->in : &call->out;
@@ -104,7 +102,8 @@ void plait_piece_of_tensor(plait_piece *piece, const plait_cut *cut, int32_t buf
   if (piece->count == 0) return;
   piece->bytes = plait_dtype_bytes(piece->dtype, piece->count);
   if (extent == PLAIT_FLAT) {
-    piece->first += unit_start(cut, slice_of(cut, call->signature.count, chunk), range.first);
+    piece->first +=
+        plait_cut_unit_start(cut, plait_cut_slice(cut, call->signature.count, chunk), range.first);
   } else if (extent == PLAIT_ALL_BLOCKS && range.end - range.first > 1) {
     piece->blocks = range;
     return;
@@ -142,7 +141,7 @@ static void move_run(const plait_operand *operand, uint64_t first, uint64_t coun
   }
 }
 
-static void move_piece(const plait_piece *piece, const plait_cut *cut, void *packed, bool writes) {
+void plait_piece_move(const plait_piece *piece, const plait_cut *cut, void *packed, bool writes) {
   if (!piece->operand) {
     plait_view view;
     plait_view_init_dense(&view, piece->scratch, piece->dtype, piece->first + piece->count);
@@ -154,23 +153,10 @@ static void move_piece(const plait_piece *piece, const plait_cut *cut, void *pac
   uint64_t done = 0;
   for (int32_t unit = piece->blocks.first; piece->operand && unit < piece->blocks.end; unit++) {
     int32_t rank = cut->plan->blocks[unit];
-    uint64_t count = slice_of(cut, plait_cut_block_length(cut, piece->operand, rank), piece->chunk);
+    uint64_t count =
+        plait_cut_slice(cut, plait_cut_block_length(cut, piece->operand, rank), piece->chunk);
     move_run(piece->operand, block_slice_start(cut, piece->operand, rank, piece->chunk), count,
              packed, done, writes);
     done += count;
   }
-}
-
-void plait_piece_read(const plait_piece *piece, const plait_cut *cut, void *packed) {
-  if (piece->span)
-    plait_copy(packed, piece->span, piece->bytes);
-  else
-    move_piece(piece, cut, packed, false);
-}
-
-void plait_piece_write(const plait_piece *piece, const plait_cut *cut, const void *packed) {
-  if (!piece->span)
-    move_piece(piece, cut, (void *)packed, true);
-  else if (piece->span != packed)
-    plait_copy(piece->span, packed, piece->bytes);
 }

@@ -46,8 +46,8 @@ static void step_receives(plait_executor *e) {
     e->receive.pending |= own_copy;
 }
 
-static void find_piece(const plait_executor *e, plait_piece *piece, int32_t buffer, uint64_t chunk,
-                       plait_range range) {
+static inline void find_piece(const plait_executor *e, plait_piece *piece, int32_t buffer,
+                              uint64_t chunk, plait_range range) {
   if (buffer < 0)
     plait_piece_of_tensor(piece, &e->cut, buffer, chunk, range);
   else
@@ -150,8 +150,8 @@ static void advance_sends(plait_executor *e) {
 /* ---- Receiving ---- */
 
 /* Gives PLAIT_FINISHED with the whole message in `incoming`, which the link then holds. */
-static plait_progress try_receive(plait_executor *e, plait_link *link, int32_t peer, int32_t index,
-                                  size_t bytes, void *into) {
+static inline plait_progress try_receive(plait_executor *e, plait_link *link, int32_t peer,
+                                         int32_t index, size_t bytes, void *into) {
   plait_message message;
   uint64_t before = link->bytes_moved;
   bool came = link->transport->receive(link, bytes, into, &message);
