@@ -70,6 +70,7 @@ struct plait_link {
   /* The directions in which waiting is useless, since the peer has closed the link or broken its
    * rules. What had arrived can still be received. */
   short ended;
+  const char *fault;    /* set as well if the cause lies in this process; a literal */
   uint64_t bytes_moved; /* by parts of messages, so that a slow link counts as progress */
 };
 

@@ -95,8 +95,8 @@ PLAIT_API void plait_config_init(plait_config *config);
 /* Collective. A NULL config takes everything from the environment. */
 PLAIT_API plait_status plait_comm_create(const plait_config *config, PLAIT_GIVE plait_comm **comm);
 /* Always frees. Delivers what was sent and says goodbye; pending requests end as aborted and can
- * still be waited for. Returns a failure that no call has reported yet. Groups outlive their
- * parent. NULL is accepted. */
+ * still be waited for. Returns a failure that no call has reported, if it concerns a call that this
+ * rank made. Groups outlive their parent. NULL is accepted. */
 PLAIT_API plait_status plait_comm_destroy(PLAIT_TAKE plait_comm *comm);
 /* The sticky failure, or NULL. Valid until the communicator is destroyed. */
 PLAIT_API const char *plait_comm_error(PLAIT_KEEP const plait_comm *comm);

@@ -5,7 +5,7 @@
 static plait_status issue(plait_comm *comm, const char *function, const plait_arguments *arguments,
                           plait_request **handle) {
   if (handle) *handle = NULL;
-  plait_status status = plait_enter(comm, function, !handle);
+  plait_status status = plait_enter_collective(comm, function, !handle);
   if (status != PLAIT_OK) return status;
   if (plait_monitor_forbids(&comm->monitor, comm->monitor.ledger.entered + 1))
     return plait_monitor_report(&comm->monitor, PLAIT_UNNUMBERED);

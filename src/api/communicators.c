@@ -15,7 +15,7 @@ plait_status plait_comm_destroy(plait_comm *comm) {
 
 plait_status plait_comm_split(plait_comm *comm, int32_t color, int32_t key, plait_comm **group) {
   if (group) *group = NULL;
-  plait_status status = plait_enter(comm, __func__, true);
+  plait_status status = plait_enter_collective(comm, __func__, true);
   if (status != PLAIT_OK) return status;
   if (group) return plait_comm_make_group(comm, color, key, group);
   plait_skip_call(comm);

@@ -23,8 +23,9 @@ plait_status plait_request_issue(plait_lane *lane, plait_request *request, plait
                                  plait_request **handle) {
   if (checked == PLAIT_OK && handle) {
     *handle = request;
-    plait_lane_start(lane, request);
-    return PLAIT_OK;
+    checked = plait_lane_start(lane, request);
+    if (checked == PLAIT_OK) return PLAIT_OK;
+    *handle = NULL;
   }
   plait_status status = checked == PLAIT_OK ? plait_lane_run(lane, request) : checked;
   if (request && request->arrays) free(request->arrays);
@@ -34,14 +35,13 @@ plait_status plait_request_issue(plait_lane *lane, plait_request *request, plait
 
 /* It goes through the lane, behind the calls that were issued before it. */
 void plait_skip_call(plait_comm *comm) {
-  if (comm->monitor.status != PLAIT_OK) return;
   char cause[PLAIT_ERROR_CAPACITY];
   (void)snprintf(cause, sizeof cause, "%s", plait_last_error());
   plait_request *handle = NULL, *request = plait_request_make(NULL, &handle);
   if (request) {
     request->call = (plait_call){.signature.collective = PLAIT_REFUSED};
-    plait_lane_start(comm->sequence.lane, request);
-    plait_lane_drop(request);
+    plait_request_issue(comm->sequence.lane, request, PLAIT_OK, &handle);
+    if (handle) plait_lane_drop(handle);
   } else {
     plait_monitor_fail(&comm->monitor, PLAIT_ERR_NO_MEMORY, "%s is out of memory for requests",
                        plait_monitor_name(&comm->monitor, comm->rank).text);

@@ -20,6 +20,14 @@ static inline plait_status plait_enter(const plait_comm *comm, const char *funct
 /* Uses up the number of a collective that is refused, and keeps the last error. */
 void plait_skip_call(plait_comm *comm);
 
+/* As plait_enter, for a call that uses up a number also when it is refused. */
+static inline plait_status plait_enter_collective(plait_comm *comm, const char *function,
+                                                  bool blocks) {
+  plait_status status = plait_enter(comm, function, blocks);
+  if (status != PLAIT_OK && comm && !plait_is_inherited(comm)) plait_skip_call(comm);
+  return status;
+}
+
 /* A request from the heap if `handle` asks for one, and otherwise `local`. NULL without memory. */
 plait_request *plait_request_make(plait_request *local, plait_request **handle);
 /* Runs or starts the request if `checked` is PLAIT_OK, and otherwise only frees it. */

@@ -128,6 +128,7 @@ static bool on_notice(void *user, int32_t peer, uint64_t id, const void *notice,
   if (comm &&
       !plait_monitor_receive(&comm->monitor, comm->rank_of[peer], notice, size, plait_now()))
     fail_with(comm, comm->rank_of[peer], PLAIT_ERR_PEER_LOST, "its control messages make no sense");
+  if (comm && atomic_exchange(&comm->monitor.nudged, false)) plait_mailbox_drain(&comm->mailbox);
   return comm != NULL;
 }
 

@@ -31,40 +31,6 @@ void plait_monitor_fail(plait_monitor *monitor, plait_status status, const char 
   va_end(arguments);
 }
 
-static void raise_mismatch(plait_monitor *monitor, int32_t rank, const plait_signature *theirs,
-                           const plait_signature *ours, uint64_t number) {
-  char message[PLAIT_ERROR_CAPACITY];
-  (void)snprintf(message, sizeof message, "the ranks disagree: %s made %s, but %s made %s%s",
-                 plait_monitor_name(monitor, rank).text, plait_signature_describe(theirs).text,
-                 plait_monitor_name(monitor, monitor->rank).text,
-                 plait_signature_describe(ours).text,
-                 plait_signature_hidden_difference(theirs, ours));
-  uint64_t completed = monitor->ledger.completed;
-  plait_gossip_fail(monitor, PLAIT_ERR_MISMATCH, PLAIT_MIN(number - 1, completed), message, -1);
-}
-
-void plait_monitor_mismatch(plait_monitor *monitor, int32_t rank, const plait_signature *theirs,
-                            const plait_signature *ours) {
-  plait_monitor_lock(monitor);
-  /* A message left over from an earlier call shows where the ranks parted. */
-  uint64_t number = monitor->ledger.entered, behind = ours->number - theirs->number;
-  plait_signature earlier;
-  if (behind > 0 && behind < number &&
-      plait_ledger_find(&monitor->ledger, number - behind, &earlier))
-    raise_mismatch(monitor, rank, theirs, &earlier, number - behind);
-  else
-    raise_mismatch(monitor, rank, theirs, ours, number);
-  plait_monitor_unlock(monitor);
-}
-
-void plait_failure_compare(plait_monitor *monitor, int32_t rank) {
-  const plait_report *report = &monitor->peers[rank].report;
-  plait_signature ours;
-  if (monitor->cause == PLAIT_OK && plait_ledger_find(&monitor->ledger, report->number, &ours) &&
-      !plait_signature_equal(&ours, &report->call))
-    raise_mismatch(monitor, rank, &report->call, &ours, report->number);
-}
-
 void plait_failure_missing(plait_monitor *monitor, int32_t rank, const char *title) {
   if (monitor->cause != PLAIT_OK) return;
   const plait_peer *peer = &monitor->peers[rank];

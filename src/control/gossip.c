@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { NOTICE_GREETING, NOTICE_RANK, NOTICE_FAILURE };
+enum { NOTICE_GREETING, NOTICE_RANK, NOTICE_FAILURE, NOTICE_NUDGE };
 
 /* A failure's message follows it. */
 typedef struct {
@@ -37,6 +37,10 @@ static void tell_of_failure(plait_monitor *monitor, int32_t neighbour) {
   size_t length = strlen(monitor->message);
   memcpy(told.message, monitor->message, length);
   monitor->hooks.send(monitor->hooks.user, neighbour, &told, sizeof told.head + length);
+}
+
+void plait_gossip_nudge(plait_monitor *monitor, int32_t rank) {
+  monitor->hooks.send(monitor->hooks.user, rank, &(notice){.kind = NOTICE_NUDGE}, sizeof(notice));
 }
 
 static void spread_rank(plait_monitor *monitor, int32_t rank, int32_t from) {
@@ -151,7 +155,7 @@ static void learn_report(plait_monitor *monitor, int32_t rank, const plait_repor
   if (rank == monitor->rank || report->version <= peer->report.version) return;
   peer->report = *report;
   peer->heard = now;
-  plait_failure_compare(monitor, rank);
+  plait_mismatch_compare(monitor, rank);
   spread_rank(monitor, rank, from);
   if (report->flags & PLAIT_REPORT_STALLED) {
     monitor->stall_heard = now;
@@ -173,7 +177,7 @@ static bool parse(const void *bytes, size_t size, int32_t ranks, long_notice *go
   if (got->head.kind == NOTICE_FAILURE)
     return got->head.status > PLAIT_OK && got->head.status <= PLAIT_ERR_NO_MEMORY &&
            got->head.spared != PLAIT_UNNUMBERED;
-  return got->head.kind <= NOTICE_RANK && got->head.rank >= 0 && got->head.rank < ranks;
+  return got->head.kind <= NOTICE_NUDGE && got->head.rank >= 0 && got->head.rank < ranks;
 }
 
 static void start(plait_monitor *monitor) {
@@ -198,6 +202,7 @@ bool plait_monitor_receive(plait_monitor *monitor, int32_t from, const void *byt
   bool heeded = !(sender->fate & PLAIT_FATE_EXCLUDED);
   if (heeded && got.head.kind == NOTICE_FAILURE)
     plait_gossip_fail(monitor, got.head.status, got.head.spared, got.message, from);
+  if (got.head.kind == NOTICE_NUDGE) monitor->nudged = true;
   if (heeded && got.head.kind == NOTICE_RANK) {
     learn_report(monitor, got.head.rank, &got.head.report, from, now);
     plait_gossip_set_fate(monitor, got.head.rank, got.head.fate, from);
@@ -221,6 +226,8 @@ void plait_monitor_died(plait_monitor *monitor, int32_t rank) {
 
 void plait_monitor_gone(plait_monitor *monitor, int32_t rank, const char *reason) {
   plait_monitor_lock(monitor);
+  monitor->peers[rank].refused |= reason != NULL;
+  monitor->has_news |= reason != NULL;
   if (reason && monitor->unreached < 0) {
     monitor->unreached = rank;
     monitor->unreached_reason = strdup(reason);

@@ -46,6 +46,7 @@ typedef struct plait_peer {
   uint32_t fate;
   int32_t dropped;    /* the round of this rank's proposals that first lacked it, or 0 */
   bool owes_greeting; /* it is one of the first neighbours, and has sent nothing yet */
+  bool refused;       /* a dial of this rank's failed */
 } plait_peer;
 
 static inline bool plait_peer_is_leaving(const plait_peer *peer) {
@@ -62,6 +63,8 @@ void plait_monitor_unlock(plait_monitor *monitor);
 
 /* Floods this rank's state with the signature of call `number`. */
 void plait_gossip_publish(plait_monitor *monitor, uint32_t flags, uint64_t number, plait_time now);
+/* Asks one rank to drain its links for send and receive. */
+void plait_gossip_nudge(plait_monitor *monitor, int32_t rank);
 /* `from` is the neighbour that told it, or -1. */
 void plait_gossip_set_fate(plait_monitor *monitor, int32_t rank, uint32_t fate, int32_t from);
 /* Keeps the first cause, and the fewest spared calls. */
@@ -71,8 +74,6 @@ void plait_gossip_fail(plait_monitor *monitor, plait_status status, uint64_t spa
 /* In failure.c. Fails the communicator from its first unfinished call on. */
 void plait_failure_raise(plait_monitor *monitor, plait_status status, const char *format, ...)
     PLAIT_PRINTF(3, 4);
-/* Fails it if a rank's last report shows a call that differs from this rank's. */
-void plait_failure_compare(plait_monitor *monitor, int32_t rank);
 /* Fails it for a rank that has left or cannot be reached, which `title` needs. */
 void plait_failure_missing(plait_monitor *monitor, int32_t rank, const char *title);
 /* Fails it for the timeout, naming the ranks that `reason` gives words for. False if there is none.
@@ -81,5 +82,11 @@ bool plait_failure_timeout(plait_monitor *monitor, const char *title,
                            const char *(*reason)(const plait_monitor *monitor, int32_t rank,
                                                  const void *context),
                            const void *context);
+
+/* In mismatch.c. Looks at the call in a rank's last report. */
+void plait_mismatch_compare(plait_monitor *monitor, int32_t rank);
+/* True while a difference is being traced back. At its deadline, what is known becomes the failure.
+ */
+bool plait_mismatch_pending(plait_monitor *monitor, plait_time now);
 
 #endif

@@ -92,10 +92,11 @@ static const char *has_not_entered(const plait_monitor *monitor, int32_t rank,
 }
 
 /* Whether some rank may still make a call that differs from this rank's last ones. */
-static bool awaits_confirmation(plait_monitor *monitor, const char *title) {
+static bool awaits_confirmation(plait_monitor *monitor, const char *title, plait_time now) {
+  for (int32_t rank = 0; rank < monitor->size; rank++) plait_mismatch_compare(monitor, rank);
+  if (plait_mismatch_pending(monitor, now)) return true;
   bool awaits = false;
   for (int32_t rank = 0; rank < monitor->size; rank++) {
-    plait_failure_compare(monitor, rank);
     if (!has_not_entered(monitor, rank, NULL)) continue;
     if (plait_peer_is_leaving(&monitor->peers[rank])) plait_failure_missing(monitor, rank, title);
     awaits = true;
@@ -122,7 +123,7 @@ bool plait_monitor_depart(plait_monitor *monitor, plait_departure *departure, bo
     title = plait_signature_title(&last);
 
   bool had_failed = monitor->cause != PLAIT_OK;
-  bool waits = awaits_confirmation(monitor, title.text) || !delivered;
+  bool waits = awaits_confirmation(monitor, title.text, now) || !delivered;
   if (waits && now - departure->began >= monitor->timeout &&
       !plait_failure_timeout(monitor, title.text, has_not_entered, NULL))
     plait_failure_raise(monitor, PLAIT_ERR_TIMEOUT, "%s timed out delivering what it had sent",

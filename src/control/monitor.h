@@ -26,12 +26,22 @@ typedef struct {
 
 enum { PLAIT_NEIGHBOURS_MAX = 20, PLAIT_NOTICE_MAX = 128 + PLAIT_ERROR_CAPACITY };
 
+/* Two calls that differ, perhaps only because of earlier ones. */
+typedef struct {
+  int32_t rank;
+  uint64_t number;  /* of ours, or 0 if there is no dispute */
+  uint64_t suspect; /* the call that the others were last shown */
+  plait_signature theirs, ours;
+  plait_time deadline;
+} plait_dispute;
+
 typedef struct plait_monitor {
   int32_t rank, size;
   plait_monitor_hooks hooks;
   plait_ledger ledger;
   _Atomic plait_time timeout;
   _Atomic int32_t transfers_pending; /* sends and receives */
+  _Atomic bool nudged; /* a sender's link to this rank is full; whoever drains it clears this */
 
   /* The failure. `message` is fixed once `status` is set. Collectives numbered up to `spared` came
    * before the cause, and may still finish. */
@@ -48,6 +58,7 @@ typedef struct plait_monitor {
   int32_t neighbours[PLAIT_NEIGHBOURS_MAX], neighbour_count;
   plait_time stall_heard, ask_heard;
   uint64_t stall_number;
+  plait_dispute dispute;
   int32_t unreached; /* the first rank that could not be dialled, or -1 */
   char *unreached_reason;
   struct {
@@ -82,10 +93,11 @@ void plait_monitor_gone(plait_monitor *monitor, int32_t rank, const char *reason
 
 /* ---- Failures ---- */
 
-/* Each makes a failure sticky on every rank, unless there is one already. */
+/* Makes a failure sticky on every rank, unless there is one already. */
 void plait_monitor_fail(plait_monitor *monitor, plait_status status, const char *format, ...)
     PLAIT_PRINTF(3, 4);
-/* `ours` is what this rank expected in a header from `rank`. */
+/* `ours` is what this rank expected in a header from `rank`. The failure follows at once, or while
+ * the call is stalled, once it is known where the ranks parted. */
 void plait_monitor_mismatch(plait_monitor *monitor, int32_t rank, const plait_signature *theirs,
                             const plait_signature *ours);
 
@@ -108,7 +120,13 @@ plait_rank_text plait_monitor_name(const plait_monitor *monitor, int32_t rank);
 
 /* ---- Stalls ---- */
 
-typedef enum { PLAIT_LINK_MISSING, PLAIT_LINK_OPEN, PLAIT_LINK_ENDED } plait_link_state;
+typedef enum {
+  PLAIT_LINK_MISSING,
+  PLAIT_LINK_DIALLED, /* by this rank, which will hear how that went */
+  PLAIT_LINK_OPEN,
+  PLAIT_LINK_FULL, /* of what this rank has sent */
+  PLAIT_LINK_ENDED
+} plait_link_state;
 
 typedef struct {
   int32_t rank;

@@ -54,18 +54,28 @@ static void look_for_missing(review *r) {
     bool left_before = call->number != PLAIT_UNNUMBERED && peer->report.entered < call->number;
     if (leaving && (ended || left_before))
       plait_failure_missing(r->monitor, awaited->rank, r->title.text);
-    if (ended || (awaited->link == PLAIT_LINK_MISSING && (leaving || plait_peer_is_absent(peer))))
+    if (ended || (awaited->link == PLAIT_LINK_DIALLED && peer->refused) ||
+        (awaited->link == PLAIT_LINK_MISSING && (leaving || plait_peer_is_absent(peer))))
       suspect = awaited->rank;
   }
   if (suspect >= 0 && grace_is_over(r)) plait_failure_missing(r->monitor, suspect, r->title.text);
 }
 
+/* A rank that makes no send or receive leaves its links alone, and they may hold less than the
+ * senders' allowance. */
+static void nudge_receivers(const review *r) {
+  for (int32_t i = 0; r->call->number == PLAIT_UNNUMBERED && i < r->call->awaited_count; i++)
+    if (r->call->awaited[i].link == PLAIT_LINK_FULL)
+      plait_gossip_nudge(r->monitor, r->call->awaited[i].rank);
+}
+
 static void give_notice(review *r) {
   plait_monitor *monitor = r->monitor;
   plait_stall *stall = r->stall;
+  if (r->now >= stall->next_notice) nudge_receivers(r);
   if (stall->next_notice == 0) stall->next_notice = stall->since + FIRST_NOTICE;
   if (!is_due(r, stall->next_notice)) return;
-  for (int32_t rank = 0; rank < monitor->size; rank++) plait_failure_compare(monitor, rank);
+  for (int32_t rank = 0; rank < monitor->size; rank++) plait_mismatch_compare(monitor, rank);
   uint64_t number = monitor->ledger.entered;
   plait_time interval = PLAIT_MIN(r->now - stall->since, LONGEST_SILENCE);
   /* One notice serves all the ranks that wait in one call. */
@@ -135,9 +145,13 @@ bool plait_monitor_supervise(plait_monitor *monitor, plait_stall *stall,
   if (plait_ledger_find(&monitor->ledger, call->number, &signature))
     r.title = plait_signature_title(&signature);
   plait_monitor_lock(monitor);
-  if (monitor->cause == PLAIT_OK) look_for_missing(&r);
   if (monitor->cause == PLAIT_OK) give_notice(&r);
-  if (monitor->cause == PLAIT_OK) watch_the_timeout(&r);
+  if (plait_mismatch_pending(monitor, now)) {
+    is_due(&r, monitor->dispute.deadline);
+  } else {
+    if (monitor->cause == PLAIT_OK) look_for_missing(&r);
+    if (monitor->cause == PLAIT_OK) watch_the_timeout(&r);
+  }
   bool ends = monitor->cause != PLAIT_OK &&
               (call->number > monitor->spared || has_ended_link(call) || grace_is_over(&r));
   plait_monitor_unlock(monitor);

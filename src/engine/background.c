@@ -10,6 +10,7 @@
 /* The core may be the one that the caller computes on, so there is little spinning and no yielding:
  * a thread that yields loses its turn, while one that sleeps is woken at once. */
 #define SPIN (20 * PLAIT_MICROSECOND)
+#define SHORTEST_NAP (125 * PLAIT_MICROSECOND)
 
 typedef struct watcher {
   uv_poll_t handle;
@@ -71,7 +72,9 @@ static bool park(plait_background *self, plait_time now) {
     return false;
   }
   uv_update_time(self->wake.loop);
-  uv_timer_start(&self->timer, on_timer, plait_divide_up(until - now, PLAIT_MILLISECOND), 0);
+  /* Timers count milliseconds, so the short naps of a link without a descriptor become none. */
+  plait_time span = until - now < SHORTEST_NAP ? 0 : until - now;
+  uv_timer_start(&self->timer, on_timer, plait_divide_up(span, PLAIT_MILLISECOND), 0);
   return true;
 }
 

@@ -149,25 +149,25 @@ static void advance_sends(plait_executor *e) {
 
 /* ---- Receiving ---- */
 
-/* Gives PLAIT_FINISHED with the whole message in `incoming`, which the link then holds. */
-static inline plait_progress try_receive(plait_executor *e, plait_link *link, int32_t peer,
-                                         int32_t index, size_t bytes, void *into) {
+/* True with the whole message in `incoming`, which the link then holds. One of another call stalls
+ * this one until the control plane fails it. */
+static inline bool try_receive(plait_executor *e, plait_link *link, int32_t peer, int32_t index,
+                               size_t bytes, void *into) {
   plait_message message;
   uint64_t before = link->bytes_moved;
   bool came = link->transport->receive(link, bytes, into, &message);
   e->moved |= link->bytes_moved != before;
-  if (!came) return PLAIT_STALLED;
+  if (!came) return false;
   plait_signature copy;
   const plait_signature *ours = header_for(e, &e->call->out, peer, &copy);
   if (!plait_signature_equal(ours, message.header) || message.bytes != bytes) {
     plait_signature theirs;
     memcpy(&theirs, message.header, sizeof theirs);
     plait_monitor_mismatch(e->monitor, peer, &theirs, ours);
-    return PLAIT_FAILED;
+    return false;
   }
-  if (!message.data) return PLAIT_STALLED;
   e->incoming[index] = message.data;
-  return PLAIT_FINISHED;
+  return message.data != NULL;
 }
 
 static void release(plait_executor *e, plait_link *link, size_t bytes) {
@@ -203,11 +203,9 @@ static plait_progress receive_copies(plait_executor *e, const plait_stage *stage
     plait_piece piece;
     find_piece(e, &piece, stage->target, e->receive.chunk, stage->receives[index].range);
     if (piece.count > 0 || e->receive.chunk == 0) {
-      plait_progress progress =
-          try_receive(e, link, peer, index, piece.bytes, must_hold ? NULL : piece.span);
-      if (progress == PLAIT_FAILED) return progress;
-      e->held |= (uint32_t)(progress == PLAIT_FINISHED) << index;
-      if (progress == PLAIT_STALLED || (must_hold && !sent)) continue;
+      if (!try_receive(e, link, peer, index, piece.bytes, must_hold ? NULL : piece.span)) continue;
+      e->held |= 1U << index;
+      if (must_hold && !sent) continue;
       plait_piece_write(&piece, &e->cut, e->incoming[index]);
       release(e, link, piece.bytes);
     }
@@ -286,10 +284,7 @@ static plait_progress receive_fold(plait_executor *e, const plait_stage *stage, 
   for (uint32_t left = e->receive.pending; left; left &= left - 1) {
     int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
     plait_link *link = link_to(e, peer);
-    plait_progress progress =
-        link ? try_receive(e, link, peer, index, own.bytes, NULL) : PLAIT_STALLED;
-    if (progress == PLAIT_FAILED) return progress;
-    if (progress == PLAIT_STALLED) continue;
+    if (!link || !try_receive(e, link, peer, index, own.bytes, NULL)) continue;
     e->receive.pending &= ~(1U << index);
     e->moved = true;
   }
@@ -388,7 +383,7 @@ static void add_waits(plait_executor *e, plait_waits *waits, const plait_transfe
     plait_wait_entry *entry = waits->entries;
     while (entry < waits->entries + waits->count && entry->rank != peer) entry++;
     if (entry == waits->entries + waits->count)
-      waits->entries[waits->count++] = (plait_wait_entry){.rank = peer, .link = link_to(e, peer)};
+      plait_waits_add(waits, e->ports, PLAIT_PORT_COLLECTIVE, peer);
     entry->needed = entry->events = (short)(entry->events | event);
   }
 }

@@ -78,7 +78,7 @@ static void record(const plait_lane *lane, const plait_request *request) {
 
 void plait_lane_finish(plait_lane *lane, plait_request *request) {
   plait_waiting_end(lane);
-  plait_tally(&lane->calls, 1);
+  plait_tally(&lane->calls, !request->internal);
   if (request->began) record(lane, request);
   if (request->direct) {
     atomic_store_explicit(&request->done, true, memory_order_relaxed);
@@ -184,17 +184,22 @@ static void enqueue_locked(plait_lane *lane, plait_request *request) {
   if (lane->state & CLAIMED) plait_lane_ring(lane);
 }
 
-void plait_lane_start(plait_lane *lane, plait_request *request) {
+plait_status plait_lane_start(plait_lane *lane, plait_request *request) {
   pthread_mutex_lock(&lane->lock);
-  lane->references++;
-  enqueue_locked(lane, request);
-  /* Inside a callback, a turn could run another callback, and so on without end. */
-  bool drives = !in_callback && lane->waiters == 0 && claim(lane);
-  if (!drives) hand_on_locked(lane);
+  bool refused = lane->closing, drives = false;
+  if (!refused) {
+    lane->references++;
+    enqueue_locked(lane, request);
+    /* An earlier request's callback should not run here, where the caller may hold its lock. */
+    drives = lane->pending == 1 && lane->waiters == 0 && claim(lane);
+    if (!drives) hand_on_locked(lane);
+  }
   pthread_mutex_unlock(&lane->lock);
-  if (!drives) return;
-  for (int32_t turns = 0; turns < TURNS_AT_START && plait_lane_turn(lane);) turns++;
-  plait_lane_leave(lane, true);
+  if (refused) return plait_fail(PLAIT_ERR_ABORTED, "the communicator is being destroyed");
+  for (int32_t turns = 0; drives && turns < TURNS_AT_START; turns++)
+    if (lane->pending > 1 || !plait_lane_turn(lane)) break;
+  if (drives) plait_lane_leave(lane, true);
+  return PLAIT_OK;
 }
 
 static void await_locked(plait_lane *lane, plait_request *request, plait_time deadline) {

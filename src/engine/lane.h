@@ -69,8 +69,8 @@ void plait_lane_release(plait_lane *lane);
 
 /* A blocking call. On failure the thread's last error is set. */
 plait_status plait_lane_run(plait_lane *lane, plait_request *request);
-/* Starts a request from the heap, and takes one of its references. */
-void plait_lane_start(plait_lane *lane, plait_request *request);
+/* Starts a request from the heap, and takes one of its references, unless the lane is closing. */
+plait_status plait_lane_start(plait_lane *lane, plait_request *request);
 /* Whether the request is done by the deadline. */
 bool plait_lane_await(plait_request *request, plait_time deadline);
 /* False if it has a callback already. */

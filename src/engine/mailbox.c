@@ -155,6 +155,7 @@ static void post_receive(plait_mailbox *self, plait_request *receive) {
   if (letter->packet.kind == PLAIT_PACKET_MESSAGE)
     letter->from->stored -= plait_packet_cost(&letter->packet);
   deliver(self, letter->from, &letter->packet, letter->data, receive);
+  plait_post_answer(self, letter->from);
   free(letter);
 }
 
@@ -179,6 +180,10 @@ static bool has_failed(const plait_mailbox *self) {
 static void admit(void *work, plait_request *request) {
   plait_mailbox *self = work;
   self->monitor->transfers_pending++;
+  if (request->internal) {
+    plait_requests_push(&self->drains, request);
+    return;
+  }
   plait_lane_begin(self->lane, request);
   int32_t rank = request->postal.peer;
   plait_correspondent *peer = rank == PLAIT_ANY_RANK ? NULL : correspondent(self, rank);
@@ -199,9 +204,14 @@ static void fail_all(plait_mailbox *self, plait_requests *queue) {
   }
 }
 
+static void end_drains(plait_mailbox *self) {
+  while (self->drains.first) plait_mailbox_finish(self, plait_requests_take(&self->drains, NULL));
+}
+
 /* No link is used again after this, so packets that are half sent need no care. */
 static void abandon(void *work) {
   plait_mailbox *self = work;
+  end_drains(self);
   fail_all(self, &self->posted);
   for (plait_correspondent *peer = self->correspondents; peer; peer = peer->next) {
     plait_requests *queues[] = {&peer->unsent, &peer->offered, &peer->sending, &peer->asking,
@@ -226,6 +236,7 @@ static bool advance(void *work) {
   notice_arrivals(self);
   for (plait_correspondent *peer = self->correspondents; peer; peer = peer->next)
     if (peer->rank != self->ports->rank && !has_failed(self)) plait_post_exchange(self, peer);
+  if (!self->moved) end_drains(self);
   if (!has_failed(self)) return self->moved;
   abandon(self);
   return true;
@@ -247,6 +258,15 @@ static void list_waits(void *work, plait_waits *waits) {
 }
 
 const plait_work plait_mailbox_work = {admit, advance, list_waits, abandon, describe, true};
+
+/* Without memory for it, the sender asks again. */
+void plait_mailbox_drain(plait_mailbox *self) {
+  plait_request *request = malloc(sizeof *request);
+  if (!request) return;
+  plait_request_init(request, 1);
+  request->internal = true;
+  if (plait_lane_start(self->lane, request) != PLAIT_OK) free(request);
+}
 
 void plait_mailbox_free(plait_mailbox *self) {
   for (plait_letter *next; self->letters; self->letters = next) {

@@ -19,12 +19,15 @@ typedef struct {
   int32_t arrivals;                           /* of inbound links, as last seen */
   plait_requests posted;                      /* receives that no message has matched */
   struct plait_letter *letters, *last_letter; /* messages and offers that no receive has */
+  plait_requests drains; /* which keep the lane going for as long as packets move */
   uint64_t offers;
   bool moved;
 } plait_mailbox;
 
 extern const plait_work plait_mailbox_work;
 
+/* From any thread: takes in what has come, although nobody is waiting for it. */
+void plait_mailbox_drain(plait_mailbox *mailbox);
 void plait_mailbox_free(plait_mailbox *mailbox);
 
 #endif

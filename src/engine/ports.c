@@ -44,14 +44,17 @@ void plait_ports_attach(plait_ports *ports, plait_port_kind kind, int32_t peer, 
     ports->arrivals++;
 }
 
+static plait_link_state state_of(const plait_wait_entry *entry) {
+  if (!entry->link) return entry->dials ? PLAIT_LINK_DIALLED : PLAIT_LINK_MISSING;
+  if (entry->link->ended & entry->needed) return PLAIT_LINK_ENDED;
+  return entry->needed & POLLOUT ? PLAIT_LINK_FULL : PLAIT_LINK_OPEN;
+}
+
 void plait_waits_summarise(plait_waits *waits, plait_awaited *awaited) {
   waits->call.awaited = awaited;
   waits->call.awaited_count = 0;
   for (const plait_wait_entry *e = waits->entries; e < waits->entries + waits->count; e++) {
     if (!e->needed) continue;
-    plait_link_state state = !e->link                       ? PLAIT_LINK_MISSING
-                             : (e->link->ended & e->needed) ? PLAIT_LINK_ENDED
-                                                            : PLAIT_LINK_OPEN;
-    awaited[waits->call.awaited_count++] = (plait_awaited){e->rank, state};
+    awaited[waits->call.awaited_count++] = (plait_awaited){e->rank, state_of(e)};
   }
 }

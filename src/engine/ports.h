@@ -38,12 +38,15 @@ void plait_ports_attach(plait_ports *ports, plait_port_kind kind, int32_t peer, 
 /* Closes the links that have delivered all that was sent. True if none is left. */
 bool plait_ports_close_delivered(plait_ports *ports);
 
+static inline bool plait_ports_dials(const plait_ports *ports, plait_port_kind kind, int32_t peer) {
+  return kind == PLAIT_PORT_OUTBOUND || (kind == PLAIT_PORT_COLLECTIVE && ports->rank > peer);
+}
+
 /* NULL until it is open. */
 static inline plait_link *plait_ports_link(plait_ports *ports, plait_port_kind kind, int32_t peer) {
   plait_port *port = &ports->ports[(size_t)kind * (size_t)ports->size + (size_t)peer];
   plait_link *link = atomic_load(&port->link);
-  if (!link && !port->dialled &&
-      (kind == PLAIT_PORT_OUTBOUND || (kind == PLAIT_PORT_COLLECTIVE && ports->rank > peer))) {
+  if (!link && !port->dialled && plait_ports_dials(ports, kind, peer)) {
     port->dialled = true;
     ports->dial(ports->user, kind, peer);
   }
@@ -55,6 +58,7 @@ typedef struct {
   plait_link *link; /* NULL if it is not open yet */
   short events;     /* worth waking for */
   short needed;     /* those without which some call cannot end */
+  bool dials;       /* it is for this rank to open the link */
 } plait_wait_entry;
 
 /* Why a lane is stalled. */
@@ -63,6 +67,14 @@ typedef struct {
   int32_t count;
   plait_stalled_call call; /* but for its list of ranks */
 } plait_waits;
+
+static inline plait_wait_entry *plait_waits_add(plait_waits *waits, plait_ports *ports,
+                                                plait_port_kind kind, int32_t peer) {
+  waits->entries[waits->count] = (plait_wait_entry){.rank = peer,
+                                                    .link = plait_ports_link(ports, kind, peer),
+                                                    .dials = plait_ports_dials(ports, kind, peer)};
+  return &waits->entries[waits->count++];
+}
 
 /* Lists the ranks that the call needs in `awaited`, which has room for every entry. */
 void plait_waits_summarise(plait_waits *waits, plait_awaited *awaited);

@@ -120,8 +120,10 @@ static void read_answer(plait_mailbox *mailbox, plait_correspondent *peer, plait
 
 /* ---- As the receiver ---- */
 
-static void send_backward(plait_mailbox *mailbox, plait_correspondent *peer, plait_link *link) {
+void plait_post_answer(plait_mailbox *mailbox, plait_correspondent *peer) {
+  plait_link *link = plait_ports_link(mailbox->ports, PLAIT_PORT_INBOUND, peer->rank);
   plait_parcel *parcel = &peer->backward;
+  if (!link) return;
   if (!parcel->packet.kind) {
     plait_request *asking = plait_requests_take(&peer->asking, NULL);
     if (!asking && peer->owed < PLAIT_ALLOWANCE / 4) return;
@@ -191,20 +193,17 @@ void plait_post_exchange(plait_mailbox *mailbox, plait_correspondent *peer) {
   link = plait_ports_link(mailbox->ports, PLAIT_PORT_INBOUND, peer->rank);
   if (link && mailbox->monitor->transfers_pending > 0) {
     read_inward(mailbox, peer, link);
-    send_backward(mailbox, peer, link);
+    plait_post_answer(mailbox, peer);
   }
 }
 
 void plait_post_list_waits(plait_mailbox *mailbox, plait_correspondent *peer, plait_waits *waits) {
   if (has_sends(peer)) {
-    short events = (short)((peer->offered.first ? POLLIN : 0) |
-                           (peer->unsent.first || peer->sending.first ? POLLOUT : 0));
-    waits->entries[waits->count++] = (plait_wait_entry){
-        peer->rank, plait_ports_link(mailbox->ports, PLAIT_PORT_OUTBOUND, peer->rank), events,
-        events};
+    plait_wait_entry *out = plait_waits_add(waits, mailbox->ports, PLAIT_PORT_OUTBOUND, peer->rank);
+    out->needed = out->events = (short)((peer->offered.first ? POLLIN : 0) |
+                                        (peer->unsent.first || peer->sending.first ? POLLOUT : 0));
   }
-  bool needed = peer->posted > 0 || peer->asking.first || peer->receiving.first;
-  waits->entries[waits->count++] = (plait_wait_entry){
-      peer->rank, plait_ports_link(mailbox->ports, PLAIT_PORT_INBOUND, peer->rank),
-      (short)(POLLIN | (peer->backward.packet.kind ? POLLOUT : 0)), needed ? POLLIN : 0};
+  plait_wait_entry *in = plait_waits_add(waits, mailbox->ports, PLAIT_PORT_INBOUND, peer->rank);
+  in->events = (short)(POLLIN | (peer->backward.packet.kind ? POLLOUT : 0));
+  in->needed = peer->posted > 0 || peer->asking.first || peer->receiving.first ? POLLIN : 0;
 }

@@ -57,6 +57,8 @@ plait_packet plait_post_announce(plait_mailbox *mailbox, plait_correspondent *pe
                                  plait_request *send);
 /* Moves at most one packet each way on each of the two links. */
 void plait_post_exchange(plait_mailbox *mailbox, plait_correspondent *peer);
+/* Asks for an offer, or gives back credit, if either is due and the link has room. */
+void plait_post_answer(plait_mailbox *mailbox, plait_correspondent *peer);
 void plait_post_list_waits(plait_mailbox *mailbox, plait_correspondent *peer, plait_waits *waits);
 
 /* In mailbox.c. A message with its data, or an offer, has come. */

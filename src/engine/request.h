@@ -22,6 +22,7 @@ struct plait_request {
   plait_request *next;
   struct plait_lane *lane;
   _Atomic int32_t references; /* the user's and the lane's; 0 on the stack */
+  bool internal;              /* it is no call of the user's */
   bool direct;                /* its caller runs it, and no other thread knows of it */
   bool ended, has_callback;   /* under the lane's lock */
   _Atomic bool done;          /* the callback has run too, and `status` is set */

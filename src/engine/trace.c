@@ -40,10 +40,20 @@ static bool put(int file, off_t offset, const char *text, size_t length) {
   return pwrite(file, text, length, offset) == (ssize_t)length;
 }
 
+/* The holder may be a rank that was stopped. */
+static bool lock_file(int file) {
+  plait_time deadline = plait_now() + 2 * PLAIT_SECOND;
+  while (flock(file, LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK || plait_now() > deadline) return false;
+    usleep(200);
+  }
+  return true;
+}
+
 /* Gives 0, an errno value, or -1 for a file that is no timeline. */
 static int splice_in(plait_trace *trace) {
   struct stat facts;
-  if (flock(trace->file, LOCK_EX) != 0 || fstat(trace->file, &facts) != 0) return errno;
+  if (!lock_file(trace->file) || fstat(trace->file, &facts) != 0) return errno;
   bool fresh = facts.st_size == 0;
   off_t end = fresh ? (off_t)strlen(opening) : facts.st_size - (off_t)strlen(closing);
   memcpy(trace->buffer + trace->used, closing, sizeof closing);

@@ -57,7 +57,7 @@ void plait_waiting_free(plait_lane *lane) {
 }
 
 void plait_waiting_give_up(plait_lane *lane, plait_status status) {
-  plait_monitor_fail(lane->monitor, status, "%s cannot wait: %s",
+  plait_monitor_fail(lane->monitor, status, "%s cannot go on: %s",
                      plait_monitor_name(lane->monitor, lane->monitor->rank).text,
                      plait_last_error());
   lane->kind->abandon(lane->work);
@@ -94,6 +94,12 @@ bool plait_waiting_prepare(plait_lane *lane, plait_time now, plait_time *until) 
   bool blind = arm_links(lane);
   if (plait_lane_turn(lane)) return false;
 
+  for (int32_t i = 0; i < lane->waits.count; i++) {
+    const plait_link *link = lane->waits.entries[i].link;
+    if (!link || !link->fault) continue;
+    plait_waiting_give_up(lane, plait_fail(PLAIT_ERR_SYSTEM, "%s", link->fault));
+    return false;
+  }
   if (!lane->stall.since) lane->stall.since = now;
   plait_waits_summarise(&lane->waits, lane->awaited);
   if (plait_monitor_supervise(lane->monitor, &lane->stall, &lane->waits.call, now, until)) {

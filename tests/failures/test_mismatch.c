@@ -64,13 +64,7 @@ static void disagree(test_rank *self) {
     plait_comm *group = duplicate(self->comm);
     test_call call = (size_t)self->rank == (i + shift) % RANKS ? row->odd : row->usual;
     CHECK_EQUAL(call_and_confirm(group, call), PLAIT_ERR_MISMATCH);
-    /* A rank that saw nothing wrong may be the first to learn, in its barrier. */
-    const char *message = plait_last_error();
-    if (row->usual.kind != BARRIER && strstr(message, "barrier"))
-      CHECK(strstr(message, row->words[0]) || strstr(message, row->words[1]) ||
-            strstr(message, "an earlier call differed"));
-    else
-      CHECK_CONTAINS(message, row->words[0], row->words[1]);
+    CHECK_CONTAINS(plait_last_error(), row->words[0], row->words[1]);
     finish_failed(group);
   }
 }

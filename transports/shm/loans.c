@@ -52,6 +52,7 @@ bool plait_loans_listen(plait_loans *loans) {
         plait_receive_descriptor(loans->stream.descriptor, &got, sizeof got, &descriptor));
     bool sound = size == sizeof got && (got.bytes == 0 || map_offered(loans, got, descriptor));
     plait_close(descriptor);
+    loans->unmappable |= size == sizeof got && !sound;
     if (!sound) return size == 0;
   }
 }

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
   plait_stream stream;
   uint32_t announced, heard;
+  bool unmappable;                  /* a region came that this process could not map */
   struct plait_loan_entry *entries; /* made for the first loan either way */
 } plait_loans;
 

@@ -72,6 +72,14 @@ static char *data_at(direction *own, direction *other, cell *c, uint32_t where, 
   return where < SLOTS ? own->slots[where] : other->slots[where - SLOTS];
 }
 
+static void end_link(shm_link *self) {
+  self->link.ended = POLLIN | POLLOUT;
+  if (self->loans.unmappable)
+    self->link.fault =
+        "it cannot map a peer's plait_alloc memory, for want of a descriptor (ulimit -n) or of "
+        "address space";
+}
+
 static void wake_peer(shm_link *self, uint32_t events) {
   if ((atomic_load(&self->in->asleep) & events) && atomic_exchange(&self->in->asleep, 0))
     plait_loans_ring(&self->loans);
@@ -184,7 +192,7 @@ static bool shm_receive(plait_link *link, size_t expected, void *into, plait_mes
   if (message->data)
     self->held = where;
   else
-    link->ended = POLLIN | POLLOUT;
+    end_link(self);
   return message->data != NULL;
 }
 
@@ -203,7 +211,7 @@ static void shm_release(plait_link *link) {
 
 static short shm_arm(plait_link *link, short events) {
   shm_link *self = as_shm(link);
-  if (!plait_loans_listen(&self->loans)) link->ended = POLLIN | POLLOUT;
+  if (!plait_loans_listen(&self->loans)) end_link(self);
   atomic_store(&self->out->asleep, (uint32_t)events);
   return POLLIN;
 }
