@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -139,12 +140,13 @@ class Backend(c10d.Backend):
         return _REDUCTIONS[op.op], None
 
     def _counts(self, tensor: Tensor, rows: list[int]) -> list[int]:
-        length, size = len(tensor) if tensor.dim() else 1, self.comm.size
+        length, *rest = tensor.shape or (1,)
+        size = self.comm.size
         if not rows and length % size:
             raise self._refusal(f"{length} rows cannot be split evenly among {size} ranks")
         if rows and sum(rows) != length:
             raise self._refusal(f"the split sizes {rows} do not add up to the {length} rows")
-        return [count * tensor.shape[1:].numel() for count in rows or [length // size] * size]
+        return [count * math.prod(rest) for count in rows or [length // size] * size]
 
     # ---- Reductions ----
 
@@ -274,7 +276,10 @@ class Backend(c10d.Backend):
         work = Work("all_to_all", [tensor], [out])
         out, tensor = plain(out), plain(tensor)
         counts, out_counts = self._counts(tensor, rows), self._counts(out, out_rows)
-        work.add(calls.alltoall(tensor, out, counts=counts, out_counts=out_counts))
+        if rows or out_rows:
+            work.add(calls.alltoall(tensor, out, counts=counts, out_counts=out_counts))
+        else:
+            work.add(calls.alltoall(tensor, out))
         return work
 
     @_collective
