@@ -1,8 +1,10 @@
 """Starting, failing, signals, threads, forks and leaving."""
 
+import functools
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -14,8 +16,23 @@ import plait
 from ranks import free_port, in_forked_child, on_communicator, run_command, run_ranks, run_script
 
 
-def signal_soon(number):
-    threading.Timer(0.2, os.kill, (os.getpid(), number)).start()
+def during(call, action):
+    """Makes the call, and has another thread take the action once the call lets go of the GIL."""
+    go = threading.Event()
+    threading.Thread(target=lambda: (go.wait(), action())).start()
+    sys.setswitchinterval(60)
+    go.set()
+    call()
+
+
+def ctrl_c():
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def interrupt_a_receive_on_rank_0(comm, meet, action):
+    receive = functools.partial(comm.recv, bytearray(1), 1 - comm.rank)
+    meet(2)
+    during(receive, action if comm.rank == 0 else lambda: None)
 
 
 def test_with_no_launcher_the_job_is_one_rank(tmp_path):
@@ -144,11 +161,9 @@ def test_survivors_go_on_without_a_killed_rank(comm, meet):
 
 
 @on_communicator(2)
-def test_ctrl_c_ends_a_blocking_call_and_aborts_the_others(comm):
-    if comm.rank == 0:
-        signal_soon(signal.SIGINT)
+def test_ctrl_c_ends_a_blocking_call_and_aborts_the_others(comm, meet):
     with pytest.raises(plait.AbortedError if comm.rank else KeyboardInterrupt):
-        comm.recv(bytearray(1), 1 - comm.rank)
+        interrupt_a_receive_on_rank_0(comm, meet, ctrl_c)
 
 
 @on_communicator(2)
@@ -158,34 +173,31 @@ def test_ctrl_c_ends_a_wait_but_not_its_call(comm, meet):
         comm.barrier()
         return
     request = comm.start.barrier()
-    signal_soon(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
-        request.wait()
+        during(request.wait, ctrl_c)
     meet(2)
     assert request.wait()
 
 
 def test_ctrl_c_ends_start_up():
     def body(rank, folder):
-        signal_soon(signal.SIGINT)
+        address = {"master_addr": "127.0.0.1", "master_port": free_port()}
         with pytest.raises(KeyboardInterrupt):
-            plait.Communicator(rank=0, size=2, master_addr="127.0.0.1", master_port=free_port())
+            during(lambda: plait.Communicator(rank=0, size=2, **address), ctrl_c)
 
     run_ranks(1, body)
 
 
 @on_communicator(2)
-def test_a_signal_handler_may_close_but_not_communicate(comm):
+def test_a_signal_handler_may_close_but_not_communicate(comm, meet):
     def handler(*_):
         with pytest.raises(plait.ArgumentError, match="signal handler"):
             comm.barrier()
         comm.close()
 
-    if comm.rank == 0:
-        signal.signal(signal.SIGTERM, handler)
-        signal_soon(signal.SIGTERM)
+    signal.signal(signal.SIGINT, handler)
     with pytest.raises(plait.AbortedError):
-        comm.recv(bytearray(1), 1 - comm.rank)
+        interrupt_a_receive_on_rank_0(comm, meet, ctrl_c)
 
 
 @on_communicator(2)
@@ -201,8 +213,6 @@ def test_other_threads_run_and_communicate_during_a_call(comm):
 
 
 @on_communicator(2)
-def test_closing_under_another_threads_call_aborts_it(comm):
-    if comm.rank == 0:
-        threading.Timer(0.3, comm.close).start()
+def test_closing_under_another_threads_call_aborts_it(comm, meet):
     with pytest.raises(plait.AbortedError):
-        comm.recv(bytearray(1), 1 - comm.rank)
+        interrupt_a_receive_on_rank_0(comm, meet, comm.close)
