@@ -5,6 +5,7 @@ import functools
 import inspect
 import multiprocessing
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -25,6 +26,7 @@ def run_ranks(size, body, exit_codes=None):
 
     def main(rank, folder):
         faulthandler.dump_traceback_later(DEADLINE - 1, file=sys.__stderr__)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         try:
             body(rank, folder)
         except BaseException:

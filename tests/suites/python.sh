@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# The Python package, as users install it: mypy, pytest, and PyTorch's own suite on plait.
-# `tests/suites/python.sh pytorch` runs that suite alone, on gloo too, and compares.
+# The Python package, as users install it: mypy, pytest, and part of PyTorch's own suite.
+# `tests/suites/python.sh pytorch` runs the whole of that suite instead, on gloo and on plait.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 # shellcheck source=scripts/python-env.sh
@@ -36,4 +36,6 @@ fi
 
 mypy
 pytest --quiet -p no:cacheprovider
-python tests/python/pytorch_suite.py --at-least 90
+# Left out: variants of other cases, and cases that start ranks only to find no GPU.
+python tests/python/pytorch_suite.py --at-least 55 \
+  '^(?!.*(full_group|profiler|_min|_product|cuda|nccl|gpu))'
