@@ -27,7 +27,10 @@ static void fill_choices(plait_planner *planner, bool networked) {
    * that about one and a half, for one and a half latencies more. Between two it saves only
    * folding. */
   uint64_t copies = (uint64_t)plait_tree_copies(top_leaves);
-  uint64_t unsplit = copies > 1 ? 3 * latency / (2 * copies - 3) : pair ? 2 * latency : latency / 2;
+  uint64_t unsplit_pair = networked ? 2 * latency : 3 * latency / 4;
+  uint64_t unsplit = copies > 1 ? 3 * latency / (2 * copies - 3)
+                     : pair     ? unsplit_pair
+                                : latency / 2;
   uint64_t unsplit_reduce = copies > 1 ? unsplit : pair ? UINT64_MAX : 8 * latency;
   /* A chain makes it one copy, but must fill before its last rank starts. */
   uint64_t link = 64 * PLAIT_KIB;

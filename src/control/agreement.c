@@ -101,10 +101,21 @@ static plait_agreement propose(plait_monitor *monitor, plait_time now) {
   return awaits_anybody(monitor) ? PLAIT_AGREEMENT_OPEN : PLAIT_AGREEMENT_REACHED;
 }
 
+/* A survivor that has decided otherwise has dropped this rank, which may not have heard that yet.
+ */
+static plait_agreement await_confirmations(const plait_monitor *monitor) {
+  for (int32_t rank = 0; rank < monitor->size; rank++) {
+    const plait_peer *peer = &monitor->peers[rank];
+    if (is_in_round(peer, monitor->agreement.round) && has(peer, PLAIT_REPORT_DECIDED) &&
+        peer->report.proposal != own_report(monitor)->proposal)
+      return PLAIT_AGREEMENT_LEFT_OUT;
+  }
+  return awaits_anybody(monitor) ? PLAIT_AGREEMENT_OPEN : PLAIT_AGREEMENT_CONFIRMED;
+}
+
 static plait_agreement advance(plait_monitor *monitor, plait_time now) {
   if (monitor->peers[monitor->rank].fate & PLAIT_FATE_OUT) return PLAIT_AGREEMENT_LEFT_OUT;
-  if (own_report(monitor)->flags & PLAIT_REPORT_DECIDED)
-    return awaits_anybody(monitor) ? PLAIT_AGREEMENT_OPEN : PLAIT_AGREEMENT_CONFIRMED;
+  if (own_report(monitor)->flags & PLAIT_REPORT_DECIDED) return await_confirmations(monitor);
   plait_agreement state = follow_a_decision(monitor);
   return state == PLAIT_AGREEMENT_OPEN ? propose(monitor, now) : state;
 }

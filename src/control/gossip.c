@@ -49,10 +49,12 @@ static void spread_rank(plait_monitor *monitor, int32_t rank, int32_t from) {
     if (monitor->neighbours[i] != from) tell_of_rank(monitor, monitor->neighbours[i], rank);
 }
 
-/* The failure goes first, or a bystander's goodbye would pass for the cause. */
+/* The failure and its culprits go first, or a bystander's goodbye would pass for the cause. */
 static void introduce(plait_monitor *monitor, int32_t neighbour) {
   monitor->hooks.send(monitor->hooks.user, neighbour, &(notice){.kind = NOTICE_GREETING},
                       sizeof(notice));
+  for (int32_t rank = 0; rank < monitor->size; rank++)
+    if (monitor->peers[rank].fate & PLAIT_FATE_BLAMED) tell_of_rank(monitor, neighbour, rank);
   if (monitor->cause != PLAIT_OK) tell_of_failure(monitor, neighbour);
   for (int32_t rank = 0; rank < monitor->size; rank++)
     if (monitor->peers[rank].fate || monitor->peers[rank].report.version)
@@ -115,6 +117,7 @@ void plait_gossip_set_fate(plait_monitor *monitor, int32_t rank, uint32_t fate, 
     (void)snprintf(monitor->message, sizeof monitor->message,
                    "%s is lost: it died, was cut off, or exited without plait_comm_destroy",
                    plait_monitor_name(monitor, rank).text);
+    peer->fate |= PLAIT_FATE_BLAMED;
     monitor->cause = PLAIT_ERR_PEER_LOST;
     monitor->spared = monitor->ledger.entered;
   }

@@ -38,8 +38,10 @@ struct plait_lane {
   _Atomic uint64_t calls, waited;
 
   /* The driver's. */
-  plait_stall stall; /* `since` is 0 while work moves */
-  int32_t crowded;   /* how many more waits will yield at once */
+  plait_stall stall;   /* `since` is 0 while work moves */
+  int32_t crowded;     /* how many more waits will yield at once */
+  int32_t slices_lost; /* by the latest yields in a row */
+  plait_time no_yield_until;
   int32_t most_waits;
   plait_waits waits;
   plait_awaited *awaited;

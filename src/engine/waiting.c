@@ -16,6 +16,10 @@ enum { BLIND_TURNS = 16, CROWDED_WAITS = 8 };
 #define YIELD (2 * PLAIT_MILLISECOND)
 /* A yield that takes longer has let another thread run. */
 #define SWITCH (2 * PLAIT_MICROSECOND)
+/* One that takes a whole time slice has met a thread that never waits. Yielding to that costs a
+ * slice each time, whereas a sleeper is woken at once, so for a while there is no yielding. */
+#define SLICE (700 * PLAIT_MICROSECOND)
+#define GRUDGE (50 * PLAIT_MILLISECOND)
 #define INTERRUPT_INTERVAL (50 * PLAIT_MILLISECOND)
 
 static void relax(void) {
@@ -136,10 +140,16 @@ static void sleep_on_links(plait_lane *lane, plait_time now, plait_time deadline
  * and other programs. */
 static void yield(plait_lane *lane, plait_time now) {
   sched_yield();
-  if (plait_now() - now > SWITCH)
+  plait_time took = plait_now() - now;
+  lane->slices_lost = took > SLICE ? lane->slices_lost + 1 : 0;
+  if (lane->slices_lost >= 2) {
+    lane->no_yield_until = now + GRUDGE;
+    lane->crowded = 0;
+  } else if (took > SWITCH) {
     lane->crowded = CROWDED_WAITS;
-  else if (lane->crowded > 0)
+  } else if (lane->crowded > 0) {
     lane->crowded--;
+  }
 }
 
 void plait_waiting_drive(plait_lane *lane, const plait_request *request, plait_time deadline) {
@@ -156,7 +166,7 @@ void plait_waiting_drive(plait_lane *lane, const plait_request *request, plait_t
     plait_time now = plait_now();
     if (now >= deadline) return;
     if (!lane->stall.since) lane->stall.since = now;
-    if (now - lane->stall.since >= YIELD)
+    if (now - lane->stall.since >= (now < lane->no_yield_until ? SPIN : YIELD))
       sleep_on_links(lane, now, deadline);
     else if (lane->crowded || now - lane->stall.since >= SPIN)
       yield(lane, now);

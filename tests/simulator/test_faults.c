@@ -79,7 +79,7 @@ static plait_time slowest_since(world *w, plait_time since) {
 /* `late`, unless it is -1, was lost during the shrink, and may be counted in. */
 static void expect_agreement(world *w, int32_t late) {
   int32_t agreed[SIZE], own[SIZE], count = 0;
-  for (int32_t rank = 0; rank < SIZE; rank++) {
+  for (int32_t rank = 0; rank < w->options.size; rank++) {
     if (w->ranks[rank].state != RANK_RUNS) continue;
     int32_t own_count = plait_monitor_survivors(&w->ranks[rank].comm.monitor, own);
     if (count == 0) memcpy(agreed, own, (size_t)(count = own_count) * sizeof *own);
@@ -87,7 +87,7 @@ static void expect_agreement(world *w, int32_t late) {
         memcmp(own, agreed, (size_t)count * sizeof *own) != 0)
       cr_assert_fail("seed %lu: rank %d has other survivors", (unsigned long)w->options.seed, rank);
   }
-  for (int32_t rank = 0, at = 0; rank < SIZE; rank++) {
+  for (int32_t rank = 0, at = 0; rank < w->options.size; rank++) {
     bool counted = at < count && agreed[at] == rank;
     at += counted;
     if (rank != late && counted != (w->ranks[rank].state == RANK_RUNS))
@@ -123,6 +123,19 @@ Test(simulated_faults, a_stopped_rank_is_named_at_the_timeout_and_left_out) {
     plait_time struck = strike(w, pick_victim(w), world_stop, PLAIT_ERR_TIMEOUT);
     cr_assert_lt(slowest_since(w, struck), TIMEOUT + PLAIT_SECOND, "seed %lu", (unsigned long)seed);
     shrink(w, seed % 2 ? world_stop : world_kill);
+    world_destroy(w);
+  }
+}
+
+/* Their ranks are the small numbers that a weak hash of the survivors would not tell apart. */
+Test(simulated_faults, the_survivors_agree_whichever_low_rank_dies_in_the_shrink) {
+  for (uint64_t seed = 1; seed <= 400; seed++) {
+    world *w = world_create((world_options){.size = 6, .seed = seed});
+    for (int32_t rank = 0; rank < 6; rank++) world_shrink(w, rank);
+    world_run(w, (plait_time)world_random(w, 300 * PLAIT_MICROSECOND));
+    world_kill(w, (int32_t)(seed % 3));
+    world_run(w, PLAIT_NEVER);
+    expect_agreement(w, (int32_t)(seed % 3));
     world_destroy(w);
   }
 }
