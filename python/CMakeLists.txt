@@ -5,7 +5,6 @@ file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
 python_add_library(_core MODULE USE_SABI 3.11 WITH_SOABI ${sources})
 target_compile_definitions(_core PRIVATE PY_SSIZE_T_CLEAN)
 target_link_libraries(_core PRIVATE plait_static plait_internal)
-include(jax/build.cmake OPTIONAL)
 install(TARGETS _core DESTINATION plait COMPONENT python)
 
 foreach(tool plait-run plait-bench plait-info)
