@@ -93,8 +93,8 @@ static plait_status sum_counts(const plait_comm *comm, const int64_t *counts, co
 }
 
 static plait_status check_uneven_alltoall(const plait_comm *comm, const plait_arguments *a,
-                                          plait_call *call, uint64_t *starts) {
-  const plait_view *in = call->in.views, *out = call->out.views;
+                                          plait_call *call, const plait_view *in,
+                                          const plait_view *out, uint64_t *starts) {
   size_t length = (size_t)comm->size + 1;
   call->in.block_starts = starts;
   call->out.block_starts = starts + length;
@@ -115,8 +115,8 @@ static plait_status check_uneven_alltoall(const plait_comm *comm, const plait_ar
   return status;
 }
 
-static plait_status check_alltoall(const plait_comm *comm, plait_call *call) {
-  const plait_view *in = call->in.views, *out = call->out.views;
+static plait_status check_alltoall(const plait_comm *comm, plait_call *call, const plait_view *in,
+                                   const plait_view *out) {
   plait_status status = check_same_count(in, "in", out, "out");
   if (status != PLAIT_OK) return status;
   call->signature.count = call->longest_block = in->count / (uint64_t)comm->size;
@@ -129,14 +129,14 @@ static plait_status check_alltoall(const plait_comm *comm, plait_call *call) {
 
 /* One tensor is this rank's block, and the other, if this rank has it, is all of them. */
 static plait_status check_block_and_whole(const plait_comm *comm, const plait_arguments *a,
-                                          plait_call *call, uint64_t *starts) {
+                                          plait_call *call, const plait_view *in,
+                                          const plait_view *out, uint64_t *starts) {
   bool gathers = plait_collectives[a->collective].in == PLAIT_OWN_BLOCK;
-  const plait_view *block = gathers ? call->in.views : call->out.views;
-  const plait_view *whole = gathers ? call->out.views : call->in.views;
+  const plait_view *block = gathers ? in : out, *whole = gathers ? out : in;
   const char *block_name = gathers ? "in" : "out", *whole_name = gathers ? "out" : "in";
   if (!starts) {
     call->signature.count = call->longest_block = block->count;
-    if (!whole) return PLAIT_OK;
+    if (!call->in.views || !call->out.views) return PLAIT_OK;
     uint64_t total = 0;
     if (__builtin_mul_overflow(block->count, (uint64_t)comm->size, &total) || total != whole->count)
       return plait_fail(PLAIT_ERR_ARGUMENT,
@@ -160,16 +160,18 @@ static plait_status check_block_and_whole(const plait_comm *comm, const plait_ar
 }
 
 static plait_status check_blocks(const plait_comm *comm, const plait_arguments *a,
-                                 plait_request *request) {
+                                 plait_request *request, const plait_view *in,
+                                 const plait_view *out) {
   plait_call *call = &request->call;
   if (a->uneven) {
     call->signature.uneven = 1;
     request->arrays = malloc(2 * ((size_t)comm->size + 1) * sizeof(uint64_t));
     if (!request->arrays) return plait_fail_memory("the counts");
   }
-  if (a->collective != PLAIT_ALLTOALL) return check_block_and_whole(comm, a, call, request->arrays);
-  return a->uneven ? check_uneven_alltoall(comm, a, call, request->arrays)
-                   : check_alltoall(comm, call);
+  if (a->collective != PLAIT_ALLTOALL)
+    return check_block_and_whole(comm, a, call, in, out, request->arrays);
+  return a->uneven ? check_uneven_alltoall(comm, a, call, in, out, request->arrays)
+                   : check_alltoall(comm, call, in, out);
 }
 
 /* A message may have to hold an element of every rank's block. */
@@ -206,7 +208,7 @@ static plait_status check_tensors(const plait_comm *comm, const plait_arguments 
   if (has_in) call->in = (plait_operand){.views = in, .view_count = 1};
   if (has_out) call->out = (plait_operand){.views = out, .view_count = 1};
   call->signature.dtype = (has_in ? in : out)->dtype;
-  if (info->in != PLAIT_FLAT) return check_blocks(comm, a, request);
+  if (info->in != PLAIT_FLAT) return check_blocks(comm, a, request, in, out);
 
   call->signature.count = (has_in ? in : out)->count;
   if (!has_in || !has_out) return PLAIT_OK;

@@ -129,13 +129,18 @@ void plait_piece_of_scratch(plait_piece *piece, const plait_cut *cut, char *scra
     piece->span = scratch + piece->first * bits / 8;
 }
 
+static void move_view(const plait_view *view, uint64_t first, uint64_t count, void *packed,
+                      uint64_t packed_first, bool writes) {
+  if (count > 0 && writes) plait_view_write(view, first, count, packed, packed_first);
+  if (count > 0 && !writes) plait_view_read(view, first, count, packed, packed_first);
+}
+
 static void move_run(const plait_operand *operand, uint64_t first, uint64_t count, void *packed,
                      uint64_t packed_first, bool writes) {
   if (count == 0) return;
   for (const plait_view *view = find_view(operand, &first); count > 0; view++, first = 0) {
     uint64_t here = PLAIT_MIN(count, view->count - first);
-    if (here > 0 && writes) plait_view_write(view, first, here, packed, packed_first);
-    if (here > 0 && !writes) plait_view_read(view, first, here, packed, packed_first);
+    move_view(view, first, here, packed, packed_first, writes);
     packed_first += here;
     count -= here;
   }
@@ -145,8 +150,7 @@ void plait_piece_move(const plait_piece *piece, const plait_cut *cut, void *pack
   if (!piece->operand) {
     plait_view view;
     plait_view_init_dense(&view, piece->scratch, piece->dtype, piece->first + piece->count);
-    move_run(&(plait_operand){.views = &view, .view_count = 1}, piece->first, piece->count, packed,
-             0, writes);
+    move_view(&view, piece->first, piece->count, packed, 0, writes);
   } else if (plait_range_is_empty(piece->blocks)) {
     move_run(piece->operand, piece->first, piece->count, packed, 0, writes);
   }

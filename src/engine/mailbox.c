@@ -189,7 +189,7 @@ static void admit(void *work, plait_request *request) {
   plait_correspondent *peer = rank == PLAIT_ANY_RANK ? NULL : correspondent(self, rank);
   if (has_failed(self) || (!peer && rank != PLAIT_ANY_RANK))
     plait_requests_push(&self->posted, request); /* to be abandoned with the rest */
-  else if (!request->postal.sends)
+  else if (!peer || !request->postal.sends)
     post_receive(self, request);
   else if (rank == self->ports->rank)
     send_to_self(self, peer, request);

@@ -51,7 +51,7 @@ typedef struct {
 
 static inline void plait_requests_push(plait_requests *queue, plait_request *request) {
   request->next = NULL;
-  if (queue->first)
+  if (queue->last)
     queue->last->next = request;
   else
     queue->first = request;

@@ -56,8 +56,8 @@ Test(death, reaches_ranks_that_have_no_link_to_the_dead_one) {
 }
 
 static void die_with_requests_pending(test_rank *self) {
-  prepared_call *calls[CALL_KINDS];
-  plait_request *requests[CALL_KINDS];
+  prepared_call *calls[CALL_KINDS] = {0};
+  plait_request *requests[CALL_KINDS] = {0};
   for (call_kind kind = 0; self->rank != 1 && kind < CALL_KINDS; kind++) {
     calls[kind] = call_prepare(self->comm, (test_call){.kind = kind, .count = 50000});
     CHECK_OK(call_issue(calls[kind], &requests[kind]));

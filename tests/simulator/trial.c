@@ -177,7 +177,7 @@ trial *trial_start(world *w, trial_options options, int32_t absent) {
                .requests = calloc(size, sizeof(plait_request *))};
   plait_reduction_set(t->compose, (DLDataType){kDLUInt, 16, 2}, compose, NULL);
   const plait_collective_info *info = &plait_collectives[options.collective];
-  if (info->reduces) reduce_all(t, tensor_length(t, info->in, 0, true));
+  reduce_all(t, info->reduces ? tensor_length(t, info->in, 0, true) : 0);
   int64_t *counts = calloc(2 * size, sizeof *counts);
   for (int32_t rank = 0; rank < w->options.size; rank++)
     if (rank != absent) start_rank(t, rank, counts);
@@ -221,6 +221,7 @@ static void expect_result(const trial *t, int32_t rank) {
 
 plait_status trial_outcome(trial *t, int32_t rank) {
   const plait_request *request = t->requests[rank];
+  if (!request) abort();
   if (!request->done)
     cr_assert_fail("%s hangs on rank %d of %d, seed %lu",
                    plait_collectives[t->options.collective].name, rank, t->world->options.size,

@@ -176,7 +176,7 @@ void world_run(world *w, plait_time duration) {
     event e = take_event(w);
     w->now = PLAIT_MAX(w->now, e.time);
     if (w->ranks[e.rank].state == RANK_RUNS) happen(w, &e);
-    free(e.notice);
+    free(e.notice); /* NOLINT(clang-analyzer-unix.Malloc): each event leaves the heap once */
   }
   if (duration < PLAIT_NEVER) w->now = end;
 }
