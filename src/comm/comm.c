@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "comm/routing.h"
 #include "engine/waiting.h"
@@ -96,6 +97,13 @@ static plait_status assemble_from_roster(plait_comm *comm, plait_time timeout) {
     status = plait_comm_assemble(comm, hosts, networked, timeout, hooks, plait_routing_dial);
   }
   free(hosts);
+  if (status == PLAIT_OK) {
+    int32_t local_ranks = 0;
+    for (int32_t rank = 0; rank < roster->size; rank++)
+      local_ranks += roster->members[rank].host == roster->members[roster->rank].host;
+    comm->sequence.lane->ranks_share_cores = comm->mailbox.lane->ranks_share_cores =
+        local_ranks > sysconf(_SC_NPROCESSORS_ONLN);
+  }
   if (status == PLAIT_OK && comm->node->trace) {
     add_track(comm, comm->sequence.lane, "collectives");
     add_track(comm, comm->mailbox.lane, "send and recv");

@@ -34,7 +34,8 @@ struct plait_lane {
   const plait_settings *settings;
   plait_trace *trace; /* NULL if there is none */
   int32_t track;
-  uint32_t generation; /* of the process that made it */
+  bool ranks_share_cores; /* so a long yield most likely went to a rank's useful work */
+  uint32_t generation;    /* of the process that made it */
   _Atomic uint64_t calls, waited;
 
   /* The driver's. */

@@ -142,7 +142,7 @@ static void yield(plait_lane *lane, plait_time now) {
   sched_yield();
   plait_time took = plait_now() - now;
   lane->slices_lost = took > SLICE ? lane->slices_lost + 1 : 0;
-  if (lane->slices_lost >= 2) {
+  if (lane->slices_lost >= 2 && !lane->ranks_share_cores) {
     lane->no_yield_until = now + GRUDGE;
     lane->crowded = 0;
   } else if (took > SWITCH) {
