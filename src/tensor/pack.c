@@ -69,14 +69,6 @@ SPECIALISED void move_fixed(char *place, int64_t stride, char *packed, int64_t r
   }
 }
 
-/* The processor's own prefetcher loses the thread at each gap, and finds it again in a long run. */
-enum { RUNS_AHEAD = 8, PREFETCHED_BYTES = 1024 };
-
-SPECIALISED void prefetch_run(const char *run, uint64_t bytes) {
-  for (uint64_t at = 0; at < bytes && at < PREFETCHED_BYTES; at += PLAIT_CACHE_LINE)
-    __builtin_prefetch(run + at);
-}
-
 SPECIALISED void move_runs(char *place, int64_t stride, char *packed, uint64_t packed_bit,
                            int64_t runs, uint64_t run_bits, bool writing) {
   char *bytes = packed + packed_bit / 8;
@@ -97,11 +89,8 @@ SPECIALISED void move_runs(char *place, int64_t stride, char *packed, uint64_t p
       move_fixed(place, stride, bytes, runs, 16, writing);
       break;
     default:
-      for (int64_t i = 0; i < runs; i++, packed_bit += run_bits) {
-        if (!writing && i + RUNS_AHEAD < runs)
-          prefetch_run(place + (i + RUNS_AHEAD) * stride, run_bits / 8);
+      for (int64_t i = 0; i < runs; i++, packed_bit += run_bits)
         move_bits(place + i * stride, 0, packed, packed_bit, run_bits, writing);
-      }
   }
 }
 
