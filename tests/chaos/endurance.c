@@ -11,14 +11,14 @@
 enum { BATCH = 100, REPEATS = 100 };
 
 /* Preparing a call takes longer than making it, so each is made many times. */
-static void make_batch(plait_comm *comm, uint64_t seed) {
+static void make_batch(plait_comm *comm, uint64_t seed, int repeats) {
   prepared_call *calls[BATCH];
   for (int i = 0; i < BATCH; i++) {
     test_call call = random_call(comm, seed * BATCH + i, i ? 1000 : 200000);
     call.in_place = false;
     calls[i] = call_prepare(comm, call);
   }
-  for (int turn = 0; turn < BATCH * REPEATS; turn++) {
+  for (int turn = 0; turn < BATCH * repeats; turn++) {
     plait_request *request = NULL;
     CHECK_OK(call_issue(calls[turn % BATCH], turn % 7 ? NULL : &request));
     if (request) CHECK_OK(plait_wait(request));
@@ -27,12 +27,12 @@ static void make_batch(plait_comm *comm, uint64_t seed) {
 }
 
 static void make_a_million_calls(test_rank *self) {
-  enum { CALLS = 1000000, WARM_UP = 10 };
-  for (int batch = 0; batch < WARM_UP; batch++) make_batch(self->comm, batch);
+  enum { CALLS = 1000000, BATCHES = CALLS / (BATCH * REPEATS) };
+  /* Buffers grow to fit the largest call so far, so every call is made once beforehand. */
+  for (int batch = 0; batch < BATCHES; batch++) make_batch(self->comm, batch, 1);
   test_resources before = held_resources();
   size_t allocated = allocated_bytes();
-  for (int batch = 0; batch < CALLS / (BATCH * REPEATS); batch++)
-    make_batch(self->comm, WARM_UP + batch);
+  for (int batch = 0; batch < BATCHES; batch++) make_batch(self->comm, batch, REPEATS);
   /* A rare call may be the first to need a link, or to sleep. */
   test_resources after = held_resources();
   CHECK(after.descriptors <= before.descriptors + self->size && after.threads == before.threads);
