@@ -46,8 +46,8 @@ build() {
 }
 
 # build_and_test FOLDER [CMAKE OPTION...]
-# Tests whose names match $EXCLUDE are left out.
+# If $ONLY is set, it picks the folders of tests by a regular expression.
 build_and_test() {
   build "$@" -DPLAIT_BUILD_TESTS=ON
-  (cd "$1" && ctest --output-on-failure --no-tests=error --timeout 900 ${EXCLUDE:+-E "$EXCLUDE"})
+  (cd "$1" && ctest --output-on-failure --no-tests=error --timeout 900 ${ONLY:+-R "$ONLY"})
 }
