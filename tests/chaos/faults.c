@@ -25,12 +25,13 @@ typedef struct {
 } scenario;
 
 typedef struct {
-  atomic_int started, over, shrinks, killed;
+  atomic_int started, over, shrinks, killed, partitions;
   struct {
     atomic_int rounds, ended;
     _Atomic double failed_at;
     double longest_shrink;
     unsigned members[MOST_EPOCHS];
+    unsigned lost[MOST_EPOCHS]; /* of those, when the communicator was handed over */
   } ranks[RANKS];
 } board;
 
@@ -86,6 +87,7 @@ static void survive(test_rank *self) {
   for (int epoch = 0; status == PLAIT_OK; epoch++) {
     CHECK(epoch < MOST_EPOCHS);
     shared->ranks[self->rank].members[epoch] = job_ranks_of(self->comm, UINT64_MAX);
+    shared->ranks[self->rank].lost[epoch] = job_ranks_of(self->comm, failed_ranks(self->comm));
     status = work(self, (plan->seed * MOST_EPOCHS + epoch) * 10000, arena);
     double now = test_seconds();
     if (shared->over) break;
@@ -140,6 +142,7 @@ static bool hold_back(running_job *job, const scenario *plan, int victim, uint64
   bool cuts = plan->hosts && test_random_below(state, 3), recovered = true;
   int host = cuts ? plan->hosts[victim] - 'a' : 0;
   ++*(cuts ? &totals.cuts : &totals.stops);
+  ((board *)job_shared(job))->partitions += cuts;
   if (cuts)
     network_cut(host);
   else
@@ -205,6 +208,8 @@ static void check_agreement(const board *shared, uint64_t seed) {
       for (int other = 0; other < RANKS; other++) {
         unsigned mine = shared->ranks[rank].members[epoch];
         unsigned theirs = shared->ranks[other].members[epoch];
+        /* No protocol agrees across a partition. The far side must then be known to be lost. */
+        if (shared->partitions && shared->ranks[rank].lost[epoch] >> other & 1) continue;
         CHECK_THAT(!(mine >> other & 1) || !theirs || mine == theirs,
                    "seed %" PRIu64 ": after shrink %d, rank %d is with %#x, but rank %d with %#x",
                    seed, epoch, rank, mine, other, theirs);
