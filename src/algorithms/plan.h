@@ -50,12 +50,16 @@ typedef struct {
   /* In place, it overwrites what it has sent without waiting to hear that the peer has read it. */
   bool overwrites_sent;
   bool has_scratch; /* some stage writes a buffer of its own */
+  /* It is one stage from the input to the output, and every range is a whole tensor or block. */
+  bool is_one_step;
 } plait_plan;
 
 static inline bool plait_range_is_empty(plait_range range) { return range.first >= range.end; }
 
 /* Empties the plan and makes room for `stages`. */
 plait_status plait_plan_reset(plait_plan *plan, int32_t stages);
+/* Works out `is_one_step` from the stages. */
+void plait_plan_finish(plait_plan *plan);
 void plait_plan_free(plait_plan *plan);
 
 /* The algorithms. Each replaces what `plan` held. `root` is ignored where there is none. */

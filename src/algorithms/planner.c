@@ -82,15 +82,13 @@ static plait_status build(plait_planner *planner, plait_plan *plan, plait_algori
   return status != PLAIT_OK ? status : plait_plan_butterfly(plan, tree, collective, rank, root);
 }
 
-plait_status plait_planner_get(plait_planner *planner, plait_collective collective, uint64_t bytes,
-                               int32_t rank, int32_t root, const plait_plan **plan) {
+plait_status plait_planner_make(plait_planner *planner, plait_collective collective, bool large,
+                                int32_t rank, int32_t root) {
   const plait_choice *choice = &planner->choices[collective];
-  bool large = bytes > choice->small_bytes && choice->large != choice->small;
-  __typeof__(planner->kept[0][0]) *kept = &planner->kept[collective][large];
-  *plan = &kept->plan;
-  if (kept->built && kept->root == root) return PLAIT_OK;
+  plait_kept_plan *kept = &planner->kept[collective][large];
   plait_status status =
       build(planner, &kept->plan, large ? choice->large : choice->small, collective, rank, root);
+  if (status == PLAIT_OK) plait_plan_finish(&kept->plan);
   kept->built = status == PLAIT_OK;
   kept->root = root;
   return status;

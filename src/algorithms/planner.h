@@ -21,6 +21,12 @@ typedef struct {
   uint64_t message_bytes; /* what a message aims at */
 } plait_choice;
 
+typedef struct {
+  plait_plan plan;
+  bool built;
+  int32_t root;
+} plait_kept_plan;
+
 /* Everything that follows from one grouping of the ranks into hosts, built when first needed. */
 typedef struct {
   plait_topology topology;
@@ -28,11 +34,7 @@ typedef struct {
   plait_choice choices[PLAIT_COLLECTIVE_COUNT];
   /* How many chunks each stage runs behind the one before, to cover the network's latency. */
   int32_t lag;
-  struct {
-    plait_plan plan;
-    bool built;
-    int32_t root;
-  } kept[PLAIT_COLLECTIVE_COUNT][2];
+  plait_kept_plan kept[PLAIT_COLLECTIVE_COUNT][2];
 } plait_planner;
 
 /* `keys` and `runs` are as for a topology. `networked`: some links are not shared memory. */
@@ -40,8 +42,19 @@ plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, in
                                 bool runs, bool networked);
 void plait_planner_free(plait_planner *planner);
 
+plait_status plait_planner_make(plait_planner *planner, plait_collective collective, bool large,
+                                int32_t rank, int32_t root);
+
 /* The plan stays valid until the next one is asked for. `bytes` is the length of a flat tensor. */
-plait_status plait_planner_get(plait_planner *planner, plait_collective collective, uint64_t bytes,
-                               int32_t rank, int32_t root, const plait_plan **plan);
+static inline plait_status plait_planner_get(plait_planner *planner, plait_collective collective,
+                                             uint64_t bytes, int32_t rank, int32_t root,
+                                             const plait_plan **plan) {
+  const plait_choice *choice = &planner->choices[collective];
+  bool large = bytes > choice->small_bytes && choice->large != choice->small;
+  const plait_kept_plan *kept = &planner->kept[collective][large];
+  *plan = &kept->plan;
+  if (kept->built && kept->root == root) return PLAIT_OK;
+  return plait_planner_make(planner, collective, large, rank, root);
+}
 
 #endif

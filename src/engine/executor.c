@@ -4,6 +4,9 @@
  * whatever the links buffer, so there is no deadlock. */
 #include "engine/executor.h"
 
+#include "engine/brief.h"
+#include "engine/folding.h"
+
 static const uint32_t own_copy = 1U << PLAIT_FAN_MAX;
 
 static const plait_stage *stage_at(const plait_executor *e, const plait_cursor *cursor) {
@@ -54,10 +57,6 @@ static inline void find_piece(const plait_executor *e, plait_piece *piece, int32
     plait_scratch_piece(&e->scratch, piece, &e->cut, buffer, chunk, range);
 }
 
-static plait_link *link_to(plait_executor *e, int32_t peer) {
-  return plait_ports_link(e->ports, PLAIT_PORT_COLLECTIVE, peer);
-}
-
 /* In an uneven alltoall, only the two ranks of a block know its length. */
 static const plait_signature *header_for(const plait_executor *e, const plait_operand *operand,
                                          int32_t block, plait_signature *copy) {
@@ -99,7 +98,7 @@ static bool try_lend(plait_executor *e, plait_link *link, const plait_stage *sta
 /* Whether the transfer is done. The first chunk travels even if it is empty, for its signature. */
 static bool try_send(plait_executor *e, const plait_stage *stage, int32_t index) {
   const plait_transfer *transfer = &stage->sends[index];
-  plait_link *link = link_to(e, transfer->peer);
+  plait_link *link = plait_executor_link(e, transfer->peer);
   if (!link) return false;
   if (!(e->packed >> index & 1)) {
     plait_piece piece;
@@ -117,12 +116,8 @@ static bool try_send(plait_executor *e, const plait_stage *stage, int32_t index)
     e->packed |= 1U << index;
   }
   plait_signature copy;
-  uint64_t before = link->bytes_moved;
-  bool sent = link->transport->send(link, header_for(e, &e->call->in, transfer->peer, &copy),
-                                    e->outgoing[index].data, e->outgoing[index].bytes);
-  e->moved |= link->bytes_moved != before;
-  if (sent) plait_tally(&e->traffic.sent, e->outgoing[index].bytes);
-  return sent;
+  return plait_traffic_send(&e->traffic, link, header_for(e, &e->call->in, transfer->peer, &copy),
+                            e->outgoing[index].data, e->outgoing[index].bytes);
 }
 
 static bool source_is_ready(const plait_executor *e, const plait_stage *stage) {
@@ -139,40 +134,21 @@ static void advance_sends(plait_executor *e) {
     for (uint32_t left = e->send.pending; left; left &= left - 1) {
       if (!try_send(e, stage, __builtin_ctz(left))) continue;
       e->send.pending &= ~(left & -left);
-      e->moved = true;
+      e->traffic.moved = true;
     }
     if (e->send.pending) return;
     step_sends(e);
-    e->moved = true;
+    e->traffic.moved = true;
   }
 }
 
 /* ---- Receiving ---- */
 
-/* True with the whole message in `incoming`, which the link then holds. One of another call stalls
- * this one until the control plane fails it. */
 static inline bool try_receive(plait_executor *e, plait_link *link, int32_t peer, int32_t index,
                                size_t bytes, void *into) {
-  plait_message message;
-  uint64_t before = link->bytes_moved;
-  bool came = link->transport->receive(link, bytes, into, &message);
-  e->moved |= link->bytes_moved != before;
-  if (!came) return false;
   plait_signature copy;
-  const plait_signature *ours = header_for(e, &e->call->out, peer, &copy);
-  if (!plait_signature_equal(ours, message.header) || message.bytes != bytes) {
-    plait_signature theirs;
-    memcpy(&theirs, message.header, sizeof theirs);
-    plait_monitor_mismatch(e->monitor, peer, &theirs, ours);
-    return false;
-  }
-  e->incoming[index] = message.data;
-  return message.data != NULL;
-}
-
-static void release(plait_executor *e, plait_link *link, size_t bytes) {
-  link->transport->release(link);
-  plait_tally(&e->traffic.received, bytes);
+  return plait_executor_receive(e, link, peer, index, header_for(e, &e->call->out, peer, &copy),
+                                bytes, into);
 }
 
 static void copy_own(plait_executor *e, const plait_stage *stage) {
@@ -198,7 +174,7 @@ static plait_progress receive_copies(plait_executor *e, const plait_stage *stage
       e->call->in_place && e->cut.plan->overwrites_sent && stage->source == PLAIT_BUFFER_IN;
   for (uint32_t left = e->receive.pending; left; left &= left - 1) {
     int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
-    plait_link *link = link_to(e, peer);
+    plait_link *link = plait_executor_link(e, peer);
     if (!link) continue;
     plait_piece piece;
     find_piece(e, &piece, stage->target, e->receive.chunk, stage->receives[index].range);
@@ -207,10 +183,10 @@ static plait_progress receive_copies(plait_executor *e, const plait_stage *stage
       e->held |= 1U << index;
       if (must_hold && !sent) continue;
       plait_piece_write(&piece, &e->cut, e->incoming[index]);
-      release(e, link, piece.bytes);
+      plait_traffic_release(&e->traffic, link, piece.bytes);
     }
     e->receive.pending &= ~(1U << index);
-    e->moved = true;
+    e->traffic.moved = true;
   }
   return e->receive.pending || !sent ? PLAIT_STALLED : PLAIT_FINISHED;
 }
@@ -224,7 +200,7 @@ static void add_replies(plait_executor *e, const plait_stage *stage, plait_fold 
   const plait_stage *next = stage + 1;
   for (int32_t index = 0; index < next->send_count; index++) {
     plait_range range = next->sends[index].range;
-    plait_link *link = link_to(e, next->sends[index].peer);
+    plait_link *link = plait_executor_link(e, next->sends[index].peer);
     if (range.first != stage->result.first || range.end != stage->result.end || !link ||
         !link->transport->reserve_reply)
       continue;
@@ -238,40 +214,12 @@ static void add_replies(plait_executor *e, const plait_stage *stage, plait_fold 
 }
 
 static bool fold_sources(plait_executor *e, const plait_stage *stage, const plait_piece *own) {
-  plait_staging *staging = e->scratch.staging;
   plait_piece result;
   find_piece(e, &result, stage->target, e->receive.chunk, stage->result);
-  plait_fold fold; /* its long arrays are filled only as far as they are used */
-  fold.source_count = stage->receive_count + 1;
-  fold.target_count = 1;
-  fold.count = own->count;
-  fold.opens_tier = stage->opens_tier;
-  fold.closes_tier = stage->closes_tier;
-  fold.last = stage->last;
-  fold.tier_ranks = stage->tier_ranks;
-  fold.source_ranks = stage->source_ranks;
-  fold.workspace = staging->workspace;
-  for (int32_t index = 0; index < stage->receive_count; index++)
-    fold.sources[index + (index >= stage->own_index)] = e->incoming[index];
-  if (!own->span) plait_piece_read(own, &e->cut, staging->source);
-  fold.sources[stage->own_index] = own->span ? own->span : staging->source;
+  plait_fold fold;
+  plait_folding_prepare(e, stage, &fold);
   add_replies(e, stage, &fold, result.bytes);
-  /* A result that must be unpacked is read from a reply, if there is one. */
-  if (result.span)
-    fold.targets[0] = result.span;
-  else
-    fold.targets[0] = fold.target_count > 1 ? fold.targets[--fold.target_count] : staging->target;
-
-  const plait_reducer *reducer = &e->call->reducer;
-  int32_t code = reducer->fold(reducer, &fold);
-  if (code != 0)
-    plait_monitor_fail(e->monitor, PLAIT_ERR_ABORTED,
-                       "%s was aborted: the reduction \"%s\" returned %d on %s",
-                       plait_signature_title(&e->call->signature).text, reducer->name, code,
-                       plait_monitor_name(e->monitor, e->ports->rank).text);
-  else
-    plait_piece_write(&result, &e->cut, fold.targets[0]);
-  return code == 0;
+  return plait_folding_run_pieces(e, &fold, stage->own_index, own, &result);
 }
 
 static plait_progress receive_fold(plait_executor *e, const plait_stage *stage, bool sent) {
@@ -283,10 +231,10 @@ static plait_progress receive_fold(plait_executor *e, const plait_stage *stage, 
   }
   for (uint32_t left = e->receive.pending; left; left &= left - 1) {
     int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
-    plait_link *link = link_to(e, peer);
+    plait_link *link = plait_executor_link(e, peer);
     if (!link || !try_receive(e, link, peer, index, own.bytes, NULL)) continue;
     e->receive.pending &= ~(1U << index);
-    e->moved = true;
+    e->traffic.moved = true;
   }
   if (e->receive.pending || !sent) return PLAIT_STALLED;
   if (own.count > 0 && !fold_sources(e, stage, &own)) return PLAIT_FAILED;
@@ -294,7 +242,8 @@ static plait_progress receive_fold(plait_executor *e, const plait_stage *stage, 
   step_receives(e);
   advance_sends(e);
   for (int32_t index = 0; index < stage->receive_count; index++)
-    release(e, link_to(e, stage->receives[index].peer), own.bytes);
+    plait_traffic_release(&e->traffic, plait_executor_link(e, stage->receives[index].peer),
+                          own.bytes);
   return PLAIT_MOVED;
 }
 
@@ -305,7 +254,7 @@ static bool is_owed(plait_executor *e) {
   for (const plait_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++) {
     for (int32_t index = 0; index < stage->send_count; index++) {
       e->debtor = stage->sends[index].peer;
-      plait_link *link = link_to(e, e->debtor);
+      plait_link *link = plait_executor_link(e, e->debtor);
       if (link->transport->repaid && !link->transport->repaid(link)) return true;
     }
   }
@@ -315,16 +264,15 @@ static bool is_owed(plait_executor *e) {
 static plait_progress finish(plait_executor *e) {
   if (e->lending.count > 0) {
     int32_t debtor = e->debtor;
-    if (is_owed(e)) return e->moved || e->debtor != debtor ? PLAIT_MOVED : PLAIT_STALLED;
+    if (is_owed(e)) return e->traffic.moved || e->debtor != debtor ? PLAIT_MOVED : PLAIT_STALLED;
     plait_lending_end(&e->lending, false);
   }
   plait_ledger_complete(&e->monitor->ledger, e->call->signature.collective);
   return PLAIT_FINISHED;
 }
 
-plait_progress plait_executor_advance(plait_executor *e) {
-  if (plait_monitor_forbids(e->monitor, e->number)) return PLAIT_FAILED;
-  e->moved = false;
+/* Apart, so that a brief call does not pay for its stack frame. */
+__attribute__((noinline)) static plait_progress advance_cursors(plait_executor *e) {
   advance_sends(e);
   if (!at_end(e, &e->receive)) {
     const plait_stage *stage = stage_at(e, &e->receive);
@@ -333,10 +281,41 @@ plait_progress plait_executor_advance(plait_executor *e) {
         stage->folds ? receive_fold(e, stage, sent) : receive_copies(e, stage, sent);
     if (progress == PLAIT_FAILED) return progress;
     if (progress == PLAIT_FINISHED) step_receives(e);
-    e->moved |= progress != PLAIT_STALLED;
+    e->traffic.moved |= progress != PLAIT_STALLED;
   }
   if (at_end(e, &e->receive)) return finish(e);
-  return e->moved ? PLAIT_MOVED : PLAIT_STALLED;
+  return e->traffic.moved ? PLAIT_MOVED : PLAIT_STALLED;
+}
+
+plait_progress plait_executor_advance(plait_executor *e) {
+  if (plait_monitor_forbids(e->monitor, e->number)) return PLAIT_FAILED;
+  e->traffic.moved = false;
+  return e->brief ? plait_brief_advance(e) : advance_cursors(e);
+}
+
+static plait_progress fail_to_start(plait_executor *e, plait_status status) {
+  plait_monitor_fail(e->monitor, status, "%s failed on %s: %s",
+                     plait_signature_title(&e->call->signature).text,
+                     plait_monitor_name(e->monitor, e->ports->rank).text, plait_last_error());
+  return PLAIT_FAILED;
+}
+
+static plait_progress start_cursors(plait_executor *e, const plait_planner *planner,
+                                    const plait_plan *plan) {
+  const plait_call *call = e->call;
+  const plait_signature *signature = &call->signature;
+  plait_cut_init(&e->cut, call, plan, planner->choices[signature->collective].message_bytes);
+  e->lag = e->cut.chunk_count > 1 ? (uint64_t)planner->lag : 0;
+  plait_status status = plait_scratch_prepare(&e->scratch, &e->cut, e->lag);
+  if (status != PLAIT_OK) return fail_to_start(e, status);
+  e->tick_count = e->cut.chunk_count + e->lag * (uint64_t)plan->stages[plan->stage_count - 1].delay;
+  if (e->regions && e->regions->count > 0 && !(call->in_place && plan->overwrites_sent) &&
+      plait_dtype_bytes(signature->dtype, e->cut.length) >= PLAIT_LEAST_LOAN)
+    plait_lending_begin(&e->lending, e->regions, call);
+  e->send = e->receive = (plait_cursor){.stage = -1};
+  step_sends(e);
+  step_receives(e);
+  return PLAIT_MOVED;
 }
 
 plait_progress plait_executor_start(plait_executor *e, plait_call *call) {
@@ -348,29 +327,17 @@ plait_progress plait_executor_start(plait_executor *e, plait_call *call) {
   if (signature->collective == PLAIT_REFUSED) return finish(e);
 
   plait_planner *planner = e->planners[signature->reduction == PLAIT_SIGNATURE_CUSTOM];
+  uint64_t bytes = plait_dtype_bytes(signature->dtype, signature->count);
   const plait_plan *plan = NULL;
-  plait_status status = plait_planner_get(planner, signature->collective,
-                                          plait_dtype_bytes(signature->dtype, signature->count),
-                                          e->ports->rank, signature->root, &plan);
-  if (status == PLAIT_OK) {
-    if (plan->stage_count == 0) return finish(e);
-    plait_cut_init(&e->cut, call, plan, planner->choices[signature->collective].message_bytes);
-    e->lag = e->cut.chunk_count > 1 ? (uint64_t)planner->lag : 0;
-    status = plait_scratch_prepare(&e->scratch, &e->cut, e->lag);
-  }
-  if (status != PLAIT_OK) {
-    plait_monitor_fail(e->monitor, status, "%s failed on %s: %s",
-                       plait_signature_title(signature).text,
-                       plait_monitor_name(e->monitor, e->ports->rank).text, plait_last_error());
-    return PLAIT_FAILED;
-  }
-  e->tick_count = e->cut.chunk_count + e->lag * (uint64_t)plan->stages[plan->stage_count - 1].delay;
-  if (e->regions && e->regions->count > 0 && !(call->in_place && plan->overwrites_sent) &&
-      plait_dtype_bytes(signature->dtype, e->cut.length) >= PLAIT_LEAST_LOAN)
-    plait_lending_begin(&e->lending, e->regions, call);
-  e->send = e->receive = (plait_cursor){.stage = -1};
-  step_sends(e);
-  step_receives(e);
+  plait_status status = plait_planner_get(planner, signature->collective, bytes, e->ports->rank,
+                                          signature->root, &plan);
+  if (status == PLAIT_OK && !e->scratch.staging) status = plait_scratch_init(&e->scratch);
+  if (status != PLAIT_OK) return fail_to_start(e, status);
+  if (plan->stage_count == 0) return finish(e);
+  e->brief =
+      plait_brief_suits(call, plan, bytes, planner->choices[signature->collective].message_bytes);
+  if (!e->brief) return start_cursors(e, planner, plan);
+  plait_brief_start(e, plan, bytes);
   return PLAIT_MOVED;
 }
 

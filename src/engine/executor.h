@@ -7,18 +7,9 @@
 #include "engine/lending.h"
 #include "engine/ports.h"
 #include "engine/scratch.h"
+#include "engine/traffic.h"
 
 typedef enum { PLAIT_STALLED, PLAIT_MOVED, PLAIT_FINISHED, PLAIT_FAILED } plait_progress;
-
-/* Written by one thread at a time, and read by any. */
-typedef struct {
-  _Atomic uint64_t sent, received;
-} plait_traffic;
-
-static inline void plait_tally(_Atomic uint64_t *counter, uint64_t amount) {
-  atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
-                        memory_order_relaxed);
-}
 
 /* One stage of one chunk. Steps are ordered by tick and then by stage. */
 typedef struct {
@@ -49,8 +40,9 @@ typedef struct {
   uint32_t held; /* the copies whose message has come, whether or not it may be written yet */
   const void *incoming[PLAIT_FAN_MAX];
   plait_lending lending;
-  int32_t debtor; /* at the end, a rank that has yet to read what it was lent */
-  bool moved;
+  int32_t debtor;     /* at the end, a rank that has yet to read what it was lent */
+  bool brief;         /* the call takes the short cut, and of `cut` only the plan is set */
+  size_t brief_bytes; /* of each of its messages */
 } plait_executor;
 
 enum { PLAIT_EXECUTOR_WAITS = 2 * PLAIT_FAN_MAX };
@@ -66,5 +58,28 @@ plait_progress plait_executor_advance(plait_executor *executor);
 /* Gives up the call, if there is one. No peer can touch its tensors after that. */
 void plait_executor_abandon(plait_executor *executor);
 void plait_executor_list_waits(plait_executor *executor, plait_waits *waits);
+
+/* ---- For its own parts ---- */
+
+static inline plait_link *plait_executor_link(plait_executor *e, int32_t peer) {
+  return plait_ports_link(e->ports, PLAIT_PORT_COLLECTIVE, peer);
+}
+
+/* True with the whole message in `incoming[index]`, which the link then holds. One of another call
+ * stalls this one until the control plane fails it. */
+static inline bool plait_executor_receive(plait_executor *e, plait_link *link, int32_t peer,
+                                          int32_t index, const plait_signature *ours, size_t bytes,
+                                          void *into) {
+  plait_message message;
+  if (!plait_traffic_receive(&e->traffic, link, bytes, into, &message)) return false;
+  if (!plait_signature_equal(ours, message.header) || message.bytes != bytes) {
+    plait_signature theirs;
+    memcpy(&theirs, message.header, sizeof theirs);
+    plait_monitor_mismatch(e->monitor, peer, &theirs, ours);
+    return false;
+  }
+  e->incoming[index] = message.data;
+  return message.data != NULL;
+}
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "base/descriptor.h"
 #include "engine/background.h"
-#include "engine/executor.h"
+#include "engine/traffic.h"
 #include "engine/waiting.h"
 
 /* QUEUED is set, under the lock, while requests are pending or the lane closes. It keeps callers

@@ -52,7 +52,7 @@ static plait_correspondent *correspondent(plait_mailbox *self, int32_t rank) {
 
 void plait_mailbox_finish(plait_mailbox *self, plait_request *request) {
   self->monitor->transfers_pending--;
-  self->moved = true;
+  self->traffic.moved = true;
   plait_lane_finish(self->lane, request);
 }
 
@@ -224,7 +224,7 @@ static void notice_arrivals(plait_mailbox *self) {
   int32_t arrivals = self->ports->arrivals;
   if (arrivals == self->arrivals) return;
   self->arrivals = arrivals;
-  self->moved = true;
+  self->traffic.moved = true;
   for (int32_t rank = 0; rank < self->ports->size; rank++)
     if (plait_ports_link(self->ports, PLAIT_PORT_INBOUND, rank)) correspondent(self, rank);
 }
@@ -232,12 +232,12 @@ static void notice_arrivals(plait_mailbox *self) {
 static bool advance(void *work) {
   plait_mailbox *self = work;
   if (self->monitor->transfers_pending == 0) return false;
-  self->moved = false;
+  self->traffic.moved = false;
   notice_arrivals(self);
   for (plait_correspondent *peer = self->correspondents; peer; peer = peer->next)
     if (peer->rank != self->ports->rank && !has_failed(self)) plait_post_exchange(self, peer);
-  if (!self->moved) end_drains(self);
-  if (!has_failed(self)) return self->moved;
+  if (!self->traffic.moved) end_drains(self);
+  if (!has_failed(self)) return self->traffic.moved;
   abandon(self);
   return true;
 }

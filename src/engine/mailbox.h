@@ -6,8 +6,8 @@
 #ifndef PLAIT_ENGINE_MAILBOX_H
 #define PLAIT_ENGINE_MAILBOX_H
 
-#include "engine/executor.h"
 #include "engine/lane.h"
+#include "engine/traffic.h"
 
 /* It starts zeroed, but for the first three. */
 typedef struct {
@@ -21,7 +21,6 @@ typedef struct {
   struct plait_letter *letters, *last_letter; /* messages and offers that no receive has */
   plait_requests drains; /* which keep the lane going for as long as packets move */
   uint64_t offers;
-  bool moved;
 } plait_mailbox;
 
 extern const plait_work plait_mailbox_work;

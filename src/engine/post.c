@@ -20,28 +20,6 @@ static void refuse(plait_mailbox *mailbox, const plait_correspondent *peer) {
                      plait_monitor_name(mailbox->monitor, peer->rank).text);
 }
 
-static bool try_send(plait_mailbox *mailbox, plait_link *link, plait_parcel *parcel) {
-  uint64_t before = link->bytes_moved;
-  bool sent = link->transport->send(link, &parcel->packet, parcel->data, parcel->bytes);
-  mailbox->moved |= sent || link->bytes_moved != before;
-  if (sent) plait_tally(&mailbox->traffic.sent, parcel->bytes);
-  return sent;
-}
-
-static bool try_receive(plait_mailbox *mailbox, plait_link *link, size_t expected, void *into,
-                        plait_message *message) {
-  uint64_t before = link->bytes_moved;
-  bool came = link->transport->receive(link, expected, into, message);
-  mailbox->moved |= link->bytes_moved != before;
-  return came;
-}
-
-static void release(plait_mailbox *mailbox, plait_link *link, size_t bytes) {
-  link->transport->release(link);
-  plait_tally(&mailbox->traffic.received, bytes);
-  mailbox->moved = true;
-}
-
 /* ---- As the sender ---- */
 
 static bool travels_at_once(const plait_correspondent *peer, const plait_request *send) {
@@ -88,7 +66,9 @@ static void pack_outward(plait_mailbox *mailbox, plait_correspondent *peer, plai
 static void send_outward(plait_mailbox *mailbox, plait_correspondent *peer, plait_link *link) {
   plait_parcel *parcel = &peer->outward;
   if (!parcel->packet.kind) pack_outward(mailbox, peer, link);
-  if (!parcel->packet.kind || !try_send(mailbox, link, parcel)) return;
+  if (!parcel->packet.kind ||
+      !plait_traffic_send(&mailbox->traffic, link, &parcel->packet, parcel->data, parcel->bytes))
+    return;
   plait_request *send = parcel->queue->first;
   if (parcel->packet.kind == PLAIT_PACKET_OFFER)
     plait_requests_push(&peer->offered, plait_requests_take(parcel->queue, NULL));
@@ -109,11 +89,11 @@ static bool take_answer(plait_correspondent *peer, const plait_packet *packet) {
 
 static void read_answer(plait_mailbox *mailbox, plait_correspondent *peer, plait_link *link) {
   plait_message message;
-  if (!try_receive(mailbox, link, 0, NULL, &message)) return;
+  if (!plait_traffic_receive(&mailbox->traffic, link, 0, NULL, &message)) return;
   plait_packet packet;
   memcpy(&packet, message.header, sizeof packet);
   if (message.bytes == 0 && take_answer(peer, &packet))
-    release(mailbox, link, 0);
+    plait_traffic_release(&mailbox->traffic, link, 0);
   else
     refuse(mailbox, peer);
 }
@@ -133,7 +113,8 @@ void plait_post_answer(plait_mailbox *mailbox, plait_correspondent *peer) {
     peer->owed = 0;
     if (asking) plait_requests_push(&peer->receiving, asking);
   }
-  if (try_send(mailbox, link, parcel)) parcel->packet.kind = 0;
+  if (plait_traffic_send(&mailbox->traffic, link, &parcel->packet, parcel->data, parcel->bytes))
+    parcel->packet.kind = 0;
 }
 
 static bool is_sound(const plait_correspondent *peer, const plait_packet *packet, size_t bytes) {
@@ -155,7 +136,7 @@ static bool is_sound(const plait_correspondent *peer, const plait_packet *packet
 
 static void read_inward(plait_mailbox *mailbox, plait_correspondent *peer, plait_link *link) {
   plait_message message;
-  if (!try_receive(mailbox, link, 0, NULL, &message)) return;
+  if (!plait_traffic_receive(&mailbox->traffic, link, 0, NULL, &message)) return;
   plait_packet packet;
   memcpy(&packet, message.header, sizeof packet);
   size_t bytes = message.bytes;
@@ -165,13 +146,14 @@ static void read_inward(plait_mailbox *mailbox, plait_correspondent *peer, plait
   }
   plait_request *receive = packet.kind == PLAIT_PACKET_PIECE ? peer->receiving.first : NULL;
   void *into = receive ? span_of(receive, packet.count) : NULL;
-  if (!message.data && (!try_receive(mailbox, link, bytes, into, &message) || !message.data))
+  if (!message.data &&
+      (!plait_traffic_receive(&mailbox->traffic, link, bytes, into, &message) || !message.data))
     return;
   if (!receive)
     plait_mailbox_arrive(mailbox, peer, &packet, message.data);
   else if (message.data != into && packet.count > 0)
     plait_view_write(receive->views, receive->postal.done, packet.count, message.data, 0);
-  release(mailbox, link, bytes);
+  plait_traffic_release(&mailbox->traffic, link, bytes);
   if (receive && (receive->postal.done += packet.count) == receive->views->count)
     plait_mailbox_finish(mailbox, plait_requests_take(&peer->receiving, NULL));
 }

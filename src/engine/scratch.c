@@ -10,11 +10,12 @@ static DLDataType result_dtype(const plait_cut *cut, const plait_stage *stage) {
                                              : cut->call->signature.dtype;
 }
 
+plait_status plait_scratch_init(plait_scratch *scratch) {
+  scratch->staging = aligned_alloc(_Alignof(plait_staging), sizeof(plait_staging));
+  return scratch->staging ? PLAIT_OK : plait_fail_memory("staging buffers");
+}
+
 plait_status plait_scratch_prepare(plait_scratch *scratch, const plait_cut *cut, uint64_t lag) {
-  if (!scratch->staging) {
-    scratch->staging = aligned_alloc(_Alignof(plait_staging), sizeof(plait_staging));
-    if (!scratch->staging) return plait_fail_memory("staging buffers");
-  }
   size_t total = 0;
   for (int32_t index = 0; cut->plan->has_scratch && index < cut->plan->stage_count; index++) {
     const plait_stage *stage = &cut->plan->stages[index];

@@ -23,6 +23,9 @@ typedef struct {
   } rings[2 * PLAIT_DEPTH_MAX];
 } plait_scratch;
 
+/* Once, on a zeroed one. */
+plait_status plait_scratch_init(plait_scratch *scratch);
+/* For each call. */
 plait_status plait_scratch_prepare(plait_scratch *scratch, const plait_cut *cut, uint64_t lag);
 void plait_scratch_free(plait_scratch *scratch);
 

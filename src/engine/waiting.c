@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 
 #include "base/descriptor.h"
-#include "engine/executor.h"
+#include "engine/traffic.h"
 
 /* A wait that is over within a few turns is not worth reading the clock for. */
 enum { BLIND_TURNS = 16, CROWDED_WAITS = 8 };

@@ -2,47 +2,16 @@
 #include <string.h>
 
 #include "base/copy.h"
-#include "tensor/view.h"
+#include "tensor/runs.h"
 
 #define SPECIALISED static inline __attribute__((always_inline))
-
-/* One run of a strided view. */
-typedef struct {
-  char *address;
-  int64_t index[PLAIT_MAX_DIMENSIONS];
-} cursor;
-
-static void seek(cursor *at, const plait_view *view, uint64_t run_number) {
-  at->address = view->base;
-  at->index[0] = 0;
-  for (int32_t d = 0; d < view->dimension_count; d++) {
-    uint64_t length = (uint64_t)view->dimensions[d].length;
-    at->index[d] = (int64_t)(run_number % length);
-    at->address += at->index[d] * view->dimensions[d].stride;
-    run_number /= length;
-  }
-}
-
-/* `runs` goes no further than the end of the innermost dimension. */
-static inline void advance(cursor *at, const plait_view *view, int64_t runs) {
-  for (int32_t d = 0; d < view->dimension_count; d++, runs = 1) {
-    plait_dimension dimension = view->dimensions[d];
-    if (at->index[d] + runs < dimension.length) {
-      at->index[d] += runs;
-      at->address += runs * dimension.stride;
-      return;
-    }
-    at->address -= at->index[d] * dimension.stride;
-    at->index[d] = 0;
-  }
-}
 
 void *plait_view_span_strided(const plait_view *view, uint64_t first, uint64_t count) {
   if (count > view->run) return NULL;
   uint64_t bits = plait_dtype_bits(view->dtype), within = first % view->run;
   if (within + count > view->run || (within * bits | count * bits) % 8) return NULL;
-  cursor at;
-  seek(&at, view, first / view->run);
+  plait_run at;
+  plait_run_seek(&at, view, first / view->run);
   return at.address + within * bits / 8;
 }
 
@@ -89,8 +58,10 @@ SPECIALISED void move_runs(char *place, int64_t stride, char *packed, uint64_t p
       move_fixed(place, stride, bytes, runs, 16, writing);
       break;
     default:
-      for (int64_t i = 0; i < runs; i++, packed_bit += run_bits)
+      for (int64_t i = 0; i < runs; i++, packed_bit += run_bits) {
+        if (!writing) plait_run_prefetch(place + i * stride, stride, run_bits / 8);
         move_bits(place + i * stride, 0, packed, packed_bit, run_bits, writing);
+      }
   }
 }
 
@@ -98,19 +69,19 @@ SPECIALISED void move_strided(const plait_view *view, uint64_t first, uint64_t c
                               uint64_t packed_bit, bool writing) {
   uint64_t bits = plait_dtype_bits(view->dtype), run = view->run, within = first % run;
   plait_dimension inner = view->dimensions[0];
-  cursor at;
-  seek(&at, view, first / run);
+  plait_run at;
+  plait_run_seek(&at, view, first / run);
   if (within) {
     uint64_t head = PLAIT_MIN(count, run - within);
     move_bits(at.address, within * bits, packed, packed_bit, head * bits, writing);
-    advance(&at, view, 1);
+    plait_run_advance(&at, view, 1);
     packed_bit += head * bits;
     count -= head;
   }
   for (int64_t left = (int64_t)(count / run); left;) {
     int64_t runs = PLAIT_MIN(left, inner.length - at.index[0]);
     move_runs(at.address, inner.stride, packed, packed_bit, runs, run * bits, writing);
-    advance(&at, view, runs);
+    plait_run_advance(&at, view, runs);
     packed_bit += (uint64_t)runs * run * bits;
     left -= runs;
   }

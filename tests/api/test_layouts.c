@@ -44,6 +44,37 @@ Test(layouts, columns_of_one_matrix_do_not_overlap) {
   run_on_each_transport((test_job){.size = 3}, reduce_one_column_into_another);
 }
 
+enum { ELEMENTS = 3 * 5 * 7 * 1024, GAP = 3, UNTOUCHED = -1 };
+
+static int64_t place_in_rows(int64_t index, int64_t row) { return index + index / row * GAP; }
+
+static DLTensor in_rows(int32_t *data, int64_t row, int64_t layout[4]) {
+  memcpy(layout, (int64_t[]){ELEMENTS / row, row, row + GAP, 1}, 4 * sizeof *layout);
+  for (int64_t i = 0; i < 2 * (int64_t)ELEMENTS; i++) data[i] = UNTOUCHED;
+  return (DLTensor){data, {kDLCPU, 0}, 2, INT32, layout, layout + 2, 0};
+}
+
+static void reduce_rows_into_other_rows(test_rank *self) {
+  static int32_t from[2 * ELEMENTS], to[2 * ELEMENTS];
+  const int64_t rows[] = {128, 160, 7168, ELEMENTS, 96};
+  for (size_t pair = 0; pair < PLAIT_LENGTH(rows) * PLAIT_LENGTH(rows); pair++) {
+    int64_t in_row = rows[(pair + self->rank) % PLAIT_LENGTH(rows)], in_layout[4];
+    int64_t out_row = rows[pair / PLAIT_LENGTH(rows)], out_layout[4];
+    DLTensor in = in_rows(from, in_row, in_layout), out = in_rows(to, out_row, out_layout);
+    for (int32_t i = 0; i < ELEMENTS; i++) from[place_in_rows(i, in_row)] = i + self->rank;
+    CHECK_OK(plait_allreduce(self->comm, &in, &out, SUM_OF, NULL));
+    for (int32_t i = 0; i < ELEMENTS; i++) {
+      CHECK_EQUAL(to[place_in_rows(i, out_row)], 3 * i + 3);
+      to[place_in_rows(i, out_row)] = UNTOUCHED;
+    }
+    for (size_t i = 0; i < PLAIT_LENGTH(to); i++) CHECK_EQUAL(to[i], UNTOUCHED);
+  }
+}
+
+Test(layouts, long_rows_need_not_line_up_with_each_other_or_with_chunks) {
+  run_on_each_transport((test_job){.size = 3}, reduce_rows_into_other_rows);
+}
+
 static void use_bare_descriptors(test_rank *self) {
   plait_comm *comm = self->comm;
   int32_t value = 5, values[6] = {0};
