@@ -3,6 +3,7 @@
 #ifndef PLAIT_BASE_DESCRIPTOR_H
 #define PLAIT_BASE_DESCRIPTOR_H
 
+#include <errno.h>
 #include <sys/types.h>
 
 #include "base/common.h"
@@ -13,6 +14,12 @@ int plait_accept(int listener);
 /* Closes any descriptor, and leaves errno alone. A negative one is ignored. What was made or
  * received here must be closed here. */
 void plait_close(int descriptor);
+
+/* Whether an errno speaks of this host's means, and not of the peer. */
+static inline bool plait_out_of_descriptors(int code) { return code == EMFILE || code == ENFILE; }
+static inline bool plait_is_shortage(int code) {
+  return plait_out_of_descriptors(code) || code == ENOMEM || code == ENOBUFS;
+}
 
 /* As send and recv on a Unix socket, with a descriptor that travels with the first byte. `*parcel`
  * is -1 if none came, or if this process had no room for it. */

@@ -5,14 +5,14 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char last_error[PLAIT_ERROR_CAPACITY];
+static _Thread_local plait_error_text last_error;
 
 static void set_error(const char *suffix, const char *format, va_list arguments) {
   char text[PLAIT_ERROR_CAPACITY];
   (void)vsnprintf(text, sizeof text, format, arguments);
   size_t length = strlen(text);
   if (suffix) (void)snprintf(text + length, sizeof text - length, ": %s", suffix);
-  memcpy(last_error, text, strlen(text) + 1);
+  memcpy(last_error.text, text, strlen(text) + 1);
 }
 
 void plait_error_set(const char *format, ...) {
@@ -30,7 +30,9 @@ void plait_error_set_system(int code, const char *format, ...) {
   va_end(arguments);
 }
 
-const char *plait_last_error(void) { return last_error; }
+const char *plait_last_error(void) { return last_error.text; }
+
+plait_error_text plait_error_keep(void) { return last_error; }
 
 const char *plait_status_name(plait_status status) {
 #define NAMED(constant) [constant] = #constant

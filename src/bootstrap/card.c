@@ -8,10 +8,6 @@
 
 _Static_assert(sizeof(plait_card) == 336, "a card has no padding, and changes with the version");
 
-static bool is_status(plait_status status) {
-  return status >= PLAIT_OK && status <= PLAIT_ERR_NO_MEMORY;
-}
-
 /* The text ends in time and can go into a message. */
 static bool is_plain(const char *text, size_t capacity) {
   for (size_t i = 0; i < capacity; i++)
@@ -26,8 +22,9 @@ bool plait_card_parse(const void *bytes, size_t size, plait_card *card) {
   if (parsed.version == PLAIT_WIRE_VERSION) {
     if (size != sizeof parsed) return false;
     memcpy(&parsed, bytes, size);
-    if (parsed.size > PLAIT_MAX_RANKS || parsed.rank >= parsed.size || !is_status(parsed.failure) ||
-        parsed.transport > PLAIT_TRANSPORT_MPI || parsed.address_count > PLAIT_MAX_ADDRESSES ||
+    if (parsed.size > PLAIT_MAX_RANKS || parsed.rank >= parsed.size ||
+        !plait_is_status(parsed.failure) || parsed.transport > PLAIT_TRANSPORT_MPI ||
+        parsed.address_count > PLAIT_MAX_ADDRESSES ||
         !is_plain(parsed.hostname, sizeof parsed.hostname) ||
         !is_plain(parsed.socket_name, sizeof parsed.socket_name))
       return false;
@@ -38,7 +35,7 @@ bool plait_card_parse(const void *bytes, size_t size, plait_card *card) {
 
 plait_status plait_verdict_parse(const plait_verdict *verdict) {
   if (verdict->status == PLAIT_OK) return PLAIT_OK;
-  if (!is_status(verdict->status) || !is_plain(verdict->message, sizeof verdict->message))
+  if (!plait_is_status(verdict->status) || !is_plain(verdict->message, sizeof verdict->message))
     return plait_fail(PLAIT_ERR_MISMATCH, "rank 0's answer at start-up is malformed");
   return plait_fail(verdict->status, "%s", verdict->message);
 }

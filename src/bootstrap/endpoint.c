@@ -101,10 +101,6 @@ static int dial_outcome(int socket, const plait_address *target) {
   return code || plait_socket_tune(socket) ? code : errno;
 }
 
-static bool is_shortage(int code) {
-  return code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS;
-}
-
 plait_status plait_endpoint_connect(const plait_endpoint *endpoint, const plait_patience *patience,
                                     bool persist, int *socket) {
   size_t count = (size_t)endpoint->address_count;
@@ -134,13 +130,13 @@ plait_status plait_endpoint_connect(const plait_endpoint *endpoint, const plait_
       }
       dials[i].revents = 0;
       if (code) {
-        if (cause != ECONNREFUSED || is_shortage(code)) cause = code;
+        if (cause != ECONNREFUSED || plait_is_shortage(code)) cause = code;
         next[i] = persist ? plait_patience_next_try(patience, now) : PLAIT_NEVER;
       }
       wake = PLAIT_MIN(wake, next[i]);
     }
     if (*socket >= 0) break;
-    status = wake == PLAIT_NEVER || is_shortage(cause)
+    status = wake == PLAIT_NEVER || plait_is_shortage(cause)
                  ? PLAIT_ERR_SYSTEM
                  : plait_patience_poll(patience, dials, count, wake);
     if (status == PLAIT_ERR_SYSTEM || status == PLAIT_ERR_TIMEOUT)

@@ -25,10 +25,6 @@ bool plait_ip_equal(const plait_address *a, const plait_address *b) {
   return memcmp(a->ip, b->ip, sizeof a->ip) == 0;
 }
 
-bool plait_ip_is_four(const plait_address *address) {
-  return plait_ip_in_subnet(address, &wildcard_four, 8 * FOUR_START);
-}
-
 bool plait_ip_is_loopback(const plait_address *address) {
   return plait_ip_in_subnet(address, &plait_loopback, 8 * FOUR_START + 8) ||
          memcmp(address->ip, &in6addr_loopback, sizeof address->ip) == 0;

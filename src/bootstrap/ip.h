@@ -12,7 +12,6 @@ bool plait_ip_parse(const char *text, plait_address *address);
 
 /* None of these looks at the port. */
 bool plait_ip_equal(const plait_address *a, const plait_address *b);
-bool plait_ip_is_four(const plait_address *address);
 bool plait_ip_is_loopback(const plait_address *address);
 /* `bits` counts from the start of the IPv6 form. */
 bool plait_ip_in_subnet(const plait_address *address, const plait_address *subnet, int bits);

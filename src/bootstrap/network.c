@@ -55,7 +55,7 @@ static plait_status item_matches(char *item, const char *name, const plait_addre
     *matches |= strcasecmp(item, name) == 0;
     return PLAIT_OK;
   }
-  int32_t width = plait_ip_is_four(&subnet) ? 32 : 128;
+  int32_t width = plait_address_is_four(&subnet) ? 32 : 128;
   int32_t bits = width;
   plait_status status = slash ? plait_parse_integer("the prefix length in PLAIT_INTERFACE",
                                                     slash + 1, 0, width, &bits)

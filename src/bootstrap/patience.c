@@ -24,7 +24,7 @@ plait_status plait_patience_poll(const plait_patience *patience, struct pollfd *
       return plait_fail(PLAIT_ERR_ABORTED, "start-up was interrupted");
     plait_time span = PLAIT_MAX(until - now, 0);
     if (settings->interrupted) span = PLAIT_MIN(span, PLAIT_PATIENCE_SLICE);
-    struct timespec limit = {.tv_sec = span / PLAIT_SECOND, .tv_nsec = span % PLAIT_SECOND};
+    struct timespec limit = plait_time_to_timespec(span);
     int ready = ppoll(descriptors, count, &limit, NULL);
     if (ready > 0) break;
     if (ready < 0 && errno != EINTR) return plait_fail_system(errno, "cannot wait for the ranks");

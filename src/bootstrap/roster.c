@@ -48,23 +48,13 @@ static plait_status swap(const plait_settings *settings, plait_exchange *exchang
   return status == PLAIT_OK ? plait_card_check_all(mine, all, settings->secret) : status;
 }
 
-typedef struct {
-  char text[PLAIT_ERROR_CAPACITY];
-} kept_error;
-
-static kept_error keep_error(plait_status status) {
-  kept_error kept = {""};
-  if (status != PLAIT_OK) (void)snprintf(kept.text, sizeof kept.text, "%s", plait_last_error());
-  return kept;
-}
-
 static plait_status swap_addresses(const plait_settings *settings, plait_exchange *exchange,
                                    plait_card *mine, plait_card *all, plait_roster *roster) {
   plait_status status = plait_network_choose(settings, all, &exchange->reached, mine);
   if (status == PLAIT_OK) status = plait_network_listen(settings, mine, roster);
   /* A rank that cannot listen still takes part, so that the others do not wait for it. */
   mine->failure = status;
-  kept_error own = keep_error(status);
+  plait_error_text own = plait_error_keep();
   plait_status swapped = swap(settings, exchange, mine, all);
   return status == PLAIT_OK ? swapped : plait_fail(status, "%s", own.text);
 }
@@ -79,7 +69,7 @@ static plait_status meet(const plait_settings *settings, const plait_launcher *l
   status = swap(settings, exchange, mine, all);
   *networked = status == PLAIT_OK && plait_network_is_needed(all);
   if (*networked) status = swap_addresses(settings, exchange, mine, all, roster);
-  kept_error cause = keep_error(status);
+  plait_error_text cause = plait_error_keep();
   exchange->close(exchange);
   return status == PLAIT_OK ? status : plait_fail(status, "%s", cause.text);
 }

@@ -3,7 +3,7 @@
 
 static plait_status explain(plait_status status, const char *call, const char *key) {
   if (status == PLAIT_OK) return status;
-  bool known = status > PLAIT_OK && status <= PLAIT_ERR_NO_MEMORY && status != PLAIT_ERR_TIMEOUT;
+  bool known = plait_is_status(status) && status != PLAIT_ERR_TIMEOUT;
   return plait_fail(known ? status : PLAIT_ERR_SYSTEM, "the program's store gave %s for %s of %s",
                     plait_status_name(status), call, key);
 }

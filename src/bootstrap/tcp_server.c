@@ -63,7 +63,7 @@ static void admit(server *self, plait_tally *tally) {
   for (int i = 0; i < SPARE_GUESTS / 2; i++) {
     int socket = plait_accept(self->listener);
     int code = socket < 0 ? errno : 0;
-    bool exhausted = code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS;
+    bool exhausted = plait_is_shortage(code);
     if (code && !exhausted) return;
     if (exhausted || self->count == self->capacity) {
       size_t oldest = oldest_stranger(self);

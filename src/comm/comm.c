@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "comm/routing.h"
 #include "engine/waiting.h"
@@ -72,7 +71,9 @@ void plait_comm_disassemble(plait_comm *comm) {
   plait_planner_free(&comm->by_runs);
 }
 
-static void add_track(plait_comm *comm, plait_lane *lane, const char *what) {
+static void equip(plait_comm *comm, plait_lane *lane, const char *what) {
+  lane->ranks_share_cores = comm->node->ranks_share_cores;
+  if (!comm->node->trace) return;
   char name[80];
   (void)snprintf(name, sizeof name, "%s, as rank %d of %d", what, comm->rank, comm->size);
   lane->trace = comm->node->trace;
@@ -98,15 +99,8 @@ static plait_status assemble_from_roster(plait_comm *comm, plait_time timeout) {
   }
   free(hosts);
   if (status == PLAIT_OK) {
-    int32_t local_ranks = 0;
-    for (int32_t rank = 0; rank < roster->size; rank++)
-      local_ranks += roster->members[rank].host == roster->members[roster->rank].host;
-    comm->sequence.lane->ranks_share_cores = comm->mailbox.lane->ranks_share_cores =
-        local_ranks > sysconf(_SC_NPROCESSORS_ONLN);
-  }
-  if (status == PLAIT_OK && comm->node->trace) {
-    add_track(comm, comm->sequence.lane, "collectives");
-    add_track(comm, comm->mailbox.lane, "send and recv");
+    equip(comm, comm->sequence.lane, "collectives");
+    equip(comm, comm->mailbox.lane, "send and recv");
   }
   return status;
 }
@@ -197,8 +191,7 @@ plait_status plait_comm_close(plait_comm *comm) {
 
 void plait_comm_discard(plait_comm *comm) {
   if (!comm) return;
-  char cause[PLAIT_ERROR_CAPACITY];
-  (void)snprintf(cause, sizeof cause, "%s", plait_last_error());
+  plait_error_text cause = plait_error_keep();
   plait_comm_close(comm);
-  plait_error_set("%s", cause);
+  plait_error_set("%s", cause.text);
 }

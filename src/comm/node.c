@@ -1,9 +1,11 @@
 /* The life of a node and of its thread. */
 #include "comm/node.h"
 
+#include <errno.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "base/descriptor.h"
 #include "comm/routing.h"
@@ -37,14 +39,13 @@ typedef struct {
   void *argument;
   bool done;
   plait_status status;
-  char message[PLAIT_ERROR_CAPACITY];
+  plait_error_text error;
 } remote_call;
 
 static void run_call(plait_node *node, plait_job *job) {
   remote_call *call = PLAIT_CONTAINER(job, remote_call, job);
   call->status = call->function(call->argument);
-  if (call->status != PLAIT_OK)
-    (void)snprintf(call->message, sizeof call->message, "%s", plait_last_error());
+  if (call->status != PLAIT_OK) call->error = plait_error_keep();
   pthread_mutex_lock(&node->lock);
   call->done = true;
   pthread_cond_broadcast(&node->answered);
@@ -59,7 +60,7 @@ plait_status plait_node_call(plait_node *node, plait_status (*function)(void *ar
   pthread_mutex_lock(&node->lock);
   while (!call.done) pthread_cond_wait(&node->answered, &node->lock);
   pthread_mutex_unlock(&node->lock);
-  return call.status == PLAIT_OK ? PLAIT_OK : plait_fail(call.status, "%s", call.message);
+  return call.status == PLAIT_OK ? PLAIT_OK : plait_fail(call.status, "%s", call.error.text);
 }
 
 static plait_status find_ranks(plait_node *node, const plait_guest *guest) {
@@ -84,14 +85,43 @@ static plait_status find_ranks(plait_node *node, const plait_guest *guest) {
   return status;
 }
 
+/* libuv aborts if its first loop finds no descriptors for a pipe, and when it closes one of a
+ * loop's that has a standard stream's number. So the former are tried first, and the latter are
+ * kept from it. Gives 0 or an errno. */
+static int init_loop(uv_loop_t *loop) {
+  enum { STANDARD = STDERR_FILENO + 1, OF_A_LOOP = 6 };
+  int held[STANDARD + OF_A_LOOP], count = 0, code = 0;
+  for (int usable = 0; usable < OF_A_LOOP && code == 0 && count < (int)PLAIT_LENGTH(held);
+       count++) {
+    held[count] = eventfd(0, EFD_CLOEXEC);
+    if (held[count] < 0) code = errno;
+    usable += held[count] >= STANDARD;
+  }
+  for (int i = 0; i < count; i++)
+    if (held[i] >= STANDARD) plait_close(held[i]);
+  if (code == 0) code = -uv_loop_init(loop);
+  /* Some versions leave this one open. It is 0 in a loop that never got so far. */
+  if (code != 0 && uv_backend_fd(loop) >= STANDARD) plait_close(uv_backend_fd(loop));
+  for (int i = 0; i < count; i++)
+    if (held[i] < STANDARD) plait_close(held[i]);
+  return code;
+}
+
 static plait_status open_loop(plait_node *node, const plait_guest *guest) {
-  int code = uv_loop_init(&node->loop);
+  int code = init_loop(&node->loop);
   node->has_loop = code == 0;
-  if (code == 0) code = uv_async_init(&node->loop, &node->wake, on_wake);
-  if (code != 0) return plait_fail_system(-code, "cannot make an event loop");
+  if (code == 0) code = -uv_async_init(&node->loop, &node->wake, on_wake);
+  if (code != 0) return plait_fail_system(code, "cannot make an event loop");
   node->has_wake = true;
   node->wake.data = node;
   return plait_routing_open(node, guest);
+}
+
+static bool ranks_outnumber_cores(const plait_roster *roster) {
+  int32_t local_ranks = 0;
+  for (int32_t rank = 0; rank < roster->size; rank++)
+    local_ranks += roster->members[rank].host == roster->members[roster->rank].host;
+  return local_ranks > sysconf(_SC_NPROCESSORS_ONLN);
 }
 
 plait_status plait_node_create(const plait_config *config, const plait_guest *guest,
@@ -113,6 +143,7 @@ plait_status plait_node_create(const plait_config *config, const plait_guest *gu
     return status;
   }
   node->isa = plait_isa_choose(node->settings.isa);
+  node->ranks_share_cores = ranks_outnumber_cores(&node->roster);
   node->regions = plait_regions_create();
   status = node->regions ? open_loop(node, guest) : plait_fail_memory("a communicator");
   if (status == PLAIT_OK && node->settings.trace)

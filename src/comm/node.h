@@ -23,6 +23,7 @@ struct plait_node {
   plait_settings settings;
   plait_roster roster;
   plait_isa isa;
+  bool ranks_share_cores;
   plait_trace *trace;
   plait_regions *regions;
   uint32_t generation; /* of the process that made it */

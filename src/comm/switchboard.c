@@ -63,8 +63,9 @@ void plait_line_hand_over(plait_switchboard *switchboard, plait_line *line, int 
   /* Only the control plane sends so little that a wait for its peer's host means that it is gone.
    * The other end is committed by now, so a failure here cannot be allowed to matter. */
   if (!handshake->local)
-    (void)plait_socket_limit_wait(connection.stream.descriptor,
-                                  connection.purpose.lane == 0 ? PLAIT_SILENCE_LIMIT : 0);
+    (void)plait_socket_limit_wait(
+        connection.stream.descriptor,
+        connection.purpose.lane == PLAIT_LANE_CONTROL ? PLAIT_SILENCE_LIMIT : 0);
   plait_line_close(line);
   switchboard->callbacks.connected(switchboard->callbacks.user, &connection);
 }
@@ -84,16 +85,13 @@ plait_status plait_switchboard_open(uv_loop_t *loop, const plait_roster *roster,
                                     plait_switchboard_callbacks callbacks,
                                     plait_switchboard **opened) {
   *opened = NULL;
-  plait_credentials credentials;
-  plait_status status = plait_credentials_init(&credentials, settings);
-  if (status != PLAIT_OK) return status;
   plait_switchboard *switchboard = calloc(1, sizeof *switchboard + (size_t)roster->size);
   if (!switchboard) return plait_fail_memory("the switchboard");
   switchboard->loop = loop;
   switchboard->roster = roster;
   switchboard->settings = settings;
   switchboard->callbacks = callbacks;
-  switchboard->credentials = credentials;
+  switchboard->credentials = (plait_credentials){.secret = settings->secret, .tls = settings->tls};
   LIST_INIT(&switchboard->dials);
   TAILQ_INIT(&switchboard->arrivals);
   uv_timer_init(loop, &switchboard->timer);

@@ -11,7 +11,9 @@
 
 typedef struct plait_switchboard plait_switchboard;
 
-/* What a connection is for. The switchboard only carries it to the other end. */
+enum { PLAIT_LANE_CONTROL, PLAIT_LANE_COLLECTIVE, PLAIT_LANE_MAIL };
+
+/* What a connection is for. The other end is told. */
 typedef struct {
   uint64_t comm;
   uint32_t lane;

@@ -17,9 +17,6 @@ enum {
   MAX_SILENT_CLOSES = 10,
 };
 
-/* Long enough to connect although two packets were lost. */
-#define SHORTEST_PATIENCE (3500 * PLAIT_MILLISECOND)
-
 typedef enum { WAITING, CONNECTING, CONNECTED, ABANDONED, FAILED } route_state;
 
 typedef struct {
@@ -86,11 +83,10 @@ static void report_failure(dial *call) {
   if (status == PLAIT_ERR_PEER_LOST && !call->local && !call->switchboard->working[call->peer])
     plait_error_set("%s; if it is running, check firewalls, PLAIT_INTERFACE and PLAIT_PORTS",
                     plait_last_error());
-  char message[PLAIT_ERROR_CAPACITY];
-  (void)snprintf(message, sizeof message, "%s", plait_last_error());
+  plait_error_text message = plait_error_keep();
   const plait_switchboard_callbacks *callbacks = &call->switchboard->callbacks;
   end_dial(call);
-  callbacks->unreachable(callbacks->user, call->peer, call->purpose, status, message);
+  callbacks->unreachable(callbacks->user, call->peer, call->purpose, status, message.text);
 }
 
 /* Sets the timer for the next route that is due, or reports that none is left. */
@@ -125,7 +121,7 @@ static void abandon_others(const route *kept) {
 static void heed_refusal(const route *refused) {
   dial *call = refused->dial;
   if (is_proven(refused)) abandon_others(refused);
-  call->patience = SHORTEST_PATIENCE;
+  call->patience = PLAIT_SHORTEST_DIAL;
   for (int i = 0; i < call->route_count; i++)
     if (call->routes[i].state == CONNECTING)
       (void)plait_socket_limit_wait(call->routes[i].line->handshake.stream.descriptor,
@@ -251,8 +247,7 @@ static void handle_connect_error(route *way, int code) {
   char words[128];
   plait_error_set("%s%s", strerror_r(code, words, sizeof words),
                   code == EMFILE ? " in this process: raise ulimit -n" : "");
-  bool ours = plait_out_of_descriptors(code) || code == ENOMEM || code == ENOBUFS;
-  fail_route(way, ours ? PLAIT_ERR_SYSTEM : PLAIT_ERR_PEER_LOST, code);
+  fail_route(way, plait_is_shortage(code) ? PLAIT_ERR_SYSTEM : PLAIT_ERR_PEER_LOST, code);
 }
 
 /* False once the dial is over. */
@@ -298,9 +293,7 @@ plait_status plait_switchboard_dial(plait_switchboard *switchboard, int32_t peer
   call->purpose = purpose;
   call->parcel = parcel;
   call->local = local;
-  /* Within the timeout if it can be, since the list of addresses says more than a timeout does. */
-  call->patience = PLAIT_MAX(SHORTEST_PATIENCE,
-                             PLAIT_MIN(PLAIT_SILENCE_LIMIT, switchboard->settings->timeout / 2));
+  call->patience = plait_socket_dial_patience(switchboard->settings->timeout);
   call->route_count = count;
   int first = PLAIT_MAX(switchboard->working[peer] - 1, 0);
   uv_update_time(switchboard->loop);

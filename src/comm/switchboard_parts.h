@@ -3,7 +3,6 @@
 #ifndef PLAIT_COMM_SWITCHBOARD_PARTS_H
 #define PLAIT_COMM_SWITCHBOARD_PARTS_H
 
-#include <errno.h>
 #include <sys/queue.h>
 
 #include "comm/switchboard.h"
@@ -44,8 +43,6 @@ struct plait_switchboard {
   /* For each rank, 1 + the index of the address that is known to lead to its host, or 0. */
   uint8_t working[];
 };
-
-static inline bool plait_out_of_descriptors(int code) { return code == EMFILE || code == ENFILE; }
 
 plait_party plait_switchboard_party(const plait_switchboard *switchboard, plait_purpose purpose);
 

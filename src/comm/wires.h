@@ -5,8 +5,6 @@
 
 #include "comm/switchboard.h"
 
-enum { PLAIT_LANE_CONTROL, PLAIT_LANE_COLLECTIVE, PLAIT_LANE_MAIL };
-
 typedef struct plait_wires plait_wires;
 
 typedef enum { PLAIT_WIRE_ALIVE, PLAIT_WIRE_GONE, PLAIT_WIRE_DEAD } plait_wire_state;

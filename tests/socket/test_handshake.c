@@ -211,17 +211,6 @@ Test(handshake, another_user_is_refused_before_anything_is_sent_or_handed_over) 
   expect_refusal(&listener, PLAIT_ERR_AUTH, "another user");
 }
 
-Test(handshake, settings_that_cannot_be_honoured_are_refused) {
-  plait_credentials credentials;
-  cr_assert_neq(plait_credentials_init(&credentials, &(plait_settings){.tls = true}), PLAIT_OK);
-  cr_assert(strstr(plait_last_error(), "PLAIT_TLS"));
-#ifndef PLAIT_HAVE_OPENSSL
-  cr_assert_eq(plait_credentials_init(&credentials, &(plait_settings){.secret = "sesame"}),
-               PLAIT_ERR_UNSUPPORTED);
-  cr_assert(strstr(plait_last_error(), "without OpenSSL"));
-#endif
-}
-
 /* Test case 2 of RFC 4231. */
 Test(handshake, a_proof_is_hmac_sha_256) {
   pair_protect(false);

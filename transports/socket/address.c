@@ -9,13 +9,13 @@
 
 static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
 
-static bool is_ipv4(const plait_address *address) {
+bool plait_address_is_four(const plait_address *address) {
   return memcmp(address->ip, ipv4_prefix, sizeof ipv4_prefix) == 0;
 }
 
 socklen_t plait_address_to_socket(const plait_address *address, struct sockaddr_storage *socket) {
   memset(socket, 0, sizeof *socket);
-  if (is_ipv4(address)) {
+  if (plait_address_is_four(address)) {
     struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons(address->port)};
     memcpy(&four.sin_addr, address->ip + sizeof ipv4_prefix, sizeof four.sin_addr);
     memcpy(socket, &four, sizeof four);
@@ -56,7 +56,7 @@ socklen_t plait_name_to_socket(const char *name, struct sockaddr_storage *socket
 plait_address_text plait_address_describe(const plait_address *address) {
   plait_address_text result;
   char ip[INET6_ADDRSTRLEN];
-  if (is_ipv4(address)) {
+  if (plait_address_is_four(address)) {
     inet_ntop(AF_INET, address->ip + sizeof ipv4_prefix, ip, sizeof ip);
     (void)snprintf(result.text, sizeof result.text, "%s:%u", ip, address->port);
   } else {

@@ -11,6 +11,8 @@ typedef struct {
   uint16_t port;
 } plait_address;
 
+bool plait_address_is_four(const plait_address *address);
+
 /* Gives AF_INET for an IPv4 address. Returns the length used. */
 socklen_t plait_address_to_socket(const plait_address *address, struct sockaddr_storage *socket);
 /* False for a family other than AF_INET and AF_INET6. */

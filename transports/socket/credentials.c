@@ -17,12 +17,6 @@ static plait_status fail_in_openssl(const char *what) {
                     reason ? reason : "it gives no reason");
 }
 
-static plait_status check_support(const plait_settings *settings) {
-  if (settings->tls && !settings->secret)
-    return plait_fail(PLAIT_ERR_ARGUMENT, "PLAIT_TLS needs PLAIT_SECRET, which gives it its key");
-  return PLAIT_OK;
-}
-
 void plait_credentials_free(plait_credentials *credentials) {
   if (credentials->context) plait_tls_context_free(credentials->context);
   credentials->context = NULL;
@@ -39,7 +33,7 @@ static plait_status authenticate(const char *secret, const void *text, size_t si
   return done ? PLAIT_OK : fail_in_openssl("compute HMAC-SHA-256 for PLAIT_SECRET");
 }
 
-static bool equal_in_constant_time(const uint8_t *a, const uint8_t *b) {
+bool plait_proofs_equal(const uint8_t a[PLAIT_KEY_BYTES], const uint8_t b[PLAIT_KEY_BYTES]) {
   return CRYPTO_memcmp(a, b, PLAIT_KEY_BYTES) == 0;
 }
 
@@ -57,16 +51,9 @@ plait_status plait_credentials_encrypt(plait_credentials *credentials, const voi
 
 #else
 
+/* The settings are refused before it comes to this. */
 static plait_status refuse(const char *setting) {
-  return plait_fail(PLAIT_ERR_UNSUPPORTED,
-                    "%s is set, but this plait was built without OpenSSL: build it with OpenSSL, "
-                    "or unset %s to run unprotected",
-                    setting, setting);
-}
-
-static plait_status check_support(const plait_settings *settings) {
-  if (settings->tls) return refuse("PLAIT_TLS");
-  return settings->secret ? refuse("PLAIT_SECRET") : PLAIT_OK;
+  return plait_fail(PLAIT_ERR_UNSUPPORTED, "%s needs a build with OpenSSL", setting);
 }
 
 void plait_credentials_free(plait_credentials *credentials) { (void)credentials; }
@@ -78,7 +65,7 @@ static plait_status authenticate(const char *secret, const void *text, size_t si
 }
 
 /* Without a secret every proof is zeros, and timing has nothing to give away. */
-static bool equal_in_constant_time(const uint8_t *a, const uint8_t *b) {
+bool plait_proofs_equal(const uint8_t a[PLAIT_KEY_BYTES], const uint8_t b[PLAIT_KEY_BYTES]) {
   return memcmp(a, b, PLAIT_KEY_BYTES) == 0;
 }
 
@@ -90,18 +77,8 @@ plait_status plait_credentials_encrypt(plait_credentials *credentials, const voi
 
 #endif
 
-plait_status plait_credentials_init(plait_credentials *credentials,
-                                    const plait_settings *settings) {
-  *credentials = (plait_credentials){.secret = settings->secret, .tls = settings->tls};
-  return check_support(settings);
-}
-
 plait_status plait_credentials_prove(const plait_credentials *credentials, const void *text,
                                      size_t size, uint8_t proof[PLAIT_KEY_BYTES]) {
   memset(proof, 0, PLAIT_KEY_BYTES);
   return credentials->secret ? authenticate(credentials->secret, text, size, proof) : PLAIT_OK;
-}
-
-bool plait_proofs_equal(const uint8_t a[PLAIT_KEY_BYTES], const uint8_t b[PLAIT_KEY_BYTES]) {
-  return equal_in_constant_time(a, b);
 }

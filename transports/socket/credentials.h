@@ -7,13 +7,11 @@
 
 /* One thread uses it at a time. OpenSSL is started only by the first proof. */
 typedef struct {
-  const char *secret; /* NULL if there is none */
+  const char *secret; /* borrowed; NULL if there is none */
   bool tls;
   plait_tls_context *context; /* made by the first connection that needs it */
 } plait_credentials;
 
-/* Borrows the settings. Refuses those that this build cannot honour. It allocates nothing. */
-plait_status plait_credentials_init(plait_credentials *credentials, const plait_settings *settings);
 void plait_credentials_free(plait_credentials *credentials);
 
 /* HMAC-SHA-256 of `text` under the secret, or zeros if there is no secret. */

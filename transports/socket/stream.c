@@ -41,19 +41,25 @@ ssize_t plait_stream_receive(plait_stream *stream, const struct iovec *parts, in
   return plait_stream_outcome(recvmsg(stream->descriptor, &message, flags));
 }
 
+plait_stream_state plait_stream_examine(const plait_stream *stream, plait_time limit) {
+  /* A Unix socket has no TCP state, and what it sends is with the peer at once. */
+  struct tcp_info info;
+  socklen_t size = sizeof info;
+  int unacknowledged = 0;
+  if (getsockopt(stream->descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 ||
+      info.tcpi_state == TCP_CLOSE || ioctl(stream->descriptor, SIOCOUTQ, &unacknowledged) != 0 ||
+      unacknowledged == 0)
+    return PLAIT_STREAM_IDLE;
+  plait_time silence = PLAIT_MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
+  return silence * PLAIT_MILLISECOND < limit ? PLAIT_STREAM_WAITING : PLAIT_STREAM_FORSAKEN;
+}
+
 bool plait_stream_delivered(plait_stream *stream) {
   /* Bounded, since the peer may send as fast as this reads. */
   char unwanted[16 * PLAIT_KIB];
   for (int i = 0; i < 64; i++)
     if (recv(stream->descriptor, unwanted, sizeof unwanted, MSG_DONTWAIT) <= 0) break;
-
-  /* A Unix socket has no TCP state, and what it sends is with the peer at once. */
-  struct tcp_info info;
-  socklen_t size = sizeof info;
-  int unacknowledged = 0;
-  return getsockopt(stream->descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 ||
-         info.tcpi_state == TCP_CLOSE ||
-         ioctl(stream->descriptor, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0;
+  return plait_stream_examine(stream, PLAIT_NEVER) == PLAIT_STREAM_IDLE;
 }
 
 void plait_stream_close(plait_stream *stream) {

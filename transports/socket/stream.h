@@ -5,6 +5,7 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
+#include "base/clock.h"
 #include "base/common.h"
 
 typedef struct {
@@ -27,6 +28,10 @@ ssize_t plait_stream_outcome(ssize_t result);
 /* Closing a socket with unread bytes resets it, and loses what was still on its way. This discards
  * what arrives, and is true once the peer's kernel has all that was sent, or never will. */
 bool plait_stream_delivered(plait_stream *stream);
+
+/* Whether sent bytes wait for the peer's host, and whether that has been silent for `limit`. */
+typedef enum { PLAIT_STREAM_IDLE, PLAIT_STREAM_WAITING, PLAIT_STREAM_FORSAKEN } plait_stream_state;
+plait_stream_state plait_stream_examine(const plait_stream *stream, plait_time limit);
 
 void plait_stream_close(plait_stream *stream);
 
