@@ -6,9 +6,11 @@
 #include <string.h>
 
 #include "control/monitor.h"
+#include "socket/options.h"
 
 #define LONGEST_GOODBYE PLAIT_SECOND
 
+enum { VIGIL_MILLISECONDS = 1000 };
 enum { FRAME_NOTICE, FRAME_FORGOTTEN, FRAME_GOODBYE };
 
 typedef struct {
@@ -42,6 +44,7 @@ struct plait_wires {
   plait_wires_callbacks callbacks;
   int32_t size;
   uv_async_t wake;
+  uv_timer_t vigil;     /* runs only while frames may be unacknowledged */
   pthread_mutex_t lock; /* over the wires and their streams */
   wire *listed;
   wire wires[];
@@ -102,9 +105,12 @@ void plait_wires_flush(plait_wires *self) {
 }
 
 static void on_ready(uv_poll_t *handle, int status, int events);
+static void on_vigil(uv_timer_t *timer);
 
-static void write_and_watch(wire *w) {
+static void write_and_watch(plait_wires *self, wire *w) {
   write_out(w);
+  if (w->voice && !uv_is_active((uv_handle_t *)&self->vigil))
+    uv_timer_start(&self->vigil, on_vigil, VIGIL_MILLISECONDS, VIGIL_MILLISECONDS);
   if (!w->voice || w->voice->awaits_room == (w->length > 0)) return;
   w->voice->awaits_room = w->length > 0;
   uv_poll_start(&w->voice->poll, UV_READABLE | (w->length > 0 ? UV_WRITABLE : 0), on_ready);
@@ -117,7 +123,7 @@ static void on_wake(uv_async_t *handle) {
     self->listed = w->next_listed;
     w->listed = false;
     int32_t peer = (int32_t)(w - self->wires);
-    write_and_watch(w);
+    write_and_watch(self, w);
     plait_status status = w->overflowed ? plait_fail_memory("control messages") : PLAIT_OK;
     w->overflowed = false;
     if (status == PLAIT_OK && w->length > 0 && !w->lines && !w->dialled) {
@@ -168,6 +174,20 @@ static void drop_line(plait_wires *self, line *l) {
     end_wire(self, l->peer, l->heard && !w->said_goodbye ? PLAIT_WIRE_DEAD : PLAIT_WIRE_GONE, NULL);
 }
 
+/* A frame sent to a silent host stops the keep-alives, and the kernel then counts the limit afresh
+ * from that frame. This counts it from when the host was last heard. */
+static void on_vigil(uv_timer_t *timer) {
+  plait_wires *self = PLAIT_CONTAINER(timer, plait_wires, vigil);
+  bool waits = false;
+  for (wire *w = self->wires; w < self->wires + self->size; w++) {
+    if (!w->voice) continue;
+    plait_stream_state state = plait_stream_examine(&w->voice->stream, PLAIT_SILENCE_LIMIT);
+    waits |= state == PLAIT_STREAM_WAITING;
+    if (state == PLAIT_STREAM_FORSAKEN) drop_line(self, w->voice);
+  }
+  if (!waits) uv_timer_stop(timer);
+}
+
 /* False for bytes that are no frames. */
 static bool dispatch(plait_wires *self, line *l) {
   const plait_wires_callbacks *callbacks = &self->callbacks;
@@ -194,7 +214,7 @@ static void on_ready(uv_poll_t *handle, int status, int events) {
   line *l = PLAIT_CONTAINER(handle, line, poll);
   for (;;) {
     pthread_mutex_lock(&self->lock);
-    if (events & UV_WRITABLE) write_and_watch(&self->wires[l->peer]);
+    if (events & UV_WRITABLE) write_and_watch(self, &self->wires[l->peer]);
     ssize_t got = plait_stream_receive(
         &l->stream, &(struct iovec){l->bytes + l->filled, sizeof l->bytes - l->filled}, 1);
     pthread_mutex_unlock(&self->lock);
@@ -230,7 +250,7 @@ void plait_wires_connected(plait_wires *self, const plait_connection *connection
   l->next = w->lines;
   w->lines = l;
   if (!w->voice && !w->mute) w->voice = l;
-  write_and_watch(w);
+  write_and_watch(self, w);
   pthread_mutex_unlock(&self->lock);
 }
 
@@ -255,6 +275,7 @@ plait_status plait_wires_open(uv_loop_t *loop, plait_switchboard *switchboard, i
     free(self);
     return plait_fail_system(-code, "cannot make a wake-up handle");
   }
+  uv_timer_init(loop, &self->vigil);
   self->wake.data = self;
   self->switchboard = switchboard;
   self->callbacks = callbacks;
@@ -266,6 +287,7 @@ plait_status plait_wires_open(uv_loop_t *loop, plait_switchboard *switchboard, i
 
 void plait_wires_stop(plait_wires *self) {
   uv_close((uv_handle_t *)&self->wake, NULL);
+  uv_close((uv_handle_t *)&self->vigil, NULL);
   for (wire *w = self->wires; w < self->wires + self->size; w++)
     for (line *l = w->lines; l; l = l->next) uv_close((uv_handle_t *)&l->poll, NULL);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "socket/options.h"
+#include "support/communicator.h"
 #include "support/namespaces.h"
 #include "switchboard/office.h"
 
@@ -46,6 +47,26 @@ Test(silence, a_vanished_host_breaks_idle_connections_and_a_busy_control_one, .t
   for (int rank = 0; rank < 2; rank++)
     for (int i = 0; i < 3; i++) expect_break(stream_of(rank, i), deadline);
   office_leave();
+}
+
+/* A stalled call tells its neighbours, which stops the keep-alives. */
+static void call_late_in_the_silence(test_rank *self) {
+  CHECK_OK(plait_barrier(self->comm, NULL));
+  test_sleep(0.5);
+  ranks_meet(self->size);
+  if (self->rank == 0) network_cut(1);
+  ranks_meet(self->size);
+  double cut = test_seconds();
+  test_sleep(0.75 * LIMIT_SECONDS);
+  CHECK_FAILS(plait_barrier(self->comm, NULL), PLAIT_ERR_PEER_LOST,
+              self->rank ? "rank 0 (" : "rank 1 (");
+  CHECK_THAT(test_seconds() - cut < 1.25 * LIMIT_SECONDS, "it took %g s", test_seconds() - cut);
+}
+
+Test(silence, a_notice_to_a_vanished_host_does_not_prolong_the_wait, .timeout = 120) {
+  network_create(2);
+  run_communicator((test_job){.size = 2, .hosts = "ab", .prepare = network_place},
+                   call_late_in_the_silence);
 }
 
 Test(silence, a_short_outage_breaks_nothing, .timeout = 120) {
