@@ -7,6 +7,9 @@
  * excluded. Everybody then makes the new communicator, and says so before anybody uses it. */
 #include "control/gossip.h"
 
+/* After this long, or half the timeout, those who hold things up are spoken to directly. */
+#define LONGEST_HEARSAY (10 * PLAIT_SECOND)
+
 static const plait_report *own_report(const plait_monitor *monitor) {
   return &monitor->peers[monitor->rank].report;
 }
@@ -40,8 +43,6 @@ static void announce(plait_monitor *monitor, uint32_t flag, plait_time now) {
     monitor->peers[monitor->rank].report.proposal =
         proposal_of_round(monitor, monitor->agreement.round);
   plait_gossip_publish(monitor, flag, 0, now);
-  monitor->agreement.deadline = now + monitor->timeout;
-  monitor->agreement.overdue = false;
 }
 
 static bool is_awaited(const plait_monitor *monitor, const plait_peer *peer) {
@@ -57,18 +58,29 @@ static bool awaits_anybody(const plait_monitor *monitor) {
   return false;
 }
 
-/* It takes two looks, a moment apart: a rank that was stopped itself must first hear what became of
- * it. */
-static void exclude_if_overdue(plait_monitor *monitor, plait_time now) {
-  if (now < monitor->agreement.deadline) return;
-  if (!monitor->agreement.overdue || now > monitor->agreement.deadline + PLAIT_GRACE) {
-    monitor->agreement.overdue = true;
-    monitor->agreement.deadline = now + PLAIT_GRACE;
-    return;
-  }
-  for (int32_t rank = 0; rank < monitor->size; rank++)
-    if (is_awaited(monitor, &monitor->peers[rank]))
+static bool is_missed(const plait_monitor *monitor, int32_t rank, const void *now) {
+  plait_time since = monitor->peers[rank].awaited_since;
+  return since &&
+         *(const plait_time *)now - since >= PLAIT_MIN(monitor->timeout / 2, LONGEST_HEARSAY);
+}
+
+/* Each rank has a clock of its own, or a trickle of other losses would put its exclusion off. */
+static void press_laggards(plait_monitor *monitor, plait_time now) {
+  /* A rank that was stopped itself must first hear what became of it. */
+  if (now - monitor->agreement.looked > 2 * PLAIT_GRACE) monitor->agreement.woke = now;
+  monitor->agreement.looked = now;
+  bool may_exclude = now - monitor->agreement.woke >= PLAIT_GRACE;
+  for (int32_t rank = 0; rank < monitor->size; rank++) {
+    plait_peer *peer = &monitor->peers[rank];
+    if (!is_awaited(monitor, peer))
+      peer->awaited_since = 0;
+    else if (!peer->awaited_since ||
+             (has(peer, PLAIT_REPORT_JOINING) && peer->heard > peer->awaited_since))
+      peer->awaited_since = now;
+    else if (may_exclude && now - peer->awaited_since >= monitor->timeout + PLAIT_GRACE)
       plait_gossip_set_fate(monitor, rank, PLAIT_FATE_EXCLUDED, -1);
+  }
+  plait_gossip_reach_out(monitor, is_missed, &now);
 }
 
 static plait_agreement follow_a_decision(plait_monitor *monitor) {
@@ -101,21 +113,35 @@ static plait_agreement propose(plait_monitor *monitor, plait_time now) {
   return awaits_anybody(monitor) ? PLAIT_AGREEMENT_OPEN : PLAIT_AGREEMENT_REACHED;
 }
 
-/* A survivor that has decided otherwise has dropped this rank, which may not have heard that yet.
- */
-static plait_agreement await_confirmations(const plait_monitor *monitor) {
+/* A quicker survivor may destroy the old communicator, and word that it is gone can overtake its
+ * confirmation. To take it for lost would fail the new one, and put a sound rank out of the job. */
+static bool confirmation_may_come(plait_monitor *monitor, plait_time now) {
+  for (int32_t rank = 0; rank < monitor->size; rank++) {
+    const plait_peer *peer = &monitor->peers[rank];
+    if (!is_in_round(peer, monitor->agreement.round) || has(peer, PLAIT_REPORT_DECIDED) ||
+        (peer->fate & PLAIT_FATE_OUT) != PLAIT_FATE_GONE || plait_peer_is_leaving(peer))
+      continue;
+    if (monitor->agreement.last_word == 0) monitor->agreement.last_word = now + PLAIT_GRACE;
+    return now < monitor->agreement.last_word;
+  }
+  return false;
+}
+
+static plait_agreement await_confirmations(plait_monitor *monitor, plait_time now) {
+  /* A survivor that has decided otherwise has dropped this rank, which may not have heard yet. */
   for (int32_t rank = 0; rank < monitor->size; rank++) {
     const plait_peer *peer = &monitor->peers[rank];
     if (is_in_round(peer, monitor->agreement.round) && has(peer, PLAIT_REPORT_DECIDED) &&
         peer->report.proposal != own_report(monitor)->proposal)
       return PLAIT_AGREEMENT_LEFT_OUT;
   }
-  return awaits_anybody(monitor) ? PLAIT_AGREEMENT_OPEN : PLAIT_AGREEMENT_CONFIRMED;
+  bool waits = awaits_anybody(monitor) || confirmation_may_come(monitor, now);
+  return waits ? PLAIT_AGREEMENT_OPEN : PLAIT_AGREEMENT_CONFIRMED;
 }
 
 static plait_agreement advance(plait_monitor *monitor, plait_time now) {
   if (monitor->peers[monitor->rank].fate & PLAIT_FATE_OUT) return PLAIT_AGREEMENT_LEFT_OUT;
-  if (own_report(monitor)->flags & PLAIT_REPORT_DECIDED) return await_confirmations(monitor);
+  if (own_report(monitor)->flags & PLAIT_REPORT_DECIDED) return await_confirmations(monitor, now);
   plait_agreement state = follow_a_decision(monitor);
   return state == PLAIT_AGREEMENT_OPEN ? propose(monitor, now) : state;
 }
@@ -136,7 +162,7 @@ bool plait_monitor_join(plait_monitor *monitor, plait_time now) {
 plait_agreement plait_monitor_agree(plait_monitor *monitor, plait_time now) {
   plait_monitor_lock(monitor);
   plait_agreement state = advance(monitor, now);
-  if (state == PLAIT_AGREEMENT_OPEN) exclude_if_overdue(monitor, now);
+  if (state == PLAIT_AGREEMENT_OPEN) press_laggards(monitor, now);
   plait_monitor_unlock(monitor);
   return state;
 }

@@ -8,6 +8,9 @@
 
 enum { NOTICE_GREETING, NOTICE_RANK, NOTICE_FAILURE, NOTICE_NUDGE };
 
+/* How many ranks ahead on the ring a rank looks for those that it misses. */
+enum { REACH = 32 };
+
 /* A failure's message follows it. */
 typedef struct {
   uint32_t kind;
@@ -61,35 +64,46 @@ static void introduce(plait_monitor *monitor, int32_t neighbour) {
       tell_of_rank(monitor, neighbour, rank);
 }
 
-static bool contains(const int32_t *ranks, int32_t count, int32_t rank) {
-  for (int32_t i = 0; i < count; i++)
-    if (ranks[i] == rank) return true;
-  return false;
+static void befriend(plait_monitor *monitor, int32_t rank) {
+  plait_peer *peer = &monitor->peers[rank];
+  if (rank == monitor->rank || peer->is_neighbour || plait_peer_is_absent(peer) ||
+      (monitor->peers[monitor->rank].report.flags & PLAIT_REPORT_LEFT))
+    return;
+  peer->is_neighbour = true;
+  monitor->neighbours[monitor->neighbour_count++] = rank;
+  introduce(monitor, rank);
 }
 
 /* The ranks 1, 2, 4, 16, 64, ... places away on either side, or the next that is still there. */
 static void choose_neighbours(plait_monitor *monitor) {
-  if (!monitor->started || (monitor->peers[monitor->rank].report.flags & PLAIT_REPORT_LEFT)) return;
-  int32_t size = monitor->size, chosen[PLAIT_NEIGHBOURS_MAX], count = 0;
+  int32_t size = monitor->size;
   for (int32_t distance = 1; 2 * distance <= size; distance *= distance < 4 ? 2 : 4) {
     for (int32_t side = -1; side <= 1; side += 2) {
       int32_t rank = (monitor->rank + size + side * distance) % size;
       while (rank != monitor->rank && plait_peer_is_absent(&monitor->peers[rank]))
         rank = (rank + size + side) % size;
-      if (rank != monitor->rank && !contains(chosen, count, rank)) chosen[count++] = rank;
+      befriend(monitor, rank);
     }
   }
-  for (int32_t i = 0; i < count; i++)
-    if (!contains(monitor->neighbours, monitor->neighbour_count, chosen[i]))
-      introduce(monitor, chosen[i]);
-  memcpy(monitor->neighbours, chosen, (size_t)count * sizeof *chosen);
-  monitor->neighbour_count = count;
+}
+
+void plait_gossip_reach_out(plait_monitor *monitor, plait_rank_test is_missed,
+                            const void *context) {
+  int32_t rank = monitor->rank;
+  for (int32_t seen = 0; seen < REACH && (rank = (rank + 1) % monitor->size) != monitor->rank;) {
+    seen += !plait_peer_is_absent(&monitor->peers[rank]);
+    if (is_missed(monitor, rank, context)) befriend(monitor, rank);
+  }
 }
 
 static void note_absence(plait_monitor *monitor, int32_t rank) {
-  if (plait_peer_is_absent(&monitor->peers[rank]) &&
-      contains(monitor->neighbours, monitor->neighbour_count, rank))
-    choose_neighbours(monitor);
+  plait_peer *peer = &monitor->peers[rank];
+  if (!peer->is_neighbour || !plait_peer_is_absent(peer)) return;
+  peer->is_neighbour = false;
+  int32_t *place = monitor->neighbours;
+  while (*place != rank) place++;
+  *place = monitor->neighbours[--monitor->neighbour_count];
+  choose_neighbours(monitor);
 }
 
 void plait_gossip_fail(plait_monitor *monitor, plait_status status, uint64_t spared,
@@ -125,7 +139,8 @@ void plait_gossip_set_fate(plait_monitor *monitor, int32_t rank, uint32_t fate, 
 }
 
 static bool is_busy(const plait_monitor *monitor) {
-  return monitor->ledger.entered > monitor->ledger.completed || monitor->transfers_pending > 0;
+  return monitor->settling || monitor->ledger.entered > monitor->ledger.completed ||
+         monitor->transfers_pending > 0;
 }
 
 void plait_gossip_publish(plait_monitor *monitor, uint32_t flags, uint64_t number, plait_time now) {
@@ -178,7 +193,7 @@ static bool parse(const void *bytes, size_t size, int32_t ranks, long_notice *go
   for (size_t i = 0; i < length; i++)
     if (iscntrl((unsigned char)got->message[i])) got->message[i] = '?';
   if (got->head.kind == NOTICE_FAILURE)
-    return got->head.status > PLAIT_OK && got->head.status <= PLAIT_ERR_NO_MEMORY &&
+    return got->head.status != PLAIT_OK && plait_is_status(got->head.status) &&
            got->head.spared != PLAIT_UNNUMBERED;
   return got->head.kind <= NOTICE_NUDGE && got->head.rank >= 0 && got->head.rank < ranks;
 }
@@ -187,7 +202,7 @@ static void start(plait_monitor *monitor) {
   if (monitor->started) return;
   monitor->started = true;
   choose_neighbours(monitor);
-  /* Only the first choice is mutual. */
+  /* These choose this rank by themselves, whereas later ones only answer. */
   for (int32_t i = 0; i < monitor->neighbour_count; i++)
     monitor->peers[monitor->neighbours[i]].owes_greeting = true;
 }
@@ -205,6 +220,7 @@ bool plait_monitor_receive(plait_monitor *monitor, int32_t from, const void *byt
   bool heeded = !(sender->fate & PLAIT_FATE_EXCLUDED);
   if (heeded && got.head.kind == NOTICE_FAILURE)
     plait_gossip_fail(monitor, got.head.status, got.head.spared, got.message, from);
+  if (got.head.kind == NOTICE_GREETING) befriend(monitor, from);
   if (got.head.kind == NOTICE_NUDGE) monitor->nudged = true;
   if (heeded && got.head.kind == NOTICE_RANK) {
     learn_report(monitor, got.head.rank, &got.head.report, from, now);

@@ -42,9 +42,11 @@ enum {
 
 typedef struct plait_peer {
   plait_report report;
-  plait_time heard; /* when the report came */
+  plait_time heard;         /* when the report came */
+  plait_time awaited_since; /* in a shrink, or 0 */
   uint32_t fate;
-  int32_t dropped;    /* the round of this rank's proposals that first lacked it, or 0 */
+  int32_t dropped; /* the round of this rank's proposals that first lacked it, or 0 */
+  bool is_neighbour;
   bool owes_greeting; /* it is one of the first neighbours, and has sent nothing yet */
   bool refused;       /* a dial of this rank's failed */
 } plait_peer;
@@ -65,6 +67,10 @@ void plait_monitor_unlock(plait_monitor *monitor);
 void plait_gossip_publish(plait_monitor *monitor, uint32_t flags, uint64_t number, plait_time now);
 /* Asks one rank to drain its links for send and receive. */
 void plait_gossip_nudge(plait_monitor *monitor, int32_t rank);
+/* A stopped rank passes nothing on, so several of them can hide sound ones. Before ranks are judged
+ * for their silence, this makes neighbours of the nearest that `is_missed` holds for. */
+typedef bool (*plait_rank_test)(const plait_monitor *monitor, int32_t rank, const void *context);
+void plait_gossip_reach_out(plait_monitor *monitor, plait_rank_test is_missed, const void *context);
 /* `from` is the neighbour that told it, or -1. */
 void plait_gossip_set_fate(plait_monitor *monitor, int32_t rank, uint32_t fate, int32_t from);
 /* Keeps the first cause, and the fewest spared calls. */

@@ -17,12 +17,15 @@ plait_status plait_monitor_init(plait_monitor *monitor, int32_t rank, int32_t si
                              .lock = PTHREAD_MUTEX_INITIALIZER,
                              .news = PTHREAD_COND_INITIALIZER,
                              .peers = calloc((size_t)size, sizeof(plait_peer)),
+                             .neighbours = calloc((size_t)size, sizeof(int32_t)),
                              .unreached = -1};
-  return monitor->peers ? PLAIT_OK : plait_fail_memory("the state of the ranks");
+  return monitor->peers && monitor->neighbours ? PLAIT_OK
+                                               : plait_fail_memory("the state of the ranks");
 }
 
 void plait_monitor_free(plait_monitor *monitor) {
   free(monitor->peers);
+  free(monitor->neighbours);
   free(monitor->unreached_reason);
 }
 
@@ -79,6 +82,7 @@ bool plait_monitor_settled(plait_monitor *monitor, plait_time began, plait_time 
   /* A quicker rank's failure, after its own creation, belongs to this rank's first call. */
   bool fails = unreached || (waits && monitor->cause != PLAIT_OK && now - began >= PLAIT_GRACE);
   *status = fails ? plait_fail(monitor->cause, "%s", monitor->message) : PLAIT_OK;
+  monitor->settling = waits && !fails;
   plait_monitor_unlock(monitor);
   return fails || !waits;
 }

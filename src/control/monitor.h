@@ -24,7 +24,7 @@ typedef struct {
   void (*locate)(void *user, int32_t rank, char *text, size_t capacity);
 } plait_monitor_hooks;
 
-enum { PLAIT_NEIGHBOURS_MAX = 20, PLAIT_NOTICE_MAX = 128 + PLAIT_ERROR_CAPACITY };
+enum { PLAIT_NOTICE_MAX = 128 + PLAIT_ERROR_CAPACITY };
 
 /* Two calls that differ, perhaps only because of earlier ones. */
 typedef struct {
@@ -53,9 +53,10 @@ typedef struct plait_monitor {
   pthread_cond_t news;
   plait_status cause; /* `status`, once the neighbours have been told */
   bool reported;      /* a call has returned it */
+  bool settling;      /* the rank waits for its neighbours, and is no culprit for that */
   bool started, has_news, unseen_news;
   struct plait_peer *peers;
-  int32_t neighbours[PLAIT_NEIGHBOURS_MAX], neighbour_count;
+  int32_t *neighbours, neighbour_count;
   plait_time stall_heard, ask_heard;
   uint64_t stall_number;
   plait_dispute dispute;
@@ -63,8 +64,8 @@ typedef struct plait_monitor {
   char *unreached_reason;
   struct {
     int32_t round;
-    plait_time deadline;
-    bool overdue;
+    plait_time looked, woke; /* the last look at it, and the first after a long gap */
+    plait_time last_word;    /* until when a confirmation may still follow its sender's departure */
   } agreement;
 } plait_monitor;
 

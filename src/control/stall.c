@@ -4,6 +4,7 @@
 #include "control/gossip.h"
 
 #define FIRST_NOTICE (100 * PLAIT_MILLISECOND)
+#define TURNS (25 * PLAIT_MILLISECOND)
 #define LONGEST_SILENCE (2 * PLAIT_SECOND)
 #define ROLL_CALL_TIME (500 * PLAIT_MILLISECOND)
 
@@ -73,7 +74,10 @@ static void give_notice(review *r) {
   plait_monitor *monitor = r->monitor;
   plait_stall *stall = r->stall;
   if (r->now >= stall->next_notice) nudge_receivers(r);
-  if (stall->next_notice == 0) stall->next_notice = stall->since + FIRST_NOTICE;
+  /* Ranks stall together. They speak in turn, or each would flood the job before it heard another.
+   */
+  if (stall->next_notice == 0)
+    stall->next_notice = stall->since + FIRST_NOTICE + TURNS * monitor->rank / monitor->size;
   if (!is_due(r, stall->next_notice)) return;
   for (int32_t rank = 0; rank < monitor->size; rank++) plait_mismatch_compare(monitor, rank);
   uint64_t number = monitor->ledger.entered;
@@ -85,32 +89,32 @@ static void give_notice(review *r) {
   is_due(r, stall->next_notice);
 }
 
-static bool is_silent(const review *r, int32_t rank) {
-  const plait_peer *peer = &r->monitor->peers[rank];
-  if (rank == r->monitor->rank || plait_peer_is_absent(peer)) return false;
+static bool is_silent(const plait_monitor *monitor, int32_t rank, const void *context) {
+  const review *r = context;
+  const plait_peer *peer = &monitor->peers[rank];
+  if (rank == monitor->rank || plait_peer_is_absent(peer)) return false;
   return peer->report.version == 0 || peer->heard < r->stall->roll_call - 2 * PLAIT_FRESH;
 }
 
 static const char *behind(const plait_monitor *monitor, int32_t rank, const void *context) {
   const review *r = context;
   if (r->call->number == PLAIT_UNNUMBERED) return NULL;
-  if (is_silent(r, rank)) return "has stopped, or never entered it";
+  if (is_silent(monitor, rank, r)) return "has stopped, or never entered it";
   return monitor->peers[rank].report.entered < r->call->number ? "never entered it" : NULL;
 }
 
 /* A rank that is busy in an earlier call is most likely waiting for the same culprit. */
 static const char *culprit(const plait_monitor *monitor, int32_t rank, const void *context) {
   bool merely_waits =
-      !is_silent(context, rank) && (monitor->peers[rank].report.flags & PLAIT_REPORT_BUSY);
+      !is_silent(monitor, rank, context) && (monitor->peers[rank].report.flags & PLAIT_REPORT_BUSY);
   return merely_waits ? NULL : behind(monitor, rank, context);
 }
 
 static const char *awaited(const plait_monitor *monitor, int32_t rank, const void *context) {
-  (void)monitor;
   const review *r = context;
   for (int32_t i = 0; i < r->call->awaited_count; i++)
     if (r->call->awaited[i].rank == rank)
-      return is_silent(r, rank) ? "has stopped" : "has not done its part";
+      return is_silent(monitor, rank, r) ? "has stopped" : "has not done its part";
   return NULL;
 }
 
@@ -123,10 +127,12 @@ static void watch_the_timeout(review *r) {
     stall->roll_call = r->now;
     plait_gossip_publish(monitor, PLAIT_REPORT_ROLL_CALL, monitor->ledger.entered, r->now);
   }
+  if (is_due(r, stall->roll_call + ROLL_CALL_TIME / 2))
+    plait_gossip_reach_out(monitor, is_silent, r);
   if (!is_due(r, stall->since + timeout)) return;
   /* This also lets a rank that was stopped itself hear what happened before it blames anybody. */
   for (int32_t rank = 0; rank < monitor->size; rank++)
-    if (is_silent(r, rank) && !is_due(r, stall->roll_call + ROLL_CALL_TIME)) return;
+    if (is_silent(monitor, rank, r) && !is_due(r, stall->roll_call + ROLL_CALL_TIME)) return;
   const char *title = r->title.text;
   if (!plait_failure_timeout(monitor, title, culprit, r) &&
       !plait_failure_timeout(monitor, title, behind, r) &&
