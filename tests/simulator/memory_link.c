@@ -19,6 +19,8 @@ typedef struct memory_link {
   parcel *first, *last; /* coming in */
   parcel *reserved;
   int32_t queued, window;
+  bool cut;
+  plait_time ends; /* when its owner's kernel knows that nothing more will come */
 } memory_link;
 
 static memory_link *as_memory(plait_link *link) { return PLAIT_CONTAINER(link, memory_link, link); }
@@ -26,6 +28,7 @@ static memory_link *as_memory(plait_link *link) { return PLAIT_CONTAINER(link, m
 static void *reserve(plait_link *link, size_t bytes) {
   memory_link *self = as_memory(link);
   if (bytes > PLAIT_MESSAGE_MAX) cr_assert_fail("a message of %zu bytes fits no link", bytes);
+  if (self->ends <= self->owner->world->now) link->ended |= POLLOUT;
   if (!self->reserved && self->other->queued >= self->other->window) return NULL;
   if (!self->reserved) self->reserved = malloc(sizeof(parcel) + bytes);
   return self->reserved->data;
@@ -58,11 +61,11 @@ static bool send_parcel(plait_link *link, const void *header, const void *data, 
   memcpy(p->header, header, sizeof p->header);
   p->next = NULL;
   p->bytes = bytes;
-  p->arrival = arrival_time(self->owner, other->owner, bytes);
+  p->arrival = self->cut ? PLAIT_NEVER : arrival_time(self->owner, other->owner, bytes);
   *(other->first ? &other->last->next : &other->first) = p;
   other->last = p;
   other->queued++;
-  world_wake(self->owner->world, other->owner->comm.rank, p->arrival);
+  if (!self->cut) world_wake(self->owner->world, other->owner->comm.rank, p->arrival);
   return true;
 }
 
@@ -70,8 +73,9 @@ static bool receive_parcel(plait_link *link, size_t expected, void *into, plait_
   (void)expected, (void)into;
   memory_link *self = as_memory(link);
   parcel *p = self->first;
-  if (!p && self->other->owner->state == RANK_DEAD) link->ended = POLLIN | POLLOUT;
-  if (!p || p->arrival > self->owner->world->now) return false;
+  plait_time now = self->owner->world->now;
+  if ((!p || p->arrival == PLAIT_NEVER) && self->ends <= now) link->ended = POLLIN | POLLOUT;
+  if (!p || p->arrival > now) return false;
   *message = (plait_message){p->header, p->data, p->bytes};
   return true;
 }
@@ -112,6 +116,7 @@ void memory_links_open(simulated_rank *dialler, plait_port_kind kind, simulated_
     *ends[side] = (memory_link){.link.transport = &transport,
                                 .owner = owners[side],
                                 .other = ends[!side],
+                                .ends = PLAIT_NEVER,
                                 .window = w->options.seed ? 1 + (int32_t)world_random(w, 3) : 64};
     bool inbound = side == 1 && kind == PLAIT_PORT_OUTBOUND;
     plait_ports_attach(&owners[side]->comm.ports, inbound ? PLAIT_PORT_INBOUND : kind,
@@ -121,13 +126,31 @@ void memory_links_open(simulated_rank *dialler, plait_port_kind kind, simulated_
   }
 }
 
-void memory_links_end(simulated_rank *dead) {
-  const plait_ports *ports = &dead->comm.ports;
+static void end_at(memory_link *self, plait_time time) {
+  self->ends = PLAIT_MIN(self->ends, time);
+  world_wake(self->owner->world, self->owner->comm.rank, time);
+}
+
+void memory_links_end(simulated_rank *gone) {
+  const plait_ports *ports = &gone->comm.ports;
   for (int32_t i = 0; i < ports->size * PLAIT_PORT_KINDS; i++) {
     plait_link *link = ports->ports[i].link;
-    if (!link) continue;
-    memory_link *other = as_memory(link)->other;
-    other->link.ended |= POLLOUT;
-    world_wake(dead->world, other->owner->comm.rank, dead->world->now + 1);
+    if (link && !as_memory(link)->cut) end_at(as_memory(link)->other, gone->world->now + 1);
+  }
+}
+
+/* Half of the cuts break no link, as where data is in flight on a kernel before 6.15. */
+void memory_links_cut(world *w) {
+  bool breaks = world_random(w, 2);
+  for (simulated_rank *owner = w->ranks; owner < w->ranks + w->options.size; owner++) {
+    const plait_ports *ports = &owner->comm.ports;
+    for (int32_t i = 0; i < ports->size * PLAIT_PORT_KINDS; i++) {
+      memory_link *self = ports->ports[i].link ? as_memory(ports->ports[i].link) : NULL;
+      if (!self || self->cut || self->other->owner->side == owner->side) continue;
+      self->cut = true;
+      for (parcel *p = self->first; p; p = p->next)
+        if (p->arrival > w->now) p->arrival = PLAIT_NEVER;
+      if (breaks) end_at(self, w->now + world_silence(w));
+    }
   }
 }

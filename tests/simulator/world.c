@@ -1,20 +1,12 @@
-/* The simulator's clock, its queue of events, and the stand-ins for threads and control wires. */
+/* The simulator's ranks: what their threads would do, and what can befall them. */
 #include "simulator/world.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-typedef enum { EVENT_WAKE, EVENT_ALARM, EVENT_NOTICE, EVENT_DIED, EVENT_REFUSED } event_kind;
-
-typedef struct event {
-  plait_time time;
-  uint64_t order;
-  event_kind kind;
-  int32_t rank, from;
-  uint32_t size;
-  void *notice;
-} event;
+/* Between two looks at something that a notice may never settle. */
+#define LONGEST_PAUSE (200 * PLAIT_MILLISECOND)
 
 static void check(plait_status status) {
   if (status != PLAIT_OK) cr_assert_fail("%s", plait_last_error());
@@ -25,68 +17,11 @@ uint64_t world_random(world *w, uint64_t bound) {
   return (w->random >> 16) % bound;
 }
 
-/* ---- Events, in a binary heap ---- */
-
-static bool is_before(const event *a, const event *b) {
-  return a->time != b->time ? a->time < b->time : a->order < b->order;
+static void wake_soon(world *w, int32_t rank) {
+  world_wake(w, rank, w->now + (w->options.seed ? (plait_time)world_random(w, 100000) : 0));
 }
 
-static void schedule(world *w, event e) {
-  if (w->event_count == w->event_capacity) {
-    w->event_capacity = 2 * w->event_capacity + 64;
-    event *larger = realloc(w->events, w->event_capacity * sizeof e);
-    if (!larger) abort();
-    w->events = larger;
-  }
-  e.order = w->events_made++;
-  size_t at = w->event_count++;
-  for (; at > 0 && is_before(&e, &w->events[(at - 1) / 2]); at = (at - 1) / 2)
-    w->events[at] = w->events[(at - 1) / 2];
-  w->events[at] = e;
-}
-
-static event take_event(world *w) {
-  event first = w->events[0], last = w->events[--w->event_count];
-  size_t at = 0;
-  for (size_t child; (child = 2 * at + 1) < w->event_count; at = child) {
-    child += child + 1 < w->event_count && is_before(&w->events[child + 1], &w->events[child]);
-    if (!is_before(&w->events[child], &last)) break;
-    w->events[at] = w->events[child];
-  }
-  w->events[at] = last;
-  return first;
-}
-
-void world_wake(world *w, int32_t rank, plait_time when) {
-  schedule(w, (event){.time = when, .kind = EVENT_WAKE, .rank = rank});
-}
-
-/* ---- What a communicator's threads and sockets would do ---- */
-
-static plait_time *wire(world *w, int32_t from, int32_t to) {
-  return &w->wire_free[(size_t)from * (size_t)w->options.size + (size_t)to];
-}
-
-static void send_on_wire(world *w, event e) {
-  plait_time *last = wire(w, e.from, e.rank);
-  plait_time jitter = (plait_time)world_random(w, 4 * (uint64_t)w->network.latency);
-  e.time = *last = PLAIT_MAX(*last, w->now + w->network.latency + jitter);
-  schedule(w, e);
-}
-
-static void send_notice(void *user, int32_t to, const void *notice, size_t size) {
-  simulated_rank *self = user;
-  world *w = self->world;
-  int32_t from = self->comm.rank;
-  if (w->ranks[to].state != RANK_DEAD)
-    send_on_wire(w, (event){.kind = EVENT_NOTICE,
-                            .rank = to,
-                            .from = from,
-                            .size = (uint32_t)size,
-                            .notice = memcpy(malloc(size), notice, size)});
-  else if (!*wire(w, to, from))
-    send_on_wire(w, (event){.kind = EVENT_REFUSED, .rank = from, .from = to});
-}
+/* ---- What a communicator asks of its surroundings ---- */
 
 static void flush_notices(void *user) { (void)user; }
 
@@ -102,18 +37,40 @@ static void locate(void *user, int32_t rank, char *text, size_t capacity) {
                  ((simulated_rank *)user)->comm.by_hosts.topology.host_of[rank]);
 }
 
-static void dial(void *user, plait_port_kind kind, int32_t peer) {
-  simulated_rank *self = user, *other = &self->world->ranks[peer];
-  if (other->state == RANK_RUNS) memory_links_open(self, kind, other);
-  if (other->state == RANK_DEAD)
-    send_on_wire(self->world,
-                 (event){.kind = EVENT_REFUSED, .rank = self->comm.rank, .from = peer});
+static void connect_link(simulated_rank *self, plait_port_kind kind, simulated_rank *other) {
+  world *w = self->world;
+  bool cut = self->side != other->side;
+  if (!cut && other->state == RANK_RUNS) {
+    memory_links_open(self, kind, other);
+  } else if (cut || other->state != RANK_STOPPED) {
+    world_schedule(w, (event){.time = w->now + (cut ? world_dial_patience(w) : w->network.latency),
+                              .kind = EVENT_REFUSED,
+                              .rank = self->comm.rank,
+                              .from = other->comm.rank});
+  }
 }
+
+static void dial(void *user, plait_port_kind kind, int32_t peer) {
+  simulated_rank *self = user;
+  world *w = self->world;
+  if (!w->options.seed) {
+    connect_link(self, kind, &w->ranks[peer]);
+    return;
+  }
+  plait_time handshake = (plait_time)world_random(w, 8 * (uint64_t)w->network.latency);
+  world_schedule(w, (event){.time = w->now + handshake,
+                            .kind = EVENT_DIAL,
+                            .rank = self->comm.rank,
+                            .from = peer,
+                            .port = kind});
+}
+
+/* ---- A rank's life ---- */
 
 static void set_alarm(simulated_rank *self, plait_time when) {
   if (self->alarm > self->world->now && self->alarm <= when) return;
   self->alarm = when;
-  schedule(self->world, (event){.time = when, .kind = EVENT_ALARM, .rank = self->comm.rank});
+  world_schedule(self->world, (event){.time = when, .kind = EVENT_ALARM, .rank = self->comm.rank});
 }
 
 /* True if the lane still has work. */
@@ -141,57 +98,122 @@ static bool drive(simulated_rank *self, plait_lane *lane, plait_stall *stall,
 static bool has_collectives(plait_comm *comm) { return comm->sequence.queue.first; }
 static bool has_transfers(plait_comm *comm) { return comm->monitor.transfers_pending > 0; }
 
-static void go_on_shrinking(simulated_rank *self) {
+static void enter_stage(simulated_rank *self, rank_stage stage) {
+  self->stage = stage;
+  self->entered[stage] = self->world->now;
+}
+
+static void settle(simulated_rank *self) {
   plait_monitor *monitor = &self->comm.monitor;
-  plait_time now = self->world->now;
-  if (self->agreement > PLAIT_AGREEMENT_REACHED) return;
-  plait_monitor_join(monitor, now);
-  self->agreement = plait_monitor_agree(monitor, now);
-  if (self->agreement == PLAIT_AGREEMENT_REACHED) plait_monitor_confirm(monitor, now);
-  self->finished = now;
-  set_alarm(self, now + 50 * PLAIT_MILLISECOND);
+  if (!self->entered[STAGE_CREATING]) enter_stage(self, STAGE_CREATING);
+  plait_monitor_start(monitor);
+  plait_status status;
+  if (plait_monitor_settled(monitor, self->entered[STAGE_CREATING], self->world->now, &status))
+    enter_stage(self, status == PLAIT_OK ? STAGE_CALLING : STAGE_LEAVING);
+}
+
+static void make_calls(simulated_rank *self) {
+  bool busy = drive(self, self->comm.sequence.lane, &self->stalls[0], has_collectives);
+  busy |= drive(self, self->comm.mailbox.lane, &self->stalls[1], has_transfers);
+  if (busy || !self->shrinks) return;
+  enter_stage(self, STAGE_SHRINKING);
+  plait_monitor_join(&self->comm.monitor, self->world->now);
+  self->world->shrink_steps++;
+}
+
+static void shrink(simulated_rank *self) {
+  world *w = self->world;
+  plait_monitor *monitor = &self->comm.monitor;
+  while ((self->agreement = plait_monitor_agree(monitor, w->now)) == PLAIT_AGREEMENT_REACHED) {
+    plait_monitor_confirm(monitor, w->now);
+    w->shrink_steps++;
+  }
+  if (self->agreement == PLAIT_AGREEMENT_OPEN) return;
+  enter_stage(self, STAGE_SHRUNK);
+  if (self->agreement == PLAIT_AGREEMENT_CONFIRMED) {
+    int32_t *ranks = malloc((size_t)w->options.size * sizeof *ranks);
+    self->verdicts = calloc((size_t)w->options.size, sizeof *self->verdicts);
+    for (int32_t i = plait_monitor_survivors(monitor, ranks); i-- > 0;)
+      self->verdicts[ranks[i]] =
+          plait_monitor_lost_meanwhile(monitor, ranks[i]) ? COUNTED_BUT_LOST : COUNTED_IN;
+    free(ranks);
+  }
+  if (self->leaves) enter_stage(self, STAGE_LEAVING);
+}
+
+static void leave(simulated_rank *self) {
+  plait_status status;
+  self->departure.began = self->entered[STAGE_LEAVING];
+  if (!plait_monitor_depart(&self->comm.monitor, &self->departure, true, self->world->now, &status))
+    return;
+  self->state = RANK_LEFT;
+  memory_links_end(self);
 }
 
 static void step(simulated_rank *self) {
   self->woken = false;
-  bool busy = drive(self, self->comm.sequence.lane, &self->stalls[0], has_collectives);
-  busy |= drive(self, self->comm.mailbox.lane, &self->stalls[1], has_transfers);
-  if (!busy && self->shrinks) go_on_shrinking(self);
+  if (self->stage == STAGE_CREATING) settle(self);
+  if (self->stage == STAGE_CALLING) make_calls(self);
+  if (self->stage == STAGE_SHRINKING) shrink(self);
+  if (self->stage == STAGE_LEAVING) leave(self);
+  if (self->stage != STAGE_CALLING && self->stage != STAGE_SHRUNK)
+    set_alarm(self, self->world->now + LONGEST_PAUSE);
 }
 
 static void happen(world *w, const event *e) {
   simulated_rank *self = &w->ranks[e->rank];
-  plait_monitor *monitor = &self->comm.monitor;
-  if (e->kind == EVENT_NOTICE &&
-      !plait_monitor_receive(monitor, e->from, e->notice, e->size, w->now))
-    cr_assert_fail("a notice of rank %d's was refused", e->from);
-  if (e->kind == EVENT_DIED) plait_monitor_died(monitor, e->from);
-  if (e->kind == EVENT_REFUSED) plait_monitor_gone(monitor, e->from, "refused");
+  if (e->kind == EVENT_NOTICES) memory_wire_deliver(w, e);
+  if (self->state != RANK_RUNS) return;
+  if (e->kind == EVENT_WIRE_ENDS) memory_wire_report_end(w, e);
+  if (e->kind == EVENT_DIAL) connect_link(self, e->port, &w->ranks[e->from]);
+  if (e->kind == EVENT_REFUSED) plait_monitor_gone(&self->comm.monitor, e->from, "refused");
   if (e->kind == EVENT_WAKE || (e->kind == EVENT_ALARM && e->time == self->alarm)) step(self);
+}
+
+bool world_advance(world *w, plait_time end) {
+  if (w->event_count == 0 || w->events[0].time > end) return false;
+  event e = world_take_event(w);
+  w->now = PLAIT_MAX(w->now, e.time);
+  simulated_rank *self = &w->ranks[e.rank];
+  if (e.kind == EVENT_RESUME && self->state == RANK_STOPPED) {
+    /* Its own thread runs before the one that reads what has come meanwhile. */
+    self->state = RANK_RUNS;
+    step(self);
+  } else if (self->state != RANK_STOPPED) {
+    happen(w, &e);
+  } else if (e.kind != EVENT_WAKE && e.kind != EVENT_ALARM) {
+    e.time = self->resumes;
+    world_schedule(w, e);
+  }
+  return true;
 }
 
 void world_run(world *w, plait_time duration) {
   plait_time end = w->now + duration;
-  while (w->event_count > 0 && w->events[0].time <= end) {
-    event e = take_event(w);
-    w->now = PLAIT_MAX(w->now, e.time);
-    if (w->ranks[e.rank].state == RANK_RUNS) happen(w, &e);
-    free(e.notice); /* NOLINT(clang-analyzer-unix.Malloc): each event leaves the heap once */
-  }
+  while (world_advance(w, end)) continue;
   if (duration < PLAIT_NEVER) w->now = end;
 }
+
+/* ---- Faults ---- */
 
 void world_kill(world *w, int32_t rank) {
   w->ranks[rank].state = RANK_DEAD;
   memory_links_end(&w->ranks[rank]);
-  for (int32_t peer = 0; peer < w->options.size; peer++) {
-    event_kind kind = *wire(w, rank, peer) ? EVENT_DIED : EVENT_REFUSED;
-    if (kind == EVENT_DIED || *wire(w, peer, rank))
-      send_on_wire(w, (event){.kind = kind, .rank = peer, .from = rank});
-  }
+  memory_wires_end(w, rank);
 }
 
-void world_stop(world *w, int32_t rank) { w->ranks[rank].state = RANK_STOPPED; }
+void world_stop(world *w, int32_t rank, plait_time until) {
+  w->ranks[rank].state = RANK_STOPPED;
+  w->ranks[rank].resumes = until;
+  world_schedule(w, (event){.time = until, .kind = EVENT_RESUME, .rank = rank});
+}
+
+void world_cut(world *w, const bool *severed) {
+  for (int32_t rank = 0; rank < w->options.size; rank++)
+    w->ranks[rank].side = 2 * w->ranks[rank].side + severed[rank];
+  memory_links_cut(w);
+  memory_wires_cut(w);
+}
 
 void world_shrink(world *w, int32_t rank) {
   w->ranks[rank].shrinks = true;
@@ -206,7 +228,7 @@ static plait_request *new_request(world *w, int32_t rank) {
   if (self->request_count == MOST_REQUESTS || !request) abort();
   plait_request_init(request, 0);
   request->direct = true;
-  world_wake(w, rank, w->now + (w->options.seed ? (plait_time)world_random(w, 100000) : 0));
+  wake_soon(w, rank);
   return self->requests[self->request_count++] = request;
 }
 
@@ -257,7 +279,7 @@ world *world_create(world_options options) {
                .ranks = calloc(size, sizeof *w->ranks),
                .uplink_free = calloc(size, sizeof(plait_time)),
                .downlink_free = calloc(size, sizeof(plait_time)),
-               .wire_free = calloc(size * size, sizeof(plait_time)),
+               .wires = calloc(size * size, sizeof *w->wires),
                .entries = calloc(2 * size + PLAIT_EXECUTOR_WAITS, sizeof *w->entries),
                .awaited = calloc(2 * size + PLAIT_EXECUTOR_WAITS, sizeof *w->awaited)};
   for (int32_t rank = 0; rank < options.size; rank++) {
@@ -266,22 +288,23 @@ world *world_create(world_options options) {
     self->comm = (plait_comm){.node = &w->node, .rank = rank, .size = options.size};
     check(plait_comm_assemble(
         &self->comm, hosts, networked, options.timeout ? options.timeout : 60 * PLAIT_SECOND,
-        (plait_monitor_hooks){self, send_notice, flush_notices, on_change, locate}, dial));
+        (plait_monitor_hooks){self, memory_wire_send, flush_notices, on_change, locate}, dial));
   }
   free(hosts);
-  for (int32_t rank = 0; rank < options.size; rank++)
-    plait_monitor_start(&w->ranks[rank].comm.monitor);
-  world_run(w, PLAIT_NEVER);
+  for (int32_t rank = 0; rank < options.size; rank++) wake_soon(w, rank);
+  if (!options.unsettled) world_run(w, PLAIT_NEVER);
   return w;
 }
 
 void world_destroy(world *w) {
   world_forget_requests(w);
-  for (int32_t rank = 0; rank < w->options.size; rank++)
+  for (int32_t rank = 0; rank < w->options.size; rank++) {
     plait_comm_disassemble(&w->ranks[rank].comm);
-  for (size_t i = 0; i < w->event_count; i++) free(w->events[i].notice);
-  void *arrays[] = {w->events,    w->ranks,   w->uplink_free, w->downlink_free,
-                    w->wire_free, w->entries, w->awaited};
+    free(w->ranks[rank].verdicts);
+  }
+  for (size_t i = 0; i < w->event_count; i++) free(w->events[i].batch);
+  void *arrays[] = {w->events, w->ranks,   w->uplink_free, w->downlink_free,
+                    w->wires,  w->entries, w->awaited};
   for (size_t i = 0; i < PLAIT_LENGTH(arrays); i++) free(arrays[i]);
   free(w);
 }
