@@ -11,19 +11,21 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <uv.h>
 
 #include "base/common.h"
+#include "faults_startup/loader/redirect.h"
 #include "fuzz/wrap.h"
+#include "support/ranks.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static fault_record *armed;
+static fault_record *armed, *struck;
 static bool counting;
 static void *blocks[4096];
 static int block_count;
 
 void saboteur_start(fault_record *record) {
-  backtrace(&(void *){0}, 1); /* the first one loads a library */
   armed = record;
   counting = true;
 }
@@ -37,30 +39,49 @@ int saboteur_stop(void) {
 }
 
 static bool add_fault(fault_record *record, const char *name) {
+  /* Far behind the last fault, all calls are known, and tens of thousands of stacks are slow. */
+  static int calls;
+  if (++calls + 4000 < record->calls_before) return false;
+  /* OpenSSL comes to each of its calls by hundreds of ways. */
   void *frames[12];
-  int depth = backtrace(frames, PLAIT_LENGTH(frames));
+  int depth = backtrace(frames, record->in_openssl ? 7 : PLAIT_LENGTH(frames));
   uint64_t stack = plait_hash_bytes(0, frames, (size_t)depth * sizeof *frames);
-  for (int i = 0; i < record->count; i++)
-    if (record->stacks[i] == stack) return false;
-  if (record->count == MOST_FAULTS) abort();
-  record->stacks[record->count++] = stack;
-  Dl_info program;
-  dladdr(&lock, &program);
-  int used = snprintf(record->last, sizeof record->last, "%s from", name);
-  for (int i = 1; i < depth; i++)
-    used += snprintf(record->last + used, sizeof record->last - (size_t)used, " %#tx",
-                     (char *)frames[i] - 1 - (char *)program.dli_fbase);
+  uint64_t *place = &record->stacks[stack % MOST_FAULTS];
+  while (*place && *place != stack)
+    place = &record->stacks[(size_t)(place + 1 - record->stacks) % MOST_FAULTS];
+  if (*place) return false;
+  if (++record->seen == MOST_FAULTS) abort();
+  *place = stack;
+  if (record->stride > 1 && record->seen % record->stride != 0) return false;
+  record->count++;
+  record->calls_before = calls;
+  size_t used = (size_t)snprintf(record->last, sizeof record->last, "%s from", name);
+  const void *object = NULL;
+  for (int i = 2; i < depth && used < sizeof record->last; i++) {
+    Dl_info caller;
+    if (!dladdr(frames[i], &caller)) break;
+    used += (size_t)snprintf(record->last + used, sizeof record->last - used, " %s+%tx",
+                             caller.dli_fbase == object ? "" : basename(caller.dli_fname),
+                             (char *)frames[i] - 1 - (char *)caller.dli_fbase);
+    object = caller.dli_fbase;
+  }
   return true;
 }
 
-static bool strikes(const char *name, int code) {
+static bool strikes_in(bool in_openssl, const char *name, int code) {
   pthread_mutex_lock(&lock);
-  bool struck = armed && add_fault(armed, name);
-  if (struck) armed = NULL;
+  if (armed && armed->meeting_only && strcmp(name, "uv_loop_init") == 0) armed = NULL;
+  bool fails = armed && armed->in_openssl == in_openssl && add_fault(armed, name);
+  if (fails) {
+    struck = armed;
+    armed = NULL;
+  }
   pthread_mutex_unlock(&lock);
-  if (struck) errno = code;
-  return struck;
+  if (fails) errno = code;
+  return fails;
 }
+
+static bool strikes(const char *name, int code) { return strikes_in(false, name, code); }
 
 static void *note_block(void *block) {
   pthread_mutex_lock(&lock);
@@ -126,6 +147,9 @@ FAILING_WRAP(int, getentropy, -1, EIO, (void *a, size_t b), (a, b))
 FAILING_WRAP(ssize_t, getrandom, -1, EIO, (void *a, size_t b, unsigned c), (a, b, c))
 FAILING_WRAP(void *, newlocale, NULL, ENOMEM, (int a, void *b, void *c), (a, b, c))
 FAILING_WRAP(int, eventfd, -1, EMFILE, (unsigned a, int b), (a, b))
+FAILING_WRAP(int, epoll_create1, -1, EMFILE, (int a), (a))
+FAILING_WRAP(int, epoll_ctl, -1, ENOSPC, (int a, int b, int c, void *d), (a, b, c, d))
+FAILING_WRAP(int, pipe2, -1, EMFILE, (int *a, int b), (a, b))
 FAILING_WRAP(int, memfd_create, -1, EMFILE, (char *a, unsigned b), (a, b))
 FAILING_WRAP(int, pthread_create, EAGAIN, EAGAIN, (void *a, void *b, void *(*c)(void *), void *d), (a, b, c, d))
 FAILING_WRAP(int, madvise, -1, ENOMEM, (void *a, size_t b, int c), (a, b, c))
@@ -167,3 +191,52 @@ FAILING_WRAP(void *, BIO_meth_new, NULL, 0, (int a, char *b), (a, b))
 FAILING_WRAP(void *, BIO_new, NULL, 0, (void *a), (a))
 #endif
 /* clang-format on */
+
+/* ---- Inside the libraries ---- */
+
+#define OPENSSL_CALL(type, name, failure, parameters, arguments)                \
+  static type openssl_##name parameters {                                       \
+    return strikes_in(true, #name, ENOMEM) ? (failure) : real_##name arguments; \
+  }
+
+/* clang-format off */
+OPENSSL_CALL(void *, malloc, NULL, (size_t a), (a))
+OPENSSL_CALL(void *, realloc, NULL, (void *a, size_t b), (a, b))
+OPENSSL_CALL(void *, fopen, NULL, (char *a, char *b), (a, b))
+OPENSSL_CALL(int, getentropy, -1, (void *a, size_t b), (a, b))
+/* clang-format on */
+
+/* The rank ends as a success, and its peer must still get a clean error. */
+static void libuv_aborts(void) {
+  const char *cause = struck ? struck->last : "no fault";
+  bool listed = strstr(cause, "realloc from") || strstr(cause, "epoll_ctl from") ||
+                strstr(cause, "pipe2 from");
+  CHECK_THAT(listed && strstr(cause, "libuv"), "libuv aborts after %s", cause);
+  struck->aborts++;
+  struck->failed++;
+  _exit(EXIT_SUCCESS);
+}
+
+#define TO(prefix, name) \
+  { #name, (void (*)(void))prefix##_##name }
+
+void saboteur_prepare(const fault_record *record) {
+  static const redirection calls[] = {TO(wrapped, malloc),
+                                      TO(wrapped, calloc),
+                                      TO(wrapped, realloc),
+                                      TO(wrapped, free),
+                                      TO(wrapped, epoll_create1),
+                                      TO(wrapped, epoll_ctl),
+                                      TO(wrapped, pipe2),
+                                      TO(wrapped, eventfd),
+                                      TO(wrapped, ioctl),
+                                      TO(wrapped, fcntl64),
+                                      {0}};
+  static const redirection openssl_calls[] = {
+      TO(openssl, malloc), TO(openssl, realloc), TO(openssl, fopen), TO(openssl, getentropy), {0}};
+  backtrace(&(void *){0}, 1); /* the first one loads a library */
+  redirect_calls("/libuv", calls);
+  redirect_calls("/libuv", (redirection[]){{"abort", libuv_aborts}, {0}});
+  redirect_calls("/libhiredis", calls);
+  if (record->in_openssl) redirect_calls("/libcrypto", openssl_calls);
+}

@@ -1,23 +1,32 @@
-/* Makes one of the library's calls to the system, libuv or OpenSSL fail. A call is known by the
- * stack that leads to it, since threads and retries make its place in time differ from run to run.
- */
+/* Makes one allocation or system call fail, of plait's or of a library under it. A call is known by
+ * the stack that leads to it, since threads and retries make its place in time differ from run to
+ * run. */
 #ifndef PLAIT_TESTS_FAULTS_STARTUP_SABOTEUR_H
 #define PLAIT_TESTS_FAULTS_STARTUP_SABOTEUR_H
 
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
-enum { MOST_FAULTS = 2048 };
+enum { MOST_FAULTS = 16384 };
 
 /* In memory that outlasts the ranks, which as forks of one process have the same addresses. */
 typedef struct {
-  int count;
+  bool meeting_only; /* no call fails once the ranks have found each other */
+  bool in_openssl;   /* only its calls fail; otherwise all but its */
+  int stride;        /* above 1: only about one in so many of them */
+  atomic_int failed; /* ranks, in this run */
+  int aborts;        /* by libuv, for a cause that docs/failures.md lists */
+  int count, seen, calls_before;
   uint64_t stacks[MOST_FAULTS];
-  char last[256]; /* the function, and its callers as offsets for addr2line */
+  char last[200]; /* the function, and its callers as offsets for addr2line */
 } fault_record;
 
+/* Once, before the ranks are forked. */
+void saboteur_prepare(const fault_record *record);
 /* Fails the first call that `record` lacks, and adds it. NULL only counts allocations. */
 void saboteur_start(fault_record *record);
-/* Gives the number of blocks that the library allocated meanwhile, and has not freed. */
+/* Gives the number of blocks that were allocated meanwhile, outside OpenSSL, and not freed. */
 int saboteur_stop(void);
 
 #endif

@@ -1,28 +1,44 @@
 /* Each allocation and system call between plait_comm_create and the end of the first collective
  * fails in turn. The job either works or gives an error, and never hangs, crashes or leaks. */
 #include <criterion/criterion.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "bootstrap/gather.h"
+#include "faults_startup/launchers.h"
 #include "faults_startup/saboteur.h"
+#include "socket/tls.h"
 #include "support/ranks.h"
 #include "support/resources.h"
 
 enum { RANKS = 2, ELEMENTS = 4096 };
 
+typedef enum { PLAIN, UNDER_PMI, UNDER_TORCHRUN } launch;
+
 typedef struct {
   int victim;
-  atomic_int failed; /* ranks, in this run */
+  launch launch;
+  const char *const *environment;
+  int pmi[RANKS][2]; /* each rank's end, and the launcher's */
+  atomic_int ended;  /* ranks, in this run */
   fault_record record;
 } trial;
 
-TestSuite(startup, .timeout = 300);
+static const fault_record *unfinished;
+
+static void conclude(void) {
+  if (unfinished) cr_log_error("the last fault was in %s", unfinished->last);
+  rendezvous_end();
+}
+
+TestSuite(startup, .fini = conclude, .timeout = 3600);
 
 /* A rank whose peer failed before they met would wait out the timeout, as it should. */
-static int32_t peer_has_failed(void *user) { return atomic_load(&((trial *)user)->failed); }
+static int32_t peer_has_failed(void *user) { return ((trial *)user)->record.failed; }
 
 static plait_status sum_once(const test_rank *self, plait_comm *comm) {
   static int32_t values[ELEMENTS];
@@ -41,6 +57,7 @@ static void start_up(test_rank *self) {
   trial *run = (trial *)self->argument;
   plait_config config;
   plait_config_init(&config);
+  config.store = callback_store;
   config.interrupted = peer_has_failed;
   config.interrupted_user = run;
   test_resources before = held_resources();
@@ -51,58 +68,129 @@ static void start_up(test_rank *self) {
   bool consistent = (status == PLAIT_OK) == (comm != NULL);
   if (status == PLAIT_OK) status = sum_once(self, comm);
   bool explained = status == PLAIT_OK || *plait_last_error();
-  if (status != PLAIT_OK) atomic_fetch_add(&run->failed, 1);
+  if (status != PLAIT_OK) run->record.failed++;
   plait_status parting = plait_comm_destroy(comm);
   int leaked_blocks = saboteur_stop();
 
-  rank_case("failing rank %d's %s", run->victim, run->record.last);
   CHECK(consistent && explained);
   CHECK(status != PLAIT_ERR_TIMEOUT && parting != PLAIT_ERR_TIMEOUT);
   CHECK_EQUAL(leaked_blocks, 0);
   check_resources(before);
 }
 
-static void fail_each_call(int victim, const char *const *environment) {
+/* The launcher is one more process after the ranks. */
+static void play_part(test_rank *self) {
+  trial *run = (trial *)self->argument;
+  if (self->rank == RANKS) {
+    if (run->launch == UNDER_PMI) serve_pmi(run->pmi[0][1], run->pmi[1][1]);
+    if (run->launch == UNDER_TORCHRUN) serve_torch_store(self->port);
+    ranks_meet(self->size);
+    CHECK(await_count(&run->ended, RANKS, 60));
+    _exit(EXIT_SUCCESS); /* its threads hold streams that an orderly exit would flush */
+  }
+  set_variable("WORLD_SIZE", "%d", RANKS);
+  if (run->launch == UNDER_PMI) {
+    unsetenv("RANK");
+    unsetenv("WORLD_SIZE");
+    unsetenv("MASTER_ADDR");
+    set_variable("PMI_RANK", "%d", self->rank);
+    set_variable("PMI_SIZE", "%d", RANKS);
+    set_variable("PMI_FD", "%d", run->pmi[self->rank][0]);
+  }
+  ranks_meet(self->size);
+  start_up(self);
+  run->ended++;
+}
+
+static void launch_once(trial *run) {
+  run->ended = run->record.failed = 0;
+  for (int rank = 0; rank < RANKS; rank++)
+    cr_assert(socketpair(AF_UNIX, SOCK_STREAM, 0, run->pmi[rank]) == 0);
+  run_ranks((test_job){.size = RANKS + (run->launch != PLAIN),
+                       .environment = run->environment,
+                       .timeout = 10,
+                       .argument = run},
+            play_part);
+  for (int i = 0; i < 2 * RANKS; i++) close(run->pmi[i / 2][i % 2]);
+}
+
+static trial *new_trial(int victim) {
   trial *run = mmap(NULL, sizeof *run, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   cr_assert_neq(run, MAP_FAILED);
   run->victim = victim;
-  int before, errors = 0;
-  do {
-    before = run->record.count;
-    errors += atomic_exchange(&run->failed, 0) > 0;
-    run_ranks((test_job){.size = RANKS, .environment = environment, .timeout = 10, .argument = run},
-              start_up);
-  } while (run->record.count > before);
-  cr_assert_eq(run->failed, 0, "the job fails with no fault");
-  cr_assert_gt(errors, 10, "only %d of %d faults were felt", errors, run->record.count);
-  cr_log_info("%d faults, of which %d failed the job", run->record.count, errors);
+  return run;
 }
 
-#define FOR_EACH_RANK(name)                    \
-  static void name(int victim);                \
-  Test(startup, name##_on_rank_0) { name(0); } \
-  Test(startup, name##_on_rank_1) { name(1); } \
-  static void name(int victim)
+static void fail_each_call(trial *run) {
+  fault_record *record = &run->record;
+  saboteur_prepare(record);
+  unfinished = record;
+  int errors = 0;
+  for (int before = -1; record->count > before;) {
+    before = record->count;
+    launch_once(run);
+    errors += record->failed > 0;
+  }
+  unfinished = NULL;
+  cr_assert_eq(record->failed, 0, "the job fails with no fault");
+  cr_assert_gt(errors, 10, "only %d of %d faults were felt", errors, record->count);
+  cr_log_info("%d faults, of which %d failed the job, %d of them by libuv's abort", record->count,
+              errors, record->aborts);
+}
 
-FOR_EACH_RANK(over_shared_memory) { fail_each_call(victim, NULL); }
+#define FOR_EACH_RANK(name)                               \
+  static void name(trial *run);                           \
+  Test(startup, name##_on_rank_0) { name(new_trial(0)); } \
+  Test(startup, name##_on_rank_1) { name(new_trial(1)); } \
+  static void name(trial *run)
+
+static const char *const over_tls[] = {"PLAIT_TRANSPORT=tcp",
+#ifdef PLAIT_HAVE_OPENSSL
+                                       "PLAIT_SECRET=sesame", "PLAIT_TLS=1",
+#endif
+                                       NULL};
+
+FOR_EACH_RANK(over_shared_memory) { fail_each_call(run); }
 
 FOR_EACH_RANK(over_tcp) {
-  fail_each_call(victim, (const char *const[]){"PLAIT_TRANSPORT=tcp",
 #ifdef PLAIT_HAVE_OPENSSL
-                                               "PLAIT_SECRET=sesame", "PLAIT_TLS=1",
+  /* The ranks inherit a started OpenSSL, which would otherwise take most of their time. */
+  plait_tls_context_free(plait_tls_context_create());
 #endif
-                                               NULL});
+  run->environment = over_tls;
+  fail_each_call(run);
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-  (void)facts, (void)kind, (void)place;
-  return remove(path);
+/* PLAIT_TEST_STRIDE=1 takes all of its calls, which are thousands. */
+FOR_EACH_RANK(over_openssl) {
+#ifndef PLAIT_HAVE_OPENSSL
+  cr_skip_test("plait was built without OpenSSL");
+#endif
+  const char *stride = getenv("PLAIT_TEST_STRIDE");
+  run->record.stride = stride ? (int)strtol(stride, NULL, 10) : 50;
+  run->record.in_openssl = true;
+  run->environment = over_tls;
+  fail_each_call(run);
 }
 
-FOR_EACH_RANK(through_a_directory) {
-  char setting[] = "PLAIT_STORE=file:///tmp/plait-faults-XXXXXX";
-  char *folder = mkdtemp(strstr(setting, "/tmp"));
-  cr_assert(folder);
-  fail_each_call(victim, (const char *const[]){setting, NULL});
-  cr_assert_eq(nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+static void fail_each_call_of_meeting(trial *run, rendezvous_kind kind) {
+  rendezvous_use(kind);
+  run->record.meeting_only = true;
+  fail_each_call(run);
+}
+
+FOR_EACH_RANK(through_a_directory) { fail_each_call_of_meeting(run, BY_DIRECTORY); }
+FOR_EACH_RANK(through_redis) { fail_each_call_of_meeting(run, BY_REDIS); }
+FOR_EACH_RANK(through_a_framework) { fail_each_call_of_meeting(run, BY_CALLBACKS); }
+
+FOR_EACH_RANK(through_pmi) {
+  run->launch = UNDER_PMI;
+  fail_each_call_of_meeting(run, BY_TCP);
+}
+
+FOR_EACH_RANK(through_torchrun) {
+  run->launch = UNDER_TORCHRUN;
+  run->environment =
+      (const char *const[]){"TORCHELASTIC_RUN_ID=job", "TORCHELASTIC_USE_AGENT_STORE=True", NULL};
+  fail_each_call_of_meeting(run, BY_TCP);
 }
