@@ -2,8 +2,9 @@
 
 import torch.distributed as dist
 
-from plait.torch.backend import NAME, Backend
+from plait.torch.backend import Backend
 from plait.torch.group import create
+from plait.torch.life import NAME
 
 __all__ = ["Backend", "register"]
 

@@ -14,7 +14,8 @@ from weakref import WeakKeyDictionary
 import torch
 from torch._C import _distributed_c10d as c10d
 
-from plait.torch.backend import NAME, Backend
+from plait.torch.backend import Backend
+from plait.torch.life import NAME
 from plait.torch.work import Work, this_thread
 
 _CUSTOM = c10d.ProcessGroup.BackendType.CUSTOM

@@ -29,11 +29,16 @@ def plain(tensor: Tensor) -> Tensor:
     return tensor.view(_STAND_INS[tensor.dtype])
 
 
+def scaled(tensor: Tensor, factor: float | Tensor | None) -> Tensor:
+    return tensor if factor is None else (tensor * factor).to(tensor.dtype).view(tensor.shape)
+
+
 def copy(destination: Tensor, source: Tensor) -> None:
     """In row-major order, between plain tensors of one dtype and length."""
     if source.element_size() == 1:  # PyTorch cannot copy most of its narrow dtypes as they are
         destination, source = destination.view(torch.uint8), source.view(torch.uint8)
-    destination.copy_(source.reshape(destination.shape))
+    shape = destination.shape
+    destination.copy_(source if source.shape == shape else source.reshape(shape))
 
 
 class Blocks:
