@@ -6,7 +6,10 @@
 enum { KIND, INPUT, OUTPUT, OP, PEER, TAG, INPUT_COUNTS, OUTPUT_COUNTS, ARGUMENTS };
 
 static int parse_int32(PyObject *object, const char *what, int32_t *value) {
-  if (object == Py_None) return 0;
+  if (!PyIndex_Check(object)) {
+    PyErr_Format(PyExc_TypeError, "the %s must be an integer, not %R", what, object);
+    return -1;
+  }
   int overflow;
   long wide = PyLong_AsLongAndOverflow(object, &overflow);
   if (wide == -1 && PyErr_Occurred()) return -1;
@@ -14,6 +17,17 @@ static int parse_int32(PyObject *object, const char *what, int32_t *value) {
   if (!overflow && wide == *value) return 0;
   PyErr_Format(PyExc_OverflowError, "the %s %S does not fit in 32 bits", what, object);
   return -1;
+}
+
+static int parse_address(call *self, PyObject *peer, PyObject *tag) {
+  call_kind kind = self->kind;
+  if (kind == CALL_REDUCE || kind == CALL_BROADCAST || kind == CALL_GATHER || kind == CALL_SCATTER)
+    return parse_int32(peer, "root", &self->peer);
+  if (kind < CALL_SEND) return 0;
+  if (kind != CALL_RECV_ANY &&
+      parse_int32(peer, kind == CALL_SEND ? "destination" : "source", &self->peer) < 0)
+    return -1;
+  return parse_int32(tag, "tag", &self->tag);
 }
 
 static int parse_counts(PyObject *object, int32_t ranks, int64_t **counts) {
@@ -38,7 +52,8 @@ static int parse_counts(PyObject *object, int32_t ranks, int64_t **counts) {
 
 /* Borrows one input and its output. An object that is both is borrowed once. */
 static int borrow_pair(call *self, size_t index, PyObject *input, PyObject *output) {
-  if (input == Py_None && output == Py_None) {
+  int missing = (input == Py_None) + (output == Py_None);
+  if (missing > (self->kind == CALL_ALLREDUCE_LIST ? 0 : 1)) {
     PyErr_SetString(PyExc_TypeError, "None is not a tensor");
     return -1;
   }
@@ -87,8 +102,7 @@ call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks) {
   self->count = (size_t)tensors;
   if (borrow_all(self, given[INPUT], given[OUTPUT]) < 0 ||
       choose_reduction(self, given[OP], given[INPUT]) < 0 ||
-      parse_int32(given[PEER], "rank", &self->peer) < 0 ||
-      parse_int32(given[TAG], "tag", &self->tag) < 0 ||
+      parse_address(self, given[PEER], given[TAG]) < 0 ||
       parse_counts(given[INPUT_COUNTS], ranks, &self->input_counts) < 0 ||
       parse_counts(given[OUTPUT_COUNTS], ranks, &self->output_counts) < 0) {
     call_free(self);

@@ -47,8 +47,8 @@ typedef struct call {
   tensor_hold holds[]; /* 2 * count of them, followed by as many DLTensors */
 } call;
 
-/* From (kind, input, output, op, peer, tag, input_counts, output_counts), of which any may be None
- * or left off the end. NULL with an exception set if they are refused. */
+/* From (kind, input, output, op, peer, tag, input_counts, output_counts), of which those that the
+ * kind does not use may be None or left off. NULL with an exception set if they are refused. */
 call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks);
 /* Whether those arguments are meant for a call that has a number in the sequence. */
 bool call_is_collective(PyObject *const *arguments, Py_ssize_t count);

@@ -136,7 +136,7 @@ static void skip_collective(handle *self) {
 
 static PyObject *issue(handle *self, PyObject *const *arguments, Py_ssize_t count, bool blocking) {
   if (enter(self) < 0) return NULL;
-  if (self->abandoned) request_sweep(self);
+  if (self->abandoned && self->calls_until_sweep-- <= 0) request_sweep(self);
   call *pending = call_parse(arguments, count, plait_comm_size(self->comm));
   if (!pending) {
     if (call_is_collective(arguments, count)) skip_collective(self);

@@ -12,6 +12,7 @@ typedef struct {
   int users;              /* threads inside the library; after a close, the last one destroys */
   unsigned generation;    /* the fork_generation that made it */
   struct call *abandoned; /* in flight, though nobody has their requests */
+  int calls_until_sweep;
 } handle;
 
 extern PyType_Spec handle_spec;

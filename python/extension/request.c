@@ -16,6 +16,9 @@ typedef struct {
 
 enum { RUNNING, WATCHED, ENDED };
 
+/* A long list of abandoned calls is swept rarely, so that each new call pays for only this many. */
+enum { SWEPT_FOR_EACH_CALL = 16 };
+
 /* How long Ctrl-C may go unseen during a wait. */
 static const double SIGNAL_POLL_SECONDS = 0.05;
 
@@ -75,14 +78,18 @@ void request_sweep(handle *owner) {
   /* Freeing may run Python code that abandons more, so the list is taken whole. */
   call *pending = owner->abandoned;
   owner->abandoned = NULL;
+  int kept = 0;
   while (pending) {
     call *next = pending->next;
-    if (has_ended(pending))
+    if (has_ended(pending)) {
       call_free(pending);
-    else
+    } else {
       abandon(owner, pending);
+      kept++;
+    }
     pending = next;
   }
+  owner->calls_until_sweep = kept / SWEPT_FOR_EACH_CALL;
 }
 
 static void request_dealloc(request *self) {

@@ -2,10 +2,20 @@
 
 import atexit
 import contextlib
+import os
 import weakref
 from collections.abc import Callable, Sequence
 from types import TracebackType
-from typing import Any, NamedTuple, NoReturn, Protocol, Self
+from typing import (
+    Any,
+    NamedTuple,
+    NoReturn,
+    Protocol,
+    Self,
+    SupportsFloat,
+    SupportsIndex,
+    runtime_checkable,
+)
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,6 +25,7 @@ from plait.collectives import Collectives, Requests, Tensor
 from plait.errors import Error, UnsupportedError
 
 
+@runtime_checkable
 class Store(Protocol):
     """A key-value store through which ranks find each other. It may hold earlier jobs' keys."""
 
@@ -44,6 +55,17 @@ class Counters(NamedTuple):
     bytes_received: int
     seconds_waiting: float
 
+
+# The settings that are not text.
+_KINDS: dict[str, tuple[Any, str]] = {
+    "rank": (SupportsIndex, "an integer"),
+    "size": (SupportsIndex, "an integer"),
+    "master_port": (SupportsIndex, "an integer"),
+    "tls": (SupportsIndex, "True or False"),
+    "timeout": (SupportsFloat, "a number of seconds"),
+    "store": ((str, Store), "a URL, such as file:///folder, or an object with set and get"),
+    "trace": ((str, os.PathLike), "a path"),
+}
 
 _open: "weakref.WeakSet[Communicator]" = weakref.WeakSet()
 
@@ -76,10 +98,16 @@ class Communicator(Collectives[None]):
         tls: bool | None = None,
         isa: str | None = None,
         log: str | None = None,
-        trace: str | None = None,
+        trace: str | os.PathLike[str] | None = None,
     ) -> None:
         settings = {name: value for name, value in locals().items() if value is not None}
         del settings["self"]
+        for name, value in settings.items():
+            kind, words = _KINDS.get(name, (str, "a string"))
+            if not isinstance(value, kind):
+                raise TypeError(f"{name} must be {words}, not {type(value).__name__}")
+        if trace is not None:
+            settings["trace"] = os.fspath(trace)
         if isinstance(store, str):
             settings["store_url"] = settings.pop("store")
         self._adopt(_core.create(**settings))

@@ -15,6 +15,8 @@ from plait.errors import ArgumentError, UnsupportedError
 Function: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], Any]
 
 _BUILT_IN = ("sum", "prod", "min", "max", "avg", "band", "bor", "bxor")
+# Given x and y these would not combine them, and Python's sum would not even fail.
+_FOLDING_ONE_ARRAY = (sum, min, max, np.sum, np.prod, np.min, np.max, np.amin, np.amax, np.mean)
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,13 @@ def resolve(op: object, tensor: object, dtype_name: str | None) -> str | tuple[s
 
     function = op.function
     name = op.name or getattr(function, "__name__", "custom")
+    if not (callable(function) or isinstance(function, int)):
+        raise TypeError(f"a plait.Reduction takes a function or its address, not {function!r}")
+    if any(function is each for each in _FOLDING_ONE_ARRAY):
+        raise ArgumentError(
+            f"the function {name} folds one array, but a reduction combines two, element by "
+            f"element; pass one of the names {', '.join(_BUILT_IN)} as a string"
+        )
     dtype = _dtypes.of_tensor(tensor, dtype_name)
     if op.dtype is not None and np.dtype(op.dtype) != dtype:
         raise UnsupportedError(f"the reduction {name} is for {np.dtype(op.dtype)}, not {dtype}")

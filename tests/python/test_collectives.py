@@ -139,6 +139,19 @@ def test_a_dropped_request_keeps_its_tensor_only_while_in_flight(comm, meet):
     assert alive() is None
 
 
+@on_communicator(1)
+def test_a_crowd_of_dropped_requests_lets_go_of_its_tensors(comm):
+    tensors = [np.zeros(1) for _ in range(1000)]
+    alive = [weakref.ref(tensor) for tensor in tensors]
+    while tensors:
+        comm.start.recv(tensors.pop(), 0)
+    for _ in alive:
+        comm.send(np.ones(1), 0)
+    for _ in range(100):
+        comm.barrier()
+    assert not any(reference() is not None for reference in alive)
+
+
 @on_communicator(4)
 def test_groups_outlive_their_parent(comm):
     group = comm.split(None if comm.rank == 3 else comm.rank % 2, key=-comm.rank)

@@ -92,6 +92,21 @@ def test_what_a_store_raises_comes_through():
     run_ranks(1, body)
 
 
+def test_a_setting_of_the_wrong_type_is_named(tmp_path):
+    wrong = {"master_port": "29500", "timeout": "3", "ports": 5000, "store": tmp_path, "tls": "1"}
+    for name, value in wrong.items():
+        with pytest.raises(TypeError, match=f"{name} must be .*, not {type(value).__name__}"):
+            plait.Communicator(**{name: value})
+
+    def body(rank, folder):
+        settings = {"rank": np.int64(0), "size": 1, "timeout": 30, "trace": tmp_path / "trace"}
+        with plait.Communicator(**settings) as comm:
+            comm.barrier()
+
+    run_ranks(1, body)
+    assert any("barrier" in path.read_text() for path in tmp_path.iterdir())
+
+
 @on_communicator(2)
 def test_use_after_close_is_refused(comm):
     request = comm.start.recv(bytearray(1), 1 - comm.rank)

@@ -102,3 +102,15 @@ def test_a_c_function_runs_on_its_own_dtype_alone(comm, library):
 def test_ranks_match_reductions_by_name(comm):
     with pytest.raises(plait.MismatchError, match="maximum"):
         comm.allreduce(np.ones(3), op=[np.minimum, np.maximum][comm.rank])
+
+
+@on_communicator(2)
+def test_what_cannot_combine_two_arrays_is_refused_and_the_next_call_works(comm):
+    x = np.arange(3)
+    for function in [sum, max, np.sum, np.mean]:
+        with pytest.raises(plait.ArgumentError, match=f"{function.__name__} folds one array"):
+            comm.allreduce(x, op=function)
+    with pytest.raises(TypeError, match="a function or its address, not 'sum'"):
+        comm.allreduce(x, op=plait.Reduction("sum"))
+    comm.allreduce(x)
+    assert x.tolist() == [0, 2, 4]

@@ -125,6 +125,16 @@ def test_what_is_no_tensor_is_refused_and_the_next_call_works(comm):
         comm.send(x, 0, tag=1 << 40)
     with pytest.raises(plait.ArgumentError, match="root"):
         comm.broadcast(x, 2)
+    for refused, words in [
+        (lambda: comm.send(x, None), "the destination must be an integer, not None"),
+        (lambda: comm.broadcast(x, None), "the root must be an integer, not None"),
+        (lambda: comm.recv(x, "1"), "the source must be an integer, not '1'"),
+        (lambda: comm.recv(x, tag=0.5), "the tag must be an integer, not 0.5"),
+        (lambda: comm.allreduce_list([None], [x]), "None is not a tensor"),
+        (lambda: comm.allreduce_list([x], [None]), "None is not a tensor"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            refused()
     comm.allreduce(x)
     assert (x == 2).all()
 
