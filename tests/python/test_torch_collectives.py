@@ -1,6 +1,7 @@
 """torch.distributed's collectives, above all those that PyTorch's suite runs only on gloo."""
 
 import re
+import time
 
 import pytest
 import torch
@@ -274,6 +275,35 @@ def test_bad_arguments_are_refused_and_the_next_call_works(rank):
             refused()
     dist.all_reduce(x)
     same(x, torch.full((3,), 2.0))
+
+
+@either_way
+@on_process_group(2)
+def test_the_roots_tensor_may_be_another_ranks_place_in_its_list(rank, async_op):
+    x, other = data(rank, 3), torch.zeros(3)
+    dist.gather(x.clone(), [x.clone(), other] if rank else None, 1)  # opens the links
+    time.sleep(0.1 * rank)
+    call(dist.gather, x, [x, other] if rank else None, 1, async_op=async_op)
+    if rank:
+        same(torch.stack([x, other]), every(3))
+
+
+@pytest.mark.parametrize("collective", [dist.gather, dist.scatter])
+@on_process_group(2)
+def test_a_block_that_is_refused_is_not_taken_for_the_next_calls(rank, collective):
+    def move(value, tensor=None):
+        tensor = torch.full((3,), value) if tensor is None else tensor
+        collective(tensor, None if rank else [torch.full((3,), value), tensor], 0)
+
+    if rank == (collective is dist.scatter):
+        with pytest.raises(RuntimeError, match="overlap"):
+            move(1.0, torch.ones(1).expand(3))
+        with pytest.raises(plait.AbortedError):
+            move(2.0)
+    else:
+        with pytest.raises(plait.AbortedError):  # noqa: PT012 (a small block is sent at once)
+            move(1.0)
+            dist.barrier()
 
 
 @on_process_group(2)

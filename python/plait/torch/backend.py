@@ -1,14 +1,16 @@
 """c10d's Backend over a communicator: each of PyTorch's operations as plait's calls."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, TypeAlias
 
 import torch
 from torch import Tensor
 
-from plait.collectives import Collectives
+from plait.collectives import Requests
+from plait.communicator import Communicator
 from plait.errors import UnsupportedError
 from plait.torch import monitor, sparse
 from plait.torch.arguments import Options, Tensors, message
@@ -22,7 +24,7 @@ _BLOCK_TAG = -2
 
 _NOT_SET = timedelta(0)
 
-Calls: TypeAlias = Collectives[Any]
+Calls: TypeAlias = Communicator | Requests
 Arguments = ParamSpec("Arguments")
 
 
@@ -226,14 +228,14 @@ class Backend(Life):
         tensor, root = self._check.only(inputs), options.rootRank
         blocks = self._check.roots_blocks(outputs, tensor, root)
         work = Work("gather", inputs, outputs[0] if blocks else [])
-        work.add(self.comm.start.gather(b"", bytearray(), root=root))
-        if not blocks:
-            work.add(calls.send(plain(tensor), root, tag=_BLOCK_TAG))
-        for rank, block in enumerate(blocks):
-            if rank == root:
-                copy(block, plain(tensor))
+        work.add(calls.gather(b"", bytearray(), root=root))
+        with self._aborting_on_error():
+            if blocks:
+                copy(blocks[root], plain(tensor))  # first, since it may be another rank's place
+                for rank, each in self._others(calls):
+                    work.add(each.recv(blocks[rank], rank, tag=_BLOCK_TAG))
             else:
-                work.add(self.comm.start.recv(block, rank, tag=_BLOCK_TAG))
+                work.add(calls.send(plain(tensor), root, tag=_BLOCK_TAG))
         return work
 
     @_collective
@@ -243,15 +245,29 @@ class Backend(Life):
         out, root = self._check.only(outputs), options.rootRank
         blocks = self._check.roots_blocks(inputs, out, root)
         work = Work("scatter", inputs[0] if blocks else [], outputs)
-        work.add(self.comm.start.scatter(b"", bytearray(), root=root))
-        if not blocks:
-            work.add(self.comm.start.recv(plain(out), root, tag=_BLOCK_TAG))
-        for rank, block in enumerate(blocks):
-            if rank != root:
-                work.add(self.comm.start.send(block, rank, tag=_BLOCK_TAG))
+        work.add(calls.scatter(b"", bytearray(), root=root))
+        with self._aborting_on_error():
+            if blocks:
+                for rank, each in self._others(calls):
+                    work.add(each.send(blocks[rank], rank, tag=_BLOCK_TAG))
+                work.finish_with(functools.partial(copy, plain(out), blocks[root]))
             else:
-                work.finish_with(functools.partial(copy, plain(out), block))
+                work.add(calls.recv(plain(out), root, tag=_BLOCK_TAG))
         return work
+
+    def _others(self, calls: Calls) -> list[tuple[int, Calls]]:
+        """Each other rank, with the calls to reach it by. Only the last may block."""
+        ranks = [rank for rank in range(self.comm.size) if rank != self.comm.rank]
+        return [(rank, calls if rank == ranks[-1] else self.comm.start) for rank in ranks]
+
+    @contextlib.contextmanager
+    def _aborting_on_error(self) -> Iterator[None]:
+        """The others go on with their messages, which the next call would take for its own."""
+        try:
+            yield
+        except BaseException:
+            self.comm.abort()
+            raise
 
     # ---- Send and receive ----
 

@@ -27,7 +27,7 @@ class _Thread(threading.local):
 this_thread = _Thread()
 
 
-def _is_in_backward() -> bool:
+def is_in_backward() -> bool:
     return torch._C._current_graph_task_id() != -1
 
 
@@ -38,8 +38,16 @@ def await_hook() -> None:
     pass comes to the next bucket. Without this wait the two threads would race.
     """
     ended, this_thread.hook_ended = this_thread.hook_ended, None
-    if ended is not None and _is_in_backward():
+    if ended is not None and is_in_backward():
         ended.wait()
+
+
+def _in_mode(inference: bool, function: Callable[[], object]) -> None:
+    if inference == torch.is_inference_mode_enabled():
+        function()  # entering the mode costs as much as a small collective
+    else:
+        with torch.inference_mode(inference):
+            function()
 
 
 class Work(dist.Work):
@@ -65,9 +73,9 @@ class Work(dist.Work):
         if _autograd._profiler_enabled():
             self._event = _autograd._record_function_with_args_enter(f"plait:{name}", *inputs)
 
-    def add(self, request: Request | None) -> None:
-        """Takes what a call gave: a request, or None if it has blocked instead."""
-        if request is not None:
+    def add(self, request: Request | int | None) -> None:
+        """Takes what a call gave: a request, or its result if it has blocked instead."""
+        if isinstance(request, Request):
             self.requests.append(request)
 
     def finish_with(self, finish: Callable[[], object]) -> None:
@@ -91,8 +99,7 @@ class Work(dist.Work):
                 for request in self.requests:
                     request.wait()
                 if self._finish is not None:
-                    with torch.inference_mode(self._inference):
-                        self._finish()
+                    _in_mode(self._inference, self._finish)
             except Exception as error:
                 self._error = error
             if self._event is not None:
@@ -133,7 +140,7 @@ class Work(dist.Work):
             if self._future is None:
                 # Only a callback that raises makes a future that has failed for C++ too.
                 self._future = self._go_on_in_background().then(lambda _: self.result())
-        if self._is_for_python and _is_in_backward() and not completions.is_current_thread():
+        if self._is_for_python and is_in_backward() and not completions.is_current_thread():
             this_thread.hook_ended = self._callbacks_ended
         return self._future
 
