@@ -18,6 +18,7 @@ from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 
+from plait.torch import shared_buckets_hook
 from ranks import on_process_group, run_command
 
 same = torch.testing.assert_close
@@ -73,9 +74,45 @@ def test_powersgd_keeps_its_order_when_ranks_differ_in_pace(rank):
     same(run(copy.deepcopy(model), 0.03 * rank), run(model, 0.03), atol=0, rtol=0)
 
 
+def is_mapped_from_a_memfd(address):
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        low, high = (int(bound, 16) for bound in line.split()[0].split("-"))
+        if low <= address < high:
+            return "/memfd:" in line
+    return False
+
+
+@pytest.mark.parametrize("as_view", [False, True], ids=["copied", "views"])
 @on_process_group(2)
-def test_ddp_with_sparse_gradients(rank):
+def test_ddps_buckets_can_live_in_shared_memory(rank, as_view):
+    places = []
+
+    def hook(group, bucket):
+        future = shared_buckets_hook(group, bucket)
+        places.append(bucket.buffer().data_ptr())
+        return future
+
+    alone = nn.Sequential(nn.Linear(8, 512), nn.Linear(512, 512), nn.Linear(512, 512))
+    model = DistributedDataParallel(
+        copy.deepcopy(alone), bucket_cap_mb=1, gradient_as_bucket_view=as_view
+    )
+    model.register_comm_hook(None, hook)
+    same(train(model, share(rank)), train(alone))
+    assert places[-3:] == places[-6:-3]
+    assert [is_mapped_from_a_memfd(place) for place in places[-3:]] == [True, True, False]
+    with model.join():
+        train(model, steps=1 + rank)
+    same(
+        *functional.all_gather_single(model.module[1].weight.detach(), 0, dist.group.WORLD).chunk(2)
+    )
+
+
+@pytest.mark.parametrize("hook", [None, shared_buckets_hook])
+@on_process_group(2)
+def test_ddp_with_sparse_gradients(rank, hook):
     model = DistributedDataParallel(nn.Embedding(4, 2, sparse=True))
+    if hook:
+        model.register_comm_hook(None, hook)
     model(torch.tensor([rank, 3])).sum().backward()
     assert model.module.weight.grad.to_dense()[:, 0].tolist() == [0.5, 0.5, 0, 1]
 

@@ -3,10 +3,11 @@
 import torch.distributed as dist
 
 from plait.torch.backend import Backend
+from plait.torch.buckets import shared_buckets_hook
 from plait.torch.group import create
 from plait.torch.life import NAME
 
-__all__ = ["Backend", "register"]
+__all__ = ["Backend", "register", "shared_buckets_hook"]
 
 
 def register() -> None:
