@@ -122,6 +122,8 @@ Test(run, reports_a_program_that_cannot_run_once) {
   EXPECT_SHELL("plait-run -n 4 ./absent", 127,
                "^plait-run: cannot run ./absent: No such [^\n]*\n$");
   EXPECT_SHELL(": >text; plait-run -n 4 --tag ./text", 126, "^[^\n]*Permission denied\n$");
+  EXPECT_SHELL(": >job.py; plait-run -n 4 job.py", 127,
+               "^[^\n]*write ./job.py, or its interp[^\n]*\n$");
 }
 
 Test(run, explains_wrong_usage) {

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -54,8 +55,12 @@ static int status_for_exec_error(int error) {
 
 /* Rank 0 goes first and alone, so a program that can't run is reported once. */
 static void await_exec(int report, const char *program) {
-  if (read(report, &errno, sizeof errno) > 0)
-    err(status_for_exec_error(errno), "cannot run %s", program);
+  int error;
+  if (read(report, &error, sizeof error) <= 0) return;
+  if (error == ENOENT && !strchr(program, '/') && access(program, F_OK) == 0)
+    errx(EXIT_NOT_FOUND, "cannot run %s: it is not on PATH; write ./%s, or its interpreter first",
+         program, program);
+  errx(status_for_exec_error(error), "cannot run %s: %s", program, strerror(error));
 }
 
 void rank_start(rank_process *process, int rank, const job_options *options) {
