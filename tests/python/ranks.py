@@ -75,6 +75,7 @@ def on_communicator(size, exit_codes=None, **settings):
 def on_process_group(size, backend="plait", exit_codes=None):
     """The test's first argument is its rank in torch.distributed's default group."""
     import torch
+    import torch._dynamo  # DDP and assert_close would import it anew in every rank, for seconds
     import torch.distributed as dist
 
     def body(test, rank, folder):
