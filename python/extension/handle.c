@@ -2,6 +2,8 @@
  * around all that may take a lock, since plait's thread takes the GIL for Python reductions. */
 #include "handle.h"
 
+#include <structmember.h>
+
 #include "allocation.h"
 #include "request.h"
 #include "store.h"
@@ -241,6 +243,7 @@ static PyObject *handle_close(handle *self, PyObject *Py_UNUSED(unused)) {
 }
 
 static void handle_dealloc(handle *self) {
+  PyObject_ClearWeakRefs((PyObject *)self);
   /* A collection inside a reduction may run on plait's thread, which cannot wait for itself. */
   if (self->comm && !handle_is_inherited(self) && !reduction_is_running()) destroy_quietly(self);
   free_instance((PyObject *)self);
@@ -304,8 +307,12 @@ static PyMethodDef methods[] = {
     METHOD(counters, METH_NOARGS), METHOD(allocate, METH_O),     {0},
 };
 
+static PyMemberDef members[] = {
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(handle, weak_references), READONLY, NULL}, {0}};
+
 PyType_Spec handle_spec = {
     .name = "plait._core.Handle",
     .basicsize = sizeof(handle),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .slots = (PyType_Slot[]){{Py_tp_dealloc, handle_dealloc}, {Py_tp_methods, methods}, {0}}};
+    .slots = (PyType_Slot[]){
+        {Py_tp_dealloc, handle_dealloc}, {Py_tp_methods, methods}, {Py_tp_members, members}, {0}}};

@@ -13,6 +13,7 @@ typedef struct {
   unsigned generation;    /* the fork_generation that made it */
   struct call *abandoned; /* in flight, though nobody has their requests */
   int calls_until_sweep;
+  PyObject *weak_references;
 } handle;
 
 extern PyType_Spec handle_spec;

@@ -1,10 +1,8 @@
 """The communicator: how it is made, asked about, divided and closed."""
 
-import atexit
 import contextlib
 import os
-import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import TracebackType
 from typing import (
     Any,
@@ -20,7 +18,7 @@ from typing import (
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from plait import _core
+from plait import _closing, _core
 from plait.collectives import Collectives, Requests, Tensor
 from plait.errors import Error, UnsupportedError
 
@@ -67,8 +65,6 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "trace": ((str, os.PathLike), "a path"),
 }
 
-_open: "weakref.WeakSet[Communicator]" = weakref.WeakSet()
-
 
 class Communicator(Collectives[None]):
     """This process's place in a job. Making one is collective.
@@ -114,11 +110,10 @@ class Communicator(Collectives[None]):
 
     def _adopt(self, handle: _core.Handle) -> Self:
         self._handle = handle
-        self._before_close: list[Callable[[], None]] = []  # for those who use `address`
+        self._before_close = _closing.track(handle)
         self.rank, self.size = handle.place()
         Collectives.__init__(self, handle.run, self.rank, handle.skip)
         self.start = Requests(handle.start, self.rank, handle.skip)
-        _open.add(self)
         return self
 
     def recv(self, out: Tensor, source: int | None = None, *, tag: int = 0) -> int:
@@ -148,11 +143,7 @@ class Communicator(Collectives[None]):
 
     def close(self) -> None:
         """Delivers what was sent, aborts what is pending, and raises a failure not yet reported."""
-        try:
-            while self._before_close:
-                self._before_close.pop()()
-        finally:
-            self._handle.close()
+        _closing.close(self._handle)
 
     def set_timeout(self, seconds: float) -> None:
         """How long this rank's calls may make no progress."""
@@ -202,11 +193,3 @@ class Communicator(Collectives[None]):
 
     def __repr__(self) -> str:
         return f"<plait.Communicator, rank {self.rank} of {self.size}>"
-
-
-@atexit.register
-def close_all() -> None:
-    """Says goodbye, and ends all work, while Python can still run reductions and free tensors."""
-    for comm in list(_open):
-        with contextlib.suppress(Error):
-            comm.close()

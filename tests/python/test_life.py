@@ -58,6 +58,29 @@ def test_leaving_without_closing_is_quiet(tmp_path):
     assert run_script(tmp_path, source, "plait-run", "-n", 2).stderr == ""
 
 
+def test_leaving_with_requests_whose_communicator_is_gone_is_quiet(tmp_path):
+    source = """
+        import faulthandler, numpy as np, plait
+        faulthandler.dump_traceback_later(60, exit=True)
+        world = plait.Communicator()
+        start = world.split(0).start
+        requests = [start.allreduce(np.ones(1 << 20), op=np.logaddexp) for _ in range(30)]
+        world.barrier()
+    """
+    assert run_script(tmp_path, source, "plait-run", "-n", 2).stderr == ""
+
+
+def test_an_exit_handler_from_before_the_import_may_communicate(tmp_path):
+    source = """
+        import atexit
+        atexit.register(lambda: print(comm.barrier() or "met"))
+        import plait
+        comm = plait.Communicator()
+    """
+    result = run_script(tmp_path, source, "plait-run", "-n", 2)
+    assert (result.stdout.count("met"), result.stderr) == (2, "")
+
+
 class FolderStore:
     def __init__(self, folder):
         self.folder = Path(folder)

@@ -27,12 +27,17 @@ def check_sum(group=None):
 
 def test_torchrun_needs_no_import_and_leaving_without_destroy_is_quiet(tmp_path):
     source = """
-        import torch, torch.distributed as dist
+        import atexit, torch, torch.distributed as dist
+
+        @atexit.register
+        def older_than_plaits_import():
+            dist.barrier(async_op=True).get_future().wait()
+            dist.all_reduce(torch.ones(1 << 22), async_op=True).get_future()
+
         dist.init_process_group("plait")
         x = torch.ones(1)
         dist.all_reduce(x, async_op=True).get_future().then(lambda _: print(x.item())).wait()
         dist.irecv(x).get_future()
-        dist.all_reduce(torch.ones(1 << 22), async_op=True).get_future()
     """
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
     address = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]

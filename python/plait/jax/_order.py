@@ -1,5 +1,7 @@
 """The effect that keeps collectives in program order, and how it ends with a communicator."""
 
+import atexit
+import contextlib
 import sys
 import warnings
 
@@ -7,6 +9,7 @@ import jax
 from jax._src import dispatch, effects
 
 from plait.communicator import Communicator
+from plait.errors import Error
 from plait.jax import _native
 
 
@@ -66,3 +69,10 @@ def _close(comm: Communicator) -> None:
         warnings.warn(f"a JAX program had failed: {failure}", RuntimeWarning, stacklevel=4)
     elif comm.error:
         settle()
+
+
+@atexit.register
+def _close_before_jax_ends() -> None:
+    for comm in list(_numbers):
+        with contextlib.suppress(Error):
+            comm.close()

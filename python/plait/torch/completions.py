@@ -4,13 +4,11 @@ A future runs users' callbacks, and a callback may issue a collective and wait f
 they cannot run on plait's own thread, and there is always one thread to spare.
 """
 
-import atexit
 import os
 import threading
 from collections.abc import Callable
 
-from plait import _core
-from plait.communicator import close_all
+from plait import _closing, _core
 
 _SECONDS_FOR_A_CALLBACK_AT_EXIT = 5
 
@@ -66,10 +64,12 @@ def _forget_threads() -> None:
 os.register_at_fork(after_in_child=_forget_threads)
 
 
-@atexit.register
 def _stop() -> None:
     """A thread that is inside PyTorch when the interpreter goes would abort the process."""
-    close_all()
+    _closing.close_all()
     _core.stop_watching()
     for thread in _pool.threads:
         thread.join(_SECONDS_FOR_A_CALLBACK_AT_EXIT)
+
+
+_closing.after_exit_handlers(_stop)
