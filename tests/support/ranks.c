@@ -201,7 +201,6 @@ running_job *start_ranks(test_job job, test_rank_fn body) {
 }
 
 void *job_shared(const running_job *job) { return (void *)job->shared; }
-int job_port(const running_job *job) { return job->port; }
 pid_t job_pid(const running_job *job, int rank) { return job->ranks[rank].pid; }
 
 void kill_rank(running_job *job, int rank) {

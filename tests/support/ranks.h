@@ -51,7 +51,6 @@ running_job *start_ranks(test_job job, test_rank_fn body);
 void finish_ranks(running_job *job);
 /* These stay valid after finish_ranks. */
 void *job_shared(const running_job *job);
-int job_port(const running_job *job);
 pid_t job_pid(const running_job *job, int rank);
 /* Sends SIGKILL, which then is no failure. */
 void kill_rank(running_job *job, int rank);
