@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C._distributed_c10d import GradBucket
 from torch.futures import Future
 
 from plait.communicator import Communicator
@@ -17,7 +18,7 @@ from plait.torch.work import is_in_backward, this_thread
 _LEAST_BYTES = 1 << 20
 
 
-def shared_buckets_hook(group: dist.ProcessGroup | None, bucket: dist.GradBucket) -> Future[Tensor]:
+def shared_buckets_hook(group: dist.ProcessGroup | None, bucket: GradBucket) -> Future[Tensor]:
     """Averages the gradients: `model.register_comm_hook(model.process_group, hook)`."""
     gradients = bucket.buffer()
     backend = (group or dist.distributed_c10d._get_default_group())._get_backend(gradients.device)
