@@ -1,4 +1,6 @@
 /* plait-run, with shell scripts for ranks. */
+#include <unistd.h>
+
 #include "shell.h"
 
 /* A zombie is gone too: a container may have nobody to collect it. */
@@ -58,7 +60,22 @@ Test(run, ends_when_its_reader_does) {
                141, "\\[[01]] y\n");
 }
 
+Test(run, tells_of_output_that_is_lost) {
+  EXPECT_SHELL("plait-run -n 1 --tag echo word >/dev/full", 0, "output of rank 0: No space left");
+}
+
+Test(run, gives_ranks_standard_streams_though_its_own_are_closed) {
+  EXPECT_SHELL("plait-run -n 2 sh -c 'cat && echo word' <&- >&-", 0, "^$");
+}
+
+Test(run, takes_the_descriptors_that_it_needs_but_leaves_the_ranks_their_limit) {
+  EXPECT_SHELL("ulimit -Sn 32; plait-run -n 20 --tag sh -c 'ulimit -Sn' | grep -c '] 32$'", 0,
+               "^20\n$");
+}
+
 Test(run, binds_ranks_to_different_cores) {
+  if (access("/sys/devices/system/cpu/possible", R_OK) != 0)
+    cr_skip_test("lscpu cannot count the cores, since /sys is not mounted");
   EXPECT_SHELL(
       "cores=$(lscpu -p=CPU,CORE | grep -v '#' | while IFS=, read -r cpu core; do"
       "  taskset -c $cpu echo $core 2>/dev/null; done | sort -u | wc -l);"

@@ -129,7 +129,7 @@ int main(int count, char **arguments) {
   plait_config config;
   plait_config_init(&config);
   const char *timeout = getenv("PLAIT_TIMEOUT");
-  if (!timeout || !*timeout) config.timeout = DEFAULT_TIMEOUT_SECONDS;
+  if (!timeout || !timeout[strspn(timeout, " \t\r\n")]) config.timeout = DEFAULT_TIMEOUT_SECONDS;
   plait_comm *comm;
   if (!succeeded(plait_comm_create(&config, &comm), "the job cannot start")) return EXIT_FAILURE;
   bool well = inspect(comm);

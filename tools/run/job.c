@@ -2,6 +2,7 @@
 #include "job.h"
 
 #include <err.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -193,7 +194,17 @@ static void wait_and_react(job_state *job) {
   }
 }
 
+/* A pipe of ours must not land on a standard stream that is closed. */
+static void fill_standard_streams(void) {
+  int descriptor;
+  do descriptor = open("/dev/null", O_RDWR);
+  while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+  if (descriptor >= 0) close(descriptor);
+}
+
 int job_run(const job_options *options) {
+  fill_standard_streams();
+  rank_make_room();
   job_state job = {.options = options,
                    .ranks = calloc((size_t)options->size, sizeof *job.ranks),
                    .events = epoll_create1(EPOLL_CLOEXEC),

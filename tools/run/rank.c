@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "cores.h"
@@ -19,6 +20,14 @@ enum { READING, WRITING };
 /* The kernel releases a dying process's descriptors from the highest down. Up here the lifeline
  * goes before the sockets do, so plait-run hears of a death before any peer can react to it. */
 enum { LIFELINE_DESCRIPTOR = 1023 };
+
+/* What plait-run was given, and so what a rank gets. */
+static struct rlimit descriptor_limit;
+
+void rank_make_room(void) {
+  if (getrlimit(RLIMIT_NOFILE, &descriptor_limit)) err(EXIT_CANNOT_START, "cannot start");
+  setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptor_limit.rlim_max, descriptor_limit.rlim_max});
+}
 
 static void make_pipe(int ends[2], int rank) {
   if (pipe2(ends, O_CLOEXEC)) err(EXIT_CANNOT_START, "cannot start rank %d", rank);
@@ -78,7 +87,8 @@ void rank_start(rank_process *process, int rank, const job_options *options) {
     sigemptyset(&none);
     if (!leave_job_control() || !die_with_launcher(launcher, lifeline[READING]) ||
         (options->bind && sched_setaffinity(0, sizeof cores, &cores)) ||
-        !connect_streams(rank, options->tag, output) || sigprocmask(SIG_SETMASK, &none, NULL)) {
+        !connect_streams(rank, options->tag, output) || sigprocmask(SIG_SETMASK, &none, NULL) ||
+        setrlimit(RLIMIT_NOFILE, &descriptor_limit)) {
       warn("cannot prepare rank %d", rank);
       _exit(EXIT_CANNOT_START);
     }

@@ -18,6 +18,8 @@ typedef struct {
   int status; /* from waitpid */
 } rank_process;
 
+/* Before the first rank: lets plait-run hold as many descriptors as it may, three for each rank. */
+void rank_make_room(void);
 /* A failure ends plait-run, and with it the ranks that have started. */
 void rank_start(rank_process *process, int rank, const job_options *options);
 

@@ -23,7 +23,10 @@ static bool write_line(const relay *stream, char *text, size_t length) {
       {tag, (size_t)snprintf(tag, sizeof tag, "[%d] ", stream->rank)}, {text, length}, {"\n", 1}};
   while (parts[2].iov_len) {
     ssize_t written = writev(stream->to, parts, PLAIT_LENGTH(parts));
-    if (written < 0 && errno != EAGAIN) return false;
+    if (written < 0 && errno != EAGAIN) {
+      if (errno != EPIPE) warn("cannot pass on the output of rank %d", stream->rank);
+      return false;
+    }
     if (written < 0) poll(&(struct pollfd){.fd = stream->to, .events = POLLOUT}, 1, -1);
     for (struct iovec *part = parts; written > 0 && part < parts + PLAIT_LENGTH(parts); part++) {
       size_t taken = PLAIT_MIN((size_t)written, part->iov_len);
