@@ -3,6 +3,7 @@
 #include "base/descriptor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,6 +99,13 @@ void plait_close(int descriptor) {
   close(descriptor);
   plait_forks_release();
   errno = code;
+}
+
+void plait_reserve_standard_streams(void) {
+  int descriptor;
+  do descriptor = open("/", O_PATH | O_CLOEXEC);
+  while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+  plait_close(descriptor);
 }
 
 typedef struct {

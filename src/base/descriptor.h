@@ -15,6 +15,10 @@ int plait_accept(int listener);
  * received here must be closed here. */
 void plait_close(int descriptor);
 
+/* Takes the numbers of closed standard streams for good, with descriptors that refuse reads and
+ * writes as closed ones do. Otherwise a printf could land in a link, and libuv would abort. */
+void plait_reserve_standard_streams(void);
+
 /* Whether an errno speaks of this host's means, and not of the peer. */
 static inline bool plait_out_of_descriptors(int code) { return code == EMFILE || code == ENFILE; }
 static inline bool plait_is_shortage(int code) {

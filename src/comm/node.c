@@ -85,25 +85,16 @@ static plait_status find_ranks(plait_node *node, const plait_guest *guest) {
   return status;
 }
 
-/* libuv aborts if its first loop finds no descriptors for a pipe, and when it closes one of a
- * loop's that has a standard stream's number. So the former are tried first, and the latter are
- * kept from it. Gives 0 or an errno. */
+/* libuv aborts if its first loop finds no descriptors for a pipe, so they are tried beforehand.
+ * Gives 0 or an errno. */
 static int init_loop(uv_loop_t *loop) {
-  enum { STANDARD = STDERR_FILENO + 1, OF_A_LOOP = 6 };
-  int held[STANDARD + OF_A_LOOP], count = 0, code = 0;
-  for (int usable = 0; usable < OF_A_LOOP && code == 0 && count < (int)PLAIT_LENGTH(held);
-       count++) {
-    held[count] = eventfd(0, EFD_CLOEXEC);
-    if (held[count] < 0) code = errno;
-    usable += held[count] >= STANDARD;
-  }
-  for (int i = 0; i < count; i++)
-    if (held[i] >= STANDARD) plait_close(held[i]);
+  int tried[6], count = 0;
+  while (count < (int)PLAIT_LENGTH(tried) && (tried[count] = eventfd(0, EFD_CLOEXEC)) >= 0) count++;
+  int code = count < (int)PLAIT_LENGTH(tried) ? errno : 0;
+  while (count > 0) plait_close(tried[--count]);
   if (code == 0) code = -uv_loop_init(loop);
   /* Some versions leave this one open. It is 0 in a loop that never got so far. */
-  if (code != 0 && uv_backend_fd(loop) >= STANDARD) plait_close(uv_backend_fd(loop));
-  for (int i = 0; i < count; i++)
-    if (held[i] < STANDARD) plait_close(held[i]);
+  if (code != 0 && uv_backend_fd(loop) > 0) plait_close(uv_backend_fd(loop));
   return code;
 }
 
@@ -129,6 +120,7 @@ plait_status plait_node_create(const plait_config *config, const plait_guest *gu
   plait_node *node = malloc(sizeof *node);
   if (!node) return plait_fail_memory("a communicator");
   plait_watch_forks();
+  plait_reserve_standard_streams();
   *node = (plait_node){.generation = plait_fork_generation(),
                        .references = 1,
                        .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -1,6 +1,7 @@
 /* A process's first communicator, where descriptors are short or the standard ones are closed.
  * Left to itself, libuv aborts in both cases. */
 #include <criterion/criterion.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -41,6 +42,8 @@ static void create_as_a_daemon(test_rank *self) {
   plait_comm *comm = NULL;
   CHECK_OK(plait_comm_create(NULL, &comm));
   CHECK_OK(plait_barrier(comm, NULL));
+  for (int standard = 0; standard <= STDERR_FILENO; standard++)
+    CHECK(write(standard, "stray text", 10) < 0 && errno == EBADF);
   CHECK_OK(plait_comm_destroy(comm));
 }
 
