@@ -43,6 +43,11 @@ Test(networks, namespaces_with_one_host_name_are_two_hosts) {
   run_two_hosts(network_place, "10.77.0.1", "10.77.0.2");
 }
 
+static void need_mounts(void) {
+  if (system("unshare --mount true 2>/dev/null") != 0)
+    cr_skip_test("a mount namespace needs root, and a / that is a mount point");
+}
+
 /* Gives this rank a host name and an /etc/hosts of its own, and the job's master that name. */
 static void use_names(test_rank *self, const char *hosts_on_a, const char *hosts_on_b) {
   network_place(self);
@@ -65,6 +70,7 @@ static void resolve_own_name_to_nothing(test_rank *self) {
 }
 
 Test(networks, a_hosts_own_name_may_resolve_to_loopback_or_not_at_all) {
+  need_mounts();
   network_create(2);
   run_two_hosts(resolve_own_name_to_loopback, "10.77.0.1", "10.77.0.2");
   run_two_hosts(resolve_own_name_to_nothing, "10.77.0.1", "10.77.0.2");
@@ -117,6 +123,7 @@ static void drop_family(const char *family) {
 }
 
 Test(networks, a_name_may_have_a_family_that_leads_nowhere) {
+  need_mounts();
   network_create(2);
   add_ipv6();
   drop_family("ip");
