@@ -4,6 +4,6 @@ target_sources(test-faults_startup PRIVATE bootstrap/gather.c bootstrap/stores.c
 # Built apart, since transports/link.h would hide the loader's.
 add_library(redirect OBJECT faults_startup/loader/redirect.c)
 target_link_libraries(test-faults_startup PRIVATE redirect)
-# The cases mostly sleep. Those with a directory sleep longest, and tests/suites/network.sh runs them.
+# The cases mostly sleep. Those through a store sleep longest, and tests/suites/network.sh runs them.
 set_tests_properties(faults_startup PROPERTIES
-  ENVIRONMENT "CRITERION_JOBS=8;CRITERION_TEST_PATTERN=startup/over_*")
+  ENVIRONMENT "CRITERION_JOBS=8;CRITERION_TEST_PATTERN=@(startup/over_*|descriptors/*)")

@@ -133,7 +133,7 @@ static void fail_each_call(trial *run) {
   }
   unfinished = NULL;
   cr_assert_eq(record->failed, 0, "the job fails with no fault");
-  cr_assert_gt(errors, 10, "only %d of %d faults were felt", errors, record->count);
+  cr_assert_gt(8 * errors, record->count, "only %d of %d faults were felt", errors, record->count);
   cr_log_info("%d faults, of which %d failed the job, %d of them by libuv's abort", record->count,
               errors, record->aborts);
 }
@@ -161,12 +161,13 @@ FOR_EACH_RANK(over_tcp) {
   fail_each_call(run);
 }
 
-/* PLAIT_TEST_STRIDE=1 takes all of its calls, which are thousands. */
+/* It takes one in PLAIT_TEST_STRIDE of its 1,600 calls, and PLAIT_TEST_SEED says which. */
 FOR_EACH_RANK(over_openssl) {
 #ifndef PLAIT_HAVE_OPENSSL
   cr_skip_test("plait was built without OpenSSL");
 #endif
-  const char *stride = getenv("PLAIT_TEST_STRIDE");
+  const char *stride = getenv("PLAIT_TEST_STRIDE"), *seed = getenv("PLAIT_TEST_SEED");
+  run->record.seen = seed ? (int)(strtoul(seed, NULL, 10) % 1000) : 0;
   run->record.stride = stride ? (int)strtol(stride, NULL, 10) : 50;
   run->record.in_openssl = true;
   run->environment = over_tls;
