@@ -66,6 +66,19 @@ def _shaped(collective: str, crossings: float) -> Case:
     )
 
 
+def _delayed(name: str, sizes: tuple[int, ...], *rounds: str) -> Case:
+    return Case(
+        f"delayed-{name}",
+        f"Allreduce, 4 hosts of 1 rank, links of 64 Mbit/s with 1 ms of delay, {name} tensors",
+        sizes,
+        (*WITH_MPI, Series(GLOO, GLOO)),
+        (_against(OPEN_MPI, least=0.95), _against(GLOO, least=0.95)),
+        flags=rounds,
+        ranks=4,
+        network="delayed",
+    )
+
+
 def _memory(ranks: int, size: int) -> Case:
     return Case(
         f"memory-{ranks}",
@@ -86,7 +99,8 @@ def _sweep_sizes() -> tuple[int, ...]:
 
 
 _NARROW = {"float16": 1.4, "bfloat16": 1.4, "float8_e4m3fn": 4.0, "float8_e5m2": 4.0}
-_GAPS = {f"rows of 1 KiB, gaps of {gap} B": gap for gap in (64, 1024)}
+_GAPS = {f"rows of 1 KiB, gaps of {gap} B": gap for gap in (64, 256, 1024)}
+_VIEW_LIMIT = Series("each core rewrites the last view", flags=("-C", "rewrite", "--gap", "1024"))
 _WIDE = ("float32", "int8", "int16", "int32", "int64")
 _KERNELS = {
     "float16": (2, 0.5),
@@ -146,8 +160,15 @@ CASES = (
         "strided",
         "Allreduce of a strided view, 2 ranks, shared memory",
         BUCKET,
-        (Series("contiguous"), *(Series(n, flags=("--gap", str(g))) for n, g in _GAPS.items())),
-        tuple(Ratio(f"{n}, time over contiguous", n, "contiguous", at_most=1.5) for n in _GAPS),
+        (
+            Series("contiguous"),
+            *(Series(n, flags=("--gap", str(g))) for n, g in _GAPS.items()),
+            _VIEW_LIMIT,
+        ),
+        (
+            *(Ratio(f"{n}, time over contiguous", n, "contiguous", at_most=1.5) for n in _GAPS),
+            Ratio("rewriting, time over contiguous", _VIEW_LIMIT.label, "contiguous"),
+        ),
     ),
     Case(
         "kernels-memory",
@@ -189,15 +210,8 @@ CASES = (
     # An allreduce over 4 hosts must send 2 * 3/4 of its bytes over each link.
     _shaped("allreduce", 1.5),
     _shaped("broadcast", 1.0),
-    Case(
-        "delayed",
-        "Allreduce, 4 hosts of 1 rank, 1 ms of delay on each link",
-        (8, 256 * KIB, 25 * MIB),
-        WITH_BOTH,
-        (_against(OPEN_MPI, least=0.95), _against(GLOO, least=0.95), _against(GLOO_ALL)),
-        ranks=4,
-        network="delayed",
-    ),
+    _delayed("short", (8, 256 * KIB), "-n", "5", "-w", "2"),
+    _delayed("long", BUCKET, "-n", "1", "-w", "0"),  # a call takes five seconds or more
 )
 
 

@@ -55,8 +55,12 @@ def _shape(cluster: Cluster, address: str, port: str) -> None:
         cluster.do(place, f"tc qdisc add dev {device} root tbf rate 1gbit burst 256kb latency 20ms")
 
 
-def _delay(cluster: Cluster, port: str, stack: ExitStack) -> None:
-    """Splices wirefilter, between two taps, into the link: not every kernel has netem."""
+def _delay(cluster: Cluster, address: str, port: str, stack: ExitStack) -> None:
+    """Splices wirefilter, between two taps, into the link: not every kernel has netem.
+
+    A host sends no faster than four wirefilters on two cores can follow without dropping packets.
+    """
+    cluster.do(address, f"tc qdisc add dev {INTERFACE} root tbf rate 64mbit burst 16kb latency 1s")
     near, far, bridge = f"{port}near", f"{port}far", f"{port}bridge"
     cluster.do("hub", f"ip link add {bridge} up type bridge")
     cluster.do("hub", f"ip link set {port} master {bridge}")
@@ -91,7 +95,7 @@ def make_cluster(delayed: bool) -> Iterator[Cluster]:
             cluster.do(address, f"ip address add {address}/24 dev {INTERFACE}")
             cluster.do(address, f"ip link set {INTERFACE} up")
             if delayed:
-                _delay(cluster, port, stack)
+                _delay(cluster, address, port, stack)
             else:
                 _shape(cluster, address, port)
         yield cluster

@@ -17,12 +17,23 @@ __attribute__((target("avx2"))) static void rewrite_avx2(char *data, size_t byte
 }
 #endif
 
-void local_run(const bench_call *call) {
-  if (call->operation == MEMCPY) memcpy(call->out.data, call->in.data, call->in.bytes);
+static void rewrite_row(char *data, size_t bytes) {
 #ifdef __x86_64__
-  else if (__builtin_cpu_supports("avx2"))
-    rewrite_avx2(call->in.data, call->in.bytes);
+  if (__builtin_cpu_supports("avx2")) {
+    rewrite_avx2(data, bytes);
+    return;
+  }
 #endif
-  else
-    rewrite(call->in.data, call->in.bytes);
+  rewrite(data, bytes);
+}
+
+void local_run(const bench_call *call) {
+  size_t row = call->gap ? ROW_BYTES : call->in.bytes;
+  for (size_t done = 0; done < call->in.bytes; done += row) {
+    size_t at = call_position(call, done);
+    if (call->operation == MEMCPY)
+      memcpy(call->out.data + at, call->in.data + at, row);
+    else
+      rewrite_row(call->in.data + at, row);
+  }
 }

@@ -101,7 +101,7 @@ measurement measure(bench_call *call, const measure_plan *plan) {
   measurement best = {.median = INFINITY};
   if (call->operation == MEMCPY || call->operation == REWRITE) {
     loop.run = local_run;
-    if (!call->gap) try_algorithm(&loop, "default", &best);
+    try_algorithm(&loop, "default", &best);
   } else {
     const char *algorithm;
     for (int choice = 0; (algorithm = library.prepare(call, choice)); choice++)

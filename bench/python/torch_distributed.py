@@ -9,6 +9,7 @@ from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 
 import plait
+import plait.torch
 from timing import Contender, compare
 
 MIB = 1 << 20
@@ -42,12 +43,11 @@ def make_model(kind: str) -> tuple[nn.Module, torch.Tensor]:
     return nn.Sequential(*layers), torch.randn(1, 1024)
 
 
-def ddp_step(group: Any, comm: plait.Communicator, kind: str) -> Contender:
-    """With no group, the gradients take DDP's whole way but are not communicated."""
+def ddp_step(group: Any, comm: plait.Communicator, kind: str, hook: Any) -> Contender:
     module, batch = make_model(kind)
     model = nn.parallel.DistributedDataParallel(module, process_group=group)
-    if group is None:
-        model.register_comm_hook(None, noop_hook)
+    if hook:
+        model.register_comm_hook(group, hook)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 
     def step() -> None:
@@ -60,7 +60,7 @@ def ddp_step(group: Any, comm: plait.Communicator, kind: str) -> Contender:
         assert gradient is not None
         largest = torch.empty_like(gradient)
         comm.allreduce(gradient, largest, op="max")
-        return group is None or (torch.equal(gradient, largest) and bool(gradient.any()))
+        return hook is noop_hook or (torch.equal(gradient, largest) and bool(gradient.any()))
 
     return Contender(lambda: None, step, ranks_agree)
 
@@ -80,7 +80,12 @@ def main() -> None:
                 compare(comm, f"{dtype} {size} B"[6:], contenders, 100 if size < MIB else 15)
     else:
         torch.manual_seed(comm.rank)
-        steps = {name: ddp_step(groups.get(name), comm, what) for name in ("plait", "none", "gloo")}
+        steps = {
+            "plait": ddp_step(groups["plait"], comm, what, None),
+            "shared": ddp_step(groups["plait"], comm, what, plait.torch.shared_buckets_hook),
+            "none": ddp_step(None, comm, what, noop_hook),
+            "gloo": ddp_step(groups["gloo"], comm, what, None),
+        }
         compare(comm, f"DDP step, {what}", steps, rounds=5)
     dist.destroy_process_group()
 
