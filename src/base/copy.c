@@ -1,7 +1,10 @@
-/* A copy by vector loads and stores, and one that starts and ends at any bit. */
+/* Copies by vector loads and stores, and one that starts and ends at any bit. */
 #include "base/copy.h"
 
 #include <string.h>
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 #include "base/common.h"
 
@@ -11,35 +14,66 @@ static inline void copy_ends(char *to, const char *from, size_t bytes, size_t si
   memcpy(to + bytes - size, from + bytes - size, size);
 }
 
-/* For at least `width` bytes. The stores of the loop are aligned, and the empty asm keeps the
- * compiler from turning it back into memcpy. */
-#define DEFINE_COPY(name, width)                                                    \
-  static void name(char *to, const char *from, size_t bytes) {                      \
-    typedef char vector __attribute__((vector_size(width), aligned(1), may_alias)); \
-    const size_t step = sizeof(vector), last = bytes - step;                        \
-    *(vector *)to = *(const vector *)from;                                          \
-    size_t at = step - (uintptr_t)to % step;                                        \
-    for (; at + 3 * step < last; at += 4 * step) {                                  \
-      const vector *source = (const vector *)(from + at);                           \
-      vector a = source[0], b = source[1], c = source[2], d = source[3];            \
-      vector *target = (vector *)(to + at);                                         \
-      target[0] = a, target[1] = b, target[2] = c, target[3] = d;                   \
-      __asm__ volatile("" ::: "memory");                                            \
-    }                                                                               \
-    for (; at < last; at += step) {                                                 \
-      *(vector *)(to + at) = *(const vector *)(from + at);                          \
-      __asm__ volatile("" ::: "memory");                                            \
-    }                                                                               \
-    *(vector *)(to + last) = *(const vector *)(from + last);                        \
+enum { STREAMS = 4, SHORTEST_INTERLEAVED = 32 * 1024, PAGE = 4096 };
+
+#define VECTOR(width) __attribute__((vector_size(width), aligned(1), may_alias))
+/* It keeps the compiler from turning a loop back into memcpy. */
+#define KEEP_LOOP() __asm__ volatile("" ::: "memory")
+#define STORE(target, value) (*(target) = (value))
+#define STREAM(target, value) _mm_stream_si128((void *)(target), value)
+
+/* Copies all but the last few pages from the cache line at `to + at` on, as several streams, which
+ * keep more misses in flight than one. They start at different offsets in their pages, and so in
+ * different sets of the cache. */
+#define INTERLEAVE(vector, store)                                                               \
+  const size_t part = ((bytes - at) / STREAMS - PAGE / STREAMS) / PAGE * PAGE + PAGE / STREAMS; \
+  for (const size_t end = at + part; at < end; at += PLAIT_CACHE_LINE) {                        \
+    for (size_t stream = 0; stream < STREAMS; stream++)                                         \
+      for (size_t i = 0; i < PLAIT_CACHE_LINE / sizeof(vector); i++)                            \
+        store((vector *)(to + at + stream * part) + i,                                          \
+              ((const vector *)(from + at + stream * part))[i]);                                \
+    KEEP_LOOP();                                                                                \
+  }                                                                                             \
+  at += (STREAMS - 1) * part
+
+/* Copies up to the first cache line that `to` starts, and gives its offset. */
+static inline size_t copy_head(char *to, const char *from) {
+  memcpy(to, from, PLAIT_CACHE_LINE);
+  return PLAIT_CACHE_LINE - (uintptr_t)to % PLAIT_CACHE_LINE;
+}
+
+/* For more than a cache line. The stores of the loops are aligned. */
+#define DEFINE_COPY(name, width, attribute)                                               \
+  __attribute__((attribute)) static void name(char *to, const char *from, size_t bytes) { \
+    typedef char vector VECTOR(width);                                                    \
+    const size_t step = sizeof(vector), last = bytes - step;                              \
+    size_t at = step - (uintptr_t)to % step;                                              \
+    *(vector *)to = *(const vector *)from;                                                \
+    if (bytes >= SHORTEST_INTERLEAVED) {                                                  \
+      at = copy_head(to, from);                                                           \
+      INTERLEAVE(vector, STORE);                                                          \
+    }                                                                                     \
+    for (; at + 3 * step < last; at += 4 * step) {                                        \
+      const vector *source = (const vector *)(from + at);                                 \
+      vector a = source[0], b = source[1], c = source[2], d = source[3];                  \
+      vector *target = (vector *)(to + at);                                               \
+      target[0] = a, target[1] = b, target[2] = c, target[3] = d;                         \
+      KEEP_LOOP();                                                                        \
+    }                                                                                     \
+    for (; at < last; at += step) {                                                       \
+      *(vector *)(to + at) = *(const vector *)(from + at);                                \
+      KEEP_LOOP();                                                                        \
+    }                                                                                     \
+    *(vector *)(to + last) = *(const vector *)(from + last);                              \
   }
 
-DEFINE_COPY(copy_baseline, 16)
+DEFINE_COPY(copy_baseline, 16, noinline)
 #ifdef __x86_64__
-__attribute__((target("avx2"))) DEFINE_COPY(copy_avx2, 32) __attribute__((target("avx512f")))
-DEFINE_COPY(copy_avx512, 64)
+DEFINE_COPY(copy_avx2, 32, target("avx2"))
+DEFINE_COPY(copy_avx512, 64, target("avx512f"))
 #endif
 
-    void plait_copy(void *restrict to, const void *restrict from, size_t bytes) {
+void plait_copy(void *restrict to, const void *restrict from, size_t bytes) {
   if (bytes <= 16) {
     if (bytes >= 8)
       copy_ends(to, from, bytes, 8);
@@ -62,6 +96,24 @@ DEFINE_COPY(copy_avx512, 64)
   } else {
     copy_baseline(to, from, bytes);
   }
+}
+
+void plait_copy_streaming(void *restrict target, const void *restrict source, size_t bytes) {
+  char *to = target;
+  const char *from = source;
+  size_t at = 0;
+#ifdef __x86_64__
+  if (bytes >= SHORTEST_INTERLEAVED) {
+    typedef long long vector VECTOR(16);
+    at = copy_head(to, from);
+    INTERLEAVE(vector, STREAM);
+    for (; at + sizeof(vector) <= bytes; at += sizeof(vector))
+      STREAM(to + at, *(const vector *)(from + at));
+    /* No release of C's orders these stores. */
+    _mm_sfence();
+  }
+#endif
+  plait_copy(to + at, from + at, bytes - at);
 }
 
 /* For bits that all land in one byte. */

@@ -9,6 +9,9 @@
  * processors when the two addresses are aligned differently. */
 void plait_copy(void *restrict to, const void *restrict from, size_t bytes);
 
+/* The same past the caches, where the processor can: it neither reads the target nor keeps it. */
+void plait_copy_streaming(void *restrict target, const void *restrict source, size_t bytes);
+
 /* Bits count from the low end of each byte. Those beside the copied ones stay as they were. */
 void plait_copy_bits(void *restrict to, uint64_t to_bit, const void *restrict from,
                      uint64_t from_bit, uint64_t bits);

@@ -7,6 +7,9 @@
 #include "engine/brief.h"
 #include "engine/folding.h"
 
+/* More than a rank's share of any cache. The system tells only what a whole socket has. */
+enum { SHORTEST_STREAMED = 16 << 20 };
+
 static const uint32_t own_copy = 1U << PLAIT_FAN_MAX;
 
 static const plait_stage *stage_at(const plait_executor *e, const plait_cursor *cursor) {
@@ -121,6 +124,9 @@ static bool try_send(plait_executor *e, const plait_stage *stage, int32_t index)
 }
 
 static bool source_is_ready(const plait_executor *e, const plait_stage *stage) {
+  /* Within a host an exchange keeps in step, so that each message can be made in the buffer that
+   * the last one came in. */
+  if (e->lag == 0 && stage->receive_count > 0 && e->send.chunk > e->receive.chunk) return false;
   if (stage->source == PLAIT_BUFFER_IN) return true;
   return is_past(&e->receive, e->send.chunk + e->lag * (uint64_t)stage[-1].delay,
                  e->send.stage - 1);
@@ -151,12 +157,20 @@ static inline bool try_receive(plait_executor *e, plait_link *link, int32_t peer
                                 bytes, into);
 }
 
+static void write_piece(const plait_executor *e, const plait_piece *piece, const void *packed) {
+  bool is_final = e->receive.stage == e->cut.plan->stage_count - 1;
+  if (e->streams && is_final && piece->span && piece->span != packed)
+    plait_copy_streaming(piece->span, packed, piece->bytes);
+  else
+    plait_piece_write(piece, &e->cut, packed);
+}
+
 static void copy_own(plait_executor *e, const plait_stage *stage) {
   plait_piece from, to;
   find_piece(e, &from, stage->source, e->receive.chunk, stage->own);
   find_piece(e, &to, stage->target, e->receive.chunk, stage->own);
   if (from.span) {
-    plait_piece_write(&to, &e->cut, from.span);
+    write_piece(e, &to, from.span);
   } else {
     char *packed = to.span ? to.span : e->scratch.staging->source;
     plait_piece_read(&from, &e->cut, packed);
@@ -182,7 +196,7 @@ static plait_progress receive_copies(plait_executor *e, const plait_stage *stage
       if (!try_receive(e, link, peer, index, piece.bytes, must_hold ? NULL : piece.span)) continue;
       e->held |= 1U << index;
       if (must_hold && !sent) continue;
-      plait_piece_write(&piece, &e->cut, e->incoming[index]);
+      write_piece(e, &piece, e->incoming[index]);
       plait_traffic_release(&e->traffic, link, piece.bytes);
     }
     e->receive.pending &= ~(1U << index);
@@ -300,11 +314,21 @@ static plait_progress fail_to_start(plait_executor *e, plait_status status) {
   return PLAIT_FAILED;
 }
 
+/* An output that cannot stay in the cache need not be read into it to be overwritten, unless it is
+ * the input and has just been read anyway. */
+static bool is_worth_streaming(const plait_call *call) {
+  const plait_collective_info *info = &plait_collectives[call->signature.collective];
+  const plait_view *out = call->out.views;
+  return out && !(call->in_place && info->in == info->out) &&
+         plait_dtype_bytes(out->dtype, out->count) >= SHORTEST_STREAMED;
+}
+
 static plait_progress start_cursors(plait_executor *e, const plait_planner *planner,
                                     const plait_plan *plan) {
   const plait_call *call = e->call;
   const plait_signature *signature = &call->signature;
   plait_cut_init(&e->cut, call, plan, planner->choices[signature->collective].message_bytes);
+  e->streams = is_worth_streaming(call);
   e->lag = e->cut.chunk_count > 1 ? (uint64_t)planner->lag : 0;
   plait_status status = plait_scratch_prepare(&e->scratch, &e->cut, e->lag);
   if (status != PLAIT_OK) return fail_to_start(e, status);

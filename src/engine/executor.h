@@ -31,6 +31,7 @@ typedef struct {
   uint64_t number;
   plait_cut cut;
   uint64_t lag, tick_count;
+  bool streams; /* the output is written past the caches */
   plait_cursor send, receive;
   uint32_t packed; /* the sends whose message is ready in `outgoing` */
   struct {

@@ -79,6 +79,19 @@ Test(collectives, are_right_with_many_ranks_on_a_host) {
 
 Test(collectives, are_right_with_many_hosts) { sweep_hosts("abcdefghijklmnopqrsa", "auto"); }
 
+static void move_more_than_a_cache_holds(test_rank *self) {
+  const call_kind kinds[] = {ALLREDUCE, BROADCAST, ALLGATHER, ALLTOALL};
+  for (size_t i = 0; i < PLAIT_LENGTH(kinds); i++)
+    check_call(self->comm, (test_call){.kind = kinds[i],
+                                       .count = (i < 2 ? 4200000 : 2100000) + 1,
+                                       .seed = i,
+                                       .in_place = kinds[i] == ALLGATHER && self->rank == 0});
+}
+
+Test(collectives, are_right_on_outputs_longer_than_a_cache) {
+  run_on_each_transport((test_job){.size = 2}, move_more_than_a_cache_holds);
+}
+
 static void use_every_root(test_rank *self) {
   const call_kind kinds[] = {BROADCAST, REDUCE, GATHER, SCATTER};
   uint64_t seed = 0;

@@ -109,9 +109,10 @@ Test(lifetime, signals_that_interrupt_system_calls_do_no_harm) {
 /* The test and its ranks get an empty /dev/shm and System V memory of their own. It is also their
  * working and temporary folder. */
 static void isolate_memory(unsigned long flags) {
-  if (unshare(CLONE_NEWNS | CLONE_NEWIPC) != 0)
-    cr_skip_test("making a mount namespace needs root: %s", strerror(errno));
-  cr_assert(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+  if (unshare(CLONE_NEWNS | CLONE_NEWIPC) != 0 ||
+      mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
+    cr_skip_test("a mount namespace needs root, and a / that is a mount point: %s",
+                 strerror(errno));
   cr_assert(mount("tmpfs", "/dev/shm", "tmpfs", flags, NULL) == 0);
   cr_assert(chdir("/dev/shm") == 0 && setenv("TMPDIR", "/dev/shm", 1) == 0);
 }

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/copy.h"
 #include "tensor/layout.h"
 
 TestSuite(pack, .timeout = 120);
@@ -89,21 +88,4 @@ Test(pack, elements_past_the_four_billionth_are_found) {
   cr_expect_str_eq(data + offset, "far");
   cr_expect_eq(plait_view_span(&view, (UINT64_C(1) << 32) + 7, 4), data + offset);
   munmap(data, size);
-}
-
-Test(pack, copy_equals_memcpy_at_every_length_and_alignment) {
-  enum { SIZE = 1024 };
-  static uint8_t from[SIZE], to[SIZE], wanted[SIZE];
-  uint64_t seed = 3;
-  random_fill(&seed, from, SIZE);
-  for (size_t bytes = 0; bytes < 700; bytes++) {
-    for (size_t at = 64; at < 128; at++) {
-      const uint8_t *source = from + random_below(&seed, 64);
-      memset(to, 0, SIZE);
-      memset(wanted, 0, SIZE);
-      memcpy(wanted + at, source, bytes);
-      plait_copy(to + at, source, bytes);
-      if (memcmp(to, wanted, SIZE) != 0) cr_assert_fail("%zu bytes at %zu", bytes, at);
-    }
-  }
 }

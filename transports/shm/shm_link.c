@@ -1,5 +1,7 @@
-/* Each direction is a ring of cells, which carry headers and short data, and a few slots for longer
- * data. A reply goes back in the slot that its request came in. */
+/* Each direction is a ring of cells, which carry headers and short data. Longer data goes in slots,
+ * which pass between the two sides. A core writes fastest where it has just read, so a reply goes
+ * back in the slot that its request came in, and any other message in the slot that was read last.
+ */
 #include "shm/shm_link.h"
 
 #include <stdatomic.h>
@@ -10,16 +12,19 @@
 #include "base/copy.h"
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "shm/filler.h"
 #include "shm/loans.h"
 #include "shm/segment.h"
 
-/* A rank's slots can all be held by replies that it is not ready for, unless there are two more of
- * them than the chunks by which a stage lags. */
-enum { CELLS = 64, SLOTS = 4, CELL_DATA_BYTES = 1024, PAGE = 4096 };
+/* Each side may have QUOTA slots on their way. They can all be held by replies that it is not ready
+ * for, unless there are two more of them than the chunks by which a stage lags. Beyond those it has
+ * a spare one, which lets it keep the slot that it has read and give back another. */
+enum { CELLS = 64, QUOTA = 4, SLOTS = 2 * (QUOTA + 1), CELL_DATA_BYTES = 1024, PAGE = 4096 };
 
-/* Where a message's data is. The first numbers are the sender's slots, and then the receiver's. */
+/* Where a message's data is. The first numbers are slots, from the sender's quota. */
 enum {
-  IN_CELL = 2 * SLOTS,
+  REPLY = SLOTS, /* and the slots again, from the receiver's */
+  IN_CELL = REPLY + SLOTS,
   LENT,      /* in the sender's tensor; the cell holds a `loan` */
   DELIVERED, /* in the receiver's, where its loan asked for the reply */
   NOWHERE
@@ -46,17 +51,19 @@ typedef struct {
    * other's, in sequentially consistent order, so one of them sees the other. */
   _Alignas(2 * PLAIT_CACHE_LINE) _Atomic uint32_t asleep;
   _Alignas(2 * PLAIT_CACHE_LINE) cell cells[CELLS];
-  _Alignas(PAGE) char slots[SLOTS][PLAIT_MESSAGE_MAX];
+  _Alignas(PAGE) char slots[SLOTS / 2][PLAIT_MESSAGE_MAX]; /* for either direction */
 } direction;
 
 typedef struct {
   plait_link link;
   plait_loans loans;
+  plait_filler filler;
   direction *mapping, *out, *in;
   uint32_t sent, received;
   uint32_t released;   /* of those sent, as last seen */
   uint32_t free_slots; /* a bit each */
-  uint32_t warm_slot;  /* the one that this core touched last */
+  uint32_t spare;
+  uint32_t warm_slots; /* of the free ones and the spare: those that this side read last */
   uint32_t reserved;   /* where the next message is being made */
   uint32_t held;       /* where the data of the message being received is */
   uint32_t last_loan;  /* the count of messages sent when one was last lent */
@@ -66,10 +73,9 @@ typedef struct {
 
 static shm_link *as_shm(plait_link *link) { return PLAIT_CONTAINER(link, shm_link, link); }
 
-/* `where` is as the sender on `own` counts. */
-static char *data_at(direction *own, direction *other, cell *c, uint32_t where, size_t bytes) {
+static char *data_at(shm_link *self, cell *c, uint32_t where, size_t bytes) {
   if (where == IN_CELL) return bytes <= sizeof c->short_data ? c->short_data : c->data;
-  return where < SLOTS ? own->slots[where] : other->slots[where - SLOTS];
+  return self->mapping[where % 2].slots[where % SLOTS / 2];
 }
 
 static void end_link(shm_link *self) {
@@ -91,13 +97,19 @@ static bool has_free_cell(shm_link *self) {
   return self->sent - self->released < CELLS;
 }
 
+static uint32_t swap_with_spare(shm_link *self, uint32_t slot) {
+  uint32_t spare = self->spare;
+  self->spare = slot;
+  return spare;
+}
+
 static bool take_slot(shm_link *self) {
   if (!self->free_slots && atomic_load(&self->out->returned))
     self->free_slots = atomic_exchange(&self->out->returned, 0) & ((1U << SLOTS) - 1);
   if (!self->free_slots) return false;
-  bool warm = self->free_slots >> self->warm_slot & 1;
-  self->reserved = warm ? self->warm_slot : (uint32_t)__builtin_ctz(self->free_slots);
-  self->free_slots &= ~(1U << self->reserved);
+  uint32_t slot = (uint32_t)__builtin_ctz(self->free_slots);
+  self->free_slots &= ~(1U << slot);
+  self->reserved = self->warm_slots >> self->spare & 1 ? swap_with_spare(self, slot) : slot;
   return true;
 }
 
@@ -110,7 +122,7 @@ static void *shm_reserve(plait_link *link, size_t bytes) {
     else if (!take_slot(self))
       return NULL;
   }
-  return data_at(self->out, self->in, &self->out->cells[self->sent % CELLS], self->reserved, bytes);
+  return data_at(self, &self->out->cells[self->sent % CELLS], self->reserved, bytes);
 }
 
 static void *shm_reserve_reply(plait_link *link, size_t bytes) {
@@ -120,8 +132,8 @@ static void *shm_reserve_reply(plait_link *link, size_t bytes) {
     self->reserved = DELIVERED;
     return self->reply_place;
   }
-  if (self->held >= SLOTS) return NULL;
-  self->reserved = SLOTS + self->held;
+  if (self->held >= REPLY) return NULL;
+  self->reserved = REPLY + self->held;
   self->held = NOWHERE;
   return shm_reserve(link, bytes);
 }
@@ -140,7 +152,12 @@ static bool shm_send(plait_link *link, const void *header, const void *data, siz
   if (self->reserved != DELIVERED) {
     void *buffer = shm_reserve(link, bytes);
     if (!buffer) return false;
-    if (buffer != data && bytes > 0) plait_copy(buffer, data, bytes);
+    uint32_t slot = self->reserved < SLOTS ? 1U << self->reserved : 0;
+    if (buffer != data && (slot & ~self->warm_slots))
+      plait_filler_copy(&self->filler, buffer, data, bytes);
+    else if (buffer != data)
+      plait_copy(buffer, data, bytes);
+    self->warm_slots &= ~slot;
   }
   commit(self, header, bytes);
   return true;
@@ -174,7 +191,7 @@ static bool shm_repaid(plait_link *link) {
 static char *find_data(shm_link *self, cell *c, uint32_t where, size_t bytes, void *into) {
   if (where > DELIVERED || bytes > (where == IN_CELL ? CELL_DATA_BYTES : PLAIT_MESSAGE_MAX))
     return NULL;
-  if (where <= IN_CELL) return data_at(self->in, self->out, c, where, bytes);
+  if (where <= IN_CELL) return data_at(self, c, where, bytes);
   if (where == DELIVERED) return into;
   loan lent;
   memcpy(&lent, c->data, sizeof lent);
@@ -198,11 +215,15 @@ static bool shm_receive(plait_link *link, size_t expected, void *into, plait_mes
 
 static void shm_release(plait_link *link) {
   shm_link *self = as_shm(link);
-  if (self->held < SLOTS) {
-    atomic_fetch_or(&self->in->returned, 1U << self->held);
-  } else if (self->held < IN_CELL) {
-    self->warm_slot = self->held - SLOTS;
-    self->free_slots |= 1U << self->warm_slot;
+  if (self->held < IN_CELL) {
+    self->warm_slots |= 1U << self->held % SLOTS;
+    uint32_t freed = 1U << swap_with_spare(self, self->held % SLOTS);
+    if (self->held < REPLY) {
+      self->warm_slots &= ~freed;
+      atomic_fetch_or(&self->in->returned, freed);
+    } else {
+      self->free_slots |= freed;
+    }
   }
   self->held = NOWHERE;
   atomic_store(&self->in->released, ++self->received);
@@ -257,12 +278,14 @@ plait_status plait_shm_link_open(plait_stream stream, int segment, bool dialled,
     return status;
   }
   direction *directions = memory;
+  uint32_t first_slot = dialled ? QUOTA + 1 : 0;
   *self = (shm_link){.link = {.transport = &transport, .waitable.descriptor = stream.descriptor},
                      .loans.stream = stream,
                      .mapping = directions,
                      .out = &directions[dialled],
                      .in = &directions[!dialled],
-                     .free_slots = (1U << SLOTS) - 1,
+                     .free_slots = ((1U << QUOTA) - 1) << first_slot,
+                     .spare = first_slot + QUOTA,
                      .reserved = NOWHERE,
                      .held = NOWHERE};
   *link = &self->link;
