@@ -22,14 +22,17 @@ need_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# shellcheck disable=SC2120 # further packages are optional
 need_build_packages() {
   need_packages gcc libc6-dev make cmake pkg-config libuv1-dev libdlpack-dev libssl-dev \
     libpmix-dev libhiredis-dev zlib1g-dev "$@"
 }
 
+# A minimal system has no /etc/hosts, and so no localhost, until netbase writes it.
+# shellcheck disable=SC2120
 need_test_packages() {
   need_build_packages libcriterion-dev openmpi-bin libopenmpi-dev redis-server iproute2 nftables \
-    libcjson-dev dataset-fashion-mnist "$@"
+    libcjson-dev netbase dataset-fashion-mnist "$@"
 }
 
 fail() {
@@ -37,17 +40,19 @@ fail() {
   exit 1
 }
 
+# configure FOLDER [CMAKE OPTION...]
+configure() { cmake -S . -B "$1" --log-level=WARNING "${@:2}" >/dev/null; }
+
+# build_targets FOLDER TARGET...
+build_targets() { cmake --build "$1" --parallel "$(nproc)" --target "${@:2}" >/dev/null; }
+
 # build FOLDER [CMAKE OPTION...]
-build() {
-  local folder=$1
-  shift
-  cmake -S . -B "$folder" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF "$@"
-  cmake --build "$folder" --parallel "$(nproc)"
-}
+build() { configure "$@" && build_targets "$1" all; }
 
 # build_and_test FOLDER [CMAKE OPTION...]
 # If $ONLY is set, it picks the folders of tests by a regular expression.
 build_and_test() {
+  echo "Building in $1/"
   build "$@" -DPLAIT_BUILD_TESTS=ON
   (cd "$1" && ctest --output-on-failure --no-tests=error --timeout 900 ${ONLY:+-R "$ONLY"})
 }

@@ -1,36 +1,52 @@
 # shellcheck shell=bash
-# Python environments for the suites. Source it after common.sh. They are kept in PLAIT_ENV_CACHE,
-# which checkouts may share, or else in build-envs.
+# What Debian does not have, from PyPI and conda-forge. Source it after common.sh. Environments are
+# kept in PLAIT_ENV_CACHE, which checkouts may share, or else in build-envs. Each function leaves its
+# environment's folder in $environment, and puts it first on PATH.
+environments=${PLAIT_ENV_CACHE:-$PWD/build-envs}
+export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 
-# conda_environment NAME PACKAGE...
-# Makes the conda-forge environment NAME unless it has these packages already, and puts it first
-# on PATH. Its folder is left in $environment.
-conda_environment() {
-  local cache=${PLAIT_ENV_CACHE:-$PWD/build-envs}
-  environment=$cache/$1
-  shift
-  mkdir -p "$cache"
+# use_environment INSTALLER NAME PACKAGE...
+# Calls INSTALLER with the packages, unless the environment was made with just these.
+use_environment() {
+  local installer=$1
+  environment=$environments/$2
+  shift 2
+  mkdir -p "$environments"
   (
     flock 9
     [[ -f $environment/packages.txt && $(<"$environment/packages.txt") == "$*" ]] && exit
-    if ! command -v micromamba >/dev/null; then
-      echo "micromamba is needed to install $*; see https://mamba.readthedocs.io" >&2
-      exit 1
-    fi
     echo "Installing $* in $environment"
-    action=create
-    [[ -d $environment/conda-meta ]] && action=install
-    micromamba "$action" --yes --quiet --prefix "$environment" --override-channels \
-      --channel conda-forge "$@" || {
-      echo "micromamba could not install $*" >&2
-      exit 1
-    }
+    "$installer" "$@" || fail "could not install $*"
     echo "$*" >"$environment/packages.txt"
   ) 9>"$environment.lock" || return
   export PATH=$environment/bin:$PATH
 }
 
+install_from_pypi() {
+  need_packages python3-venv ca-certificates &&
+    /usr/bin/python3 -m venv --clear "$environment" &&
+    "$environment/bin/pip" install --quiet "$@"
+}
+
+# Debian has no conda client, but the conda project publishes its library on PyPI.
+install_from_conda_forge() (
+  folder=$environment
+  pypi_environment rattler py-rattler==0.30.0 &&
+    RATTLER_CACHE_DIR=$environments/downloads python scripts/conda_install.py "$folder" "$@"
+)
+
+# pypi_environment NAME PACKAGE...
+pypi_environment() { use_environment install_from_pypi "$@"; }
+
+# conda_environment NAME PACKAGE...
+conda_environment() { use_environment install_from_conda_forge "$@"; }
+
 # PyTorch for the CPU, which PyPI offers only with gigabytes of CUDA.
 torch_environment() {
   conda_environment torch python=3.13 "pytorch-cpu>=2.14" numpy ml_dtypes pip
+}
+
+paddle_environment() {
+  conda_environment paddle python=3.11 pip
+  pip install --quiet --no-compile paddlepaddle setuptools
 }

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # The fault run and the long tests. With --faults or --seed, only the fault run.
 #   tests/suites/chaos.sh [--faults 1000] [--seed N]
-# shellcheck source=scripts/common.sh
-source "$(dirname "$0")/../../scripts/common.sh"
+# shellcheck source=scripts/suite.sh
+source "$(dirname "$0")/../../scripts/suite.sh"
 
 arguments=$#
 while (($#)); do
@@ -17,10 +17,9 @@ while (($#)); do
   shift 2
 done
 
-# shellcheck disable=SC2119
 need_test_packages
-cmake -S . -B build --log-level=WARNING -DPLAIT_BUILD_TESTS=ON
-cmake --build build --parallel "$(nproc)" --target test-chaos
+configure build -DPLAIT_BUILD_TESTS=ON
+build_targets build test-chaos
 
 # It runs alone, since it reports times.
 build/tests/test-chaos --filter 'faults/*'

@@ -1,48 +1,50 @@
 #!/usr/bin/env bash
-# Compiles the C in the README and docs/, and runs each whole program on 4 ranks. Checks that every
-# link between the pages leads somewhere.
-# shellcheck source=scripts/common.sh
-source "$(dirname "$0")/../../scripts/common.sh"
+# Runs the manual's C on 4 ranks, and follows its links. Blocks that need MPI, an install or Python
+# are run by the suites that have those.
+# shellcheck source=scripts/suite.sh
+source "$(dirname "$0")/../../scripts/suite.sh"
 
-# shellcheck disable=SC2119
 need_build_packages
-cmake -S . -B build --log-level=WARNING
-cmake --build build --parallel "$(nproc)" --target plait plait-run >/dev/null
-scratch=$(mktemp -d)
-trap 'rm -r "$scratch"' EXIT
+configure build
+build_targets build plait plait-run
+PATH=$PWD/build:$PATH
+pages=(README.md docs/*.md)
 
-awk -v folder="$scratch" '
-  /^```/ { file = "" }
-  file { print >file }
-  /^```c$/ { page = FILENAME; gsub("/", "-", page); file = folder "/" page "-" FNR ".c" }
-' README.md docs/*.md
-
-programs=0
-for source in "$scratch"/*.c; do
-  echo "${source##*/}"
-  if grep -q '^int main(void)' "$source" && ! grep -q plait_mpi "$source"; then
-    gcc -std=c11 -Wall -Wextra -Werror -Iinclude "$source" -Lbuild -lplait \
-      -Wl,-rpath,"$PWD/build" -o "$scratch/program"
-    timeout 60 build/plait-run -n 4 "$scratch/program" >"$scratch/output"
-    [[ $(grep -c '^rank [0-3]' "$scratch/output") == 4 ]] || fail "$(cat "$scratch/output")"
-    programs=$((programs + 1))
-  else
-    # An excerpt goes in a function that has the names that excerpts take for granted.
-    need_packages libopenmpi-dev
-    {
-      echo '#include <plait/plait_mpi.h>'
-      grep '^#' "$source" || true
-      echo 'void excerpt(int argc, char **argv, plait_comm *comm, const plait_reduction *sum,'
-      echo '             struct DLManagedTensorVersioned *managed) {{'
-      grep -v '^#' "$source"
-      echo '}}'
-    } | mpicc -std=c11 -Werror -fsyntax-only -Iinclude -x c -
-  fi
+echo "A suite takes each page's code in each language"
+for page in "${pages[@]}"; do
+  while read -r language; do
+    grep -qE "code_in \"?[\$a-z/]*${page##*/}\"? $language\b" tests/suites/*.sh ||
+      fail "no suite runs the $language in $page"
+  done < <(sed -nE 's/^```(c|cpp|cmake|diff|java|python|rust)$/\1/p' "$page")
 done
-((programs >= 2)) || fail "found only $programs whole programs"
 
-for page in README.md docs/*.md; do
-  while read -r target; do
-    [[ -e $(dirname "$page")/$target ]] || fail "$page links to $target, which does not exist"
-  done < <(grep -oP '\]\(\K(?!https?:)[^)#]+' "$page")
+# run_c PATTERN < SOURCE
+run_c() {
+  gcc -std=c11 -Wall -Wextra -Werror -Iinclude -x c - -Lbuild -lplait -Wl,-rpath,"$PWD/build" \
+    -o "$scratch/program"
+  expect_from_ranks 4 "$1" "$scratch/program"
+}
+
+echo "The C runs"
+code_in README.md c | tee "$scratch/sum.c" | run_c 'has 4 8 12'
+ln -s "$PWD"/{README.md,build,include} "$scratch"
+(cd "$scratch" && expect_from_page 4 'has 4 8 12' README.md sum.c)
+code_in docs/c.md c plait_comm_split | run_c 'rank \([01]: 0\|[23]: 2\).5'
+code_in docs/c.md c plait_reduction_set | run_c 'the first is 10'
+code_in docs/dtypes.md c | cat - tests/install/managed.c | run_c 'sum 4, deleted 1 time'
+
+# The anchors that GitHub gives to a page's headings.
+# shellcheck disable=SC2016
+anchors_of() {
+  sed -nE '/^```/,/^```/d; s/^#+ //p' "$1" | tr '[:upper:] ' '[:lower:]-' | tr -cd 'a-z0-9_\n-'
+}
+
+echo "Every link leads somewhere"
+for page in "${pages[@]}"; do
+  while IFS='#' read -r file anchor; do
+    target=$(dirname "$page")/${file:-${page##*/}}
+    [[ -e $target ]] || fail "$page links to $file, which does not exist"
+    [[ -z $anchor ]] || grep -qxF -- "$anchor" <(anchors_of "$target") ||
+      fail "$page links to #$anchor, which is no heading of $target"
+  done < <(grep -oP '\]\(\K(?!https?:)[^)]+' "$page")
 done

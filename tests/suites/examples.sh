@@ -1,12 +1,11 @@
 #!/usr/bin/env bash
 # The classifier learns, gives the same figures every time, and outlives killed ranks.
-# shellcheck source=scripts/common.sh
-source "$(dirname "$0")/../../scripts/common.sh"
+# shellcheck source=scripts/suite.sh
+source "$(dirname "$0")/../../scripts/suite.sh"
 
 need_build_packages dataset-fashion-mnist
-build build >/dev/null
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
+build build
+log=$scratch/log
 
 expect() {
   grep -Eq "$1" "$log" || fail "nothing matches \"$1\" in:"$'\n'"$(<"$log")"

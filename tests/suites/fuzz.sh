@@ -3,8 +3,8 @@
 # for that long. What it learns stays in build-fuzz/corpus, and what it finds in build-fuzz/findings.
 #
 #   tests/suites/fuzz.sh [--seconds N] [TARGET...]
-# shellcheck source=scripts/common.sh
-source "$(dirname "$0")/../../scripts/common.sh"
+# shellcheck source=scripts/suite.sh
+source "$(dirname "$0")/../../scripts/suite.sh"
 
 seconds=0
 if [[ ${1-} == --seconds ]]; then
@@ -29,11 +29,11 @@ for target in "${targets[@]}"; do
   fi
 done
 
-need_build_packages clang libclang-rt-dev libcriterion-dev
-cmake -S . -B build-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
+need_test_packages clang libclang-rt-dev
+configure build-fuzz -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
   -DCMAKE_C_FLAGS='-O1 -gline-tables-only' -DPLAIT_SANITIZE=fuzzer-no-link,address,undefined \
-  -DPLAIT_BUILD_TESTS=ON >/dev/null
-cmake --build build-fuzz --parallel "$(nproc)" --target fuzzers >/dev/null
+  -DPLAIT_BUILD_TESTS=ON
+build_targets build-fuzz fuzzers
 
 mkdir -p build-fuzz/findings
 limit=-runs=0

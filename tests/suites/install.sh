@@ -1,17 +1,18 @@
 #!/usr/bin/env bash
 # plait as other projects get it, installed or fetched, and the ABI that they rely on.
-# shellcheck source=scripts/common.sh
-source "$(dirname "$0")/../../scripts/common.sh"
-# shellcheck source=scripts/python-env.sh
-source scripts/python-env.sh
+# shellcheck source=scripts/suite.sh
+source "$(dirname "$0")/../../scripts/suite.sh"
 # shellcheck source=tests/install/prefix.sh
 source tests/install/prefix.sh
 # shellcheck source=tests/install/abi.sh
 source tests/install/abi.sh
 
-need_packages git g++ clang binutils jq libopenmpi-dev openmpi-bin
+need_packages git g++ clang binutils jq
 install_in_scratch
 cp -r tests/install/consumer "$scratch/source"
+docs=$PWD/docs
+code_in "$docs/installing.md" cmake FetchContent >"$scratch/source/fetch.cmake"
+code_in "$docs/mpi.md" c >"$scratch/source/mpi.c"
 version=$(sed -n 's/^#define PLAIT_VERSION "\(.*\)"/\1/p' include/plait/plait.h)
 soname=libplait.so.${version%%.*}
 
@@ -26,7 +27,7 @@ check_program() {
 }
 
 # build_consumer FOLDER [CMAKE OPTION...]
-build_consumer() { (cd "$scratch/source" && build "$@" >/dev/null); }
+build_consumer() { (cd "$scratch/source" && build "$@"); }
 
 check_consumer() {
   local language
@@ -64,6 +65,7 @@ edited_abi "/<elf-symbol name='plait_wait'/d; /name='plait_wait'/,/<.function-de
 abi_is_kept "$scratch/edited" "$scratch/abi" >/dev/null || fail "an addition was taken for a change"
 for edit in "s/'plait_wait'/'plait_await'/g" "s/_AUTH = 7/_AUTH = 70/" \
   "/name='plait_wait'/,/<.function-decl>/{/<parameter/d}" \
+  "/<function-decl name='plait_comm_create_from_mpi'/,/<.function-decl>/{/<parameter/d}" \
   "s/name='plait_config' size-in-bits='/&1/" "s/name='DLTensor' size-in-bits='/&1/"; do
   edited_abi "$edit"
   ! abi_is_kept "$scratch/abi" "$scratch/edited" >/dev/null || fail "$edit went unnoticed"
@@ -75,27 +77,30 @@ build_consumer "$scratch/found" -DCMAKE_PREFIX_PATH="$prefix" \
 check_consumer "$scratch/found"
 
 echo "The shared library needs none of its dependencies' development files"
-PKG_CONFIG_LIBDIR=$scratch build_consumer "$scratch/bare" -DCMAKE_PREFIX_PATH="$prefix"
+mkdir "$scratch/app"
+cp "$scratch/source/main.c" "$scratch/app"
+code_in "$docs/installing.md" cmake find_package >"$scratch/app/CMakeLists.txt"
+(cd "$scratch/app" && PKG_CONFIG_LIBDIR=$scratch build build -DCMAKE_PREFIX_PATH="$prefix")
+check_program shared "$scratch/app/build/app"
 for component in static unknown; do
-  ! PKG_CONFIG_LIBDIR=$scratch cmake "$scratch/bare" -DPLAIT_COMPONENTS=$component \
-    &>"$scratch/log" || fail "the component $component was found"
+  ! PKG_CONFIG_LIBDIR=$scratch build_consumer "$scratch/bare" -DCMAKE_PREFIX_PATH="$prefix" \
+    -DPLAIT_COMPONENTS=$component &>"$scratch/log" || fail "the component $component was found"
   grep -q "The component $component is missing" "$scratch/log" || fail "$(<"$scratch/log")"
 done
 
 echo "C links either library through pkg-config"
-read -ra flags <<<"$(pkg-config --cflags --libs plait)"
-gcc "$scratch/source/main.c" "${flags[@]}" -o "$scratch/shared"
-LD_LIBRARY_PATH=$libraries check_program shared "$scratch/shared"
-read -ra flags <<<"$(pkg-config --static --cflags --libs plait)"
-gcc "$scratch/source/main.c" "${flags[@]/#-lplait/-l:libplait.a}" -o "$scratch/static"
-check_program static "$scratch/static"
+(cd "$scratch/source" && code_in "$docs/installing.md" sh cflags | bash -e)
+LD_LIBRARY_PATH=$libraries check_program shared "$scratch/source/shared"
+check_program static "$scratch/source/static"
 
 echo "So does a program with MPI, either way"
-read -ra flags <<<"$(pkg-config --cflags --libs plait-mpi)"
-mpicc.openmpi "$scratch/source/mpi.c" "${flags[@]}" -Wl,-rpath,"$libraries" -o "$scratch/mpi"
-for program in "$scratch"/{mpi,found/c-mpi,found/c-mpi_static}; do
-  timeout 120 mpirun.openmpi --allow-run-as-root --oversubscribe -n 2 "$program" ||
-    fail "$program failed"
+export OMPI_MCA_rmaps_base_oversubscribe=1
+(
+  cd "$scratch/source"
+  LD_LIBRARY_PATH=$libraries expect_from_page 8 'counts 4' "$docs/mpi.md" mpirun
+)
+for program in "$scratch"/found/c-{mpi,mpi_static}; do
+  expect_lines 2 'counts 2' mpirun.openmpi -n 2 "$program"
 done
 
 echo "FetchContent builds the last commit with clang, DLPack 1.x and nothing optional"

@@ -3,15 +3,13 @@
 # namespaces of their own, where they reach nothing else and all end with it.
 #
 #   tests/suites/launchers.sh [plait_run open_mpi mpich slurm torchrun paddle many_hosts]
-# shellcheck source=scripts/common.sh
-source "$(dirname "$0")/../../scripts/common.sh"
-# shellcheck source=scripts/python-env.sh
-source scripts/python-env.sh
+# shellcheck source=scripts/suite.sh
+source "$(dirname "$0")/../../scripts/suite.sh"
 
 all=(plait_run open_mpi mpich slurm torchrun paddle many_hosts)
-out=$PWD/build-launchers
-job=$out/job
-export PLAIT_TIMEOUT=60 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+out=$PWD/build
+job=$out/launched-job
+export PLAIT_TIMEOUT=60
 
 # expect STATUS TEXT COMMAND...: the command ends with 0 or, for "fails", not, and prints the text.
 expect() {
@@ -72,7 +70,6 @@ prepare_mpich() {
   MPICH_CC=cc compile mpicc "$job-mpich" -DWITH_MPI -Wl,-rpath,"$environment/lib"
 }
 check_mpich() {
-  conda_environment mpich mpich
   works mpiexec -n 3 "$job" mpiexec 3
   works env PLAIT_TRANSPORT=tcp mpiexec -n 3 "$job" mpiexec 3
   works mpiexec -n 2 "$job-mpich" mpiexec 2
@@ -111,13 +108,11 @@ END
   done
   works salloc -n 3 "$job" none 1
   works salloc -n 3 mpirun.openmpi --bind-to none -n 2 "$job" mpirun 2
-  torch_environment
   works srun -n 1 torchrun --standalone --nproc-per-node 2 --no-python "$job" torchrun 2
 }
 
 prepare_torchrun() { torch_environment; }
 check_torchrun() {
-  torch_environment
   local torchrun=(torchrun --nproc-per-node 3 --no-python)
   works env PLAIT_TRANSPORT=tcp "${torchrun[@]}" --master-port 29500 "$job" torchrun 3
   # The first workers finish, the second are cut short during start-up, and the third meet the keys
@@ -134,12 +129,8 @@ END
   works "${torchrun[@]}" --master-port 29501 --max-restarts 2 sh "$scratch/worker"
 }
 
-prepare_paddle() {
-  conda_environment paddle python=3.11 pip
-  pip install --quiet --root-user-action ignore paddlepaddle setuptools
-}
+prepare_paddle() { paddle_environment; }
 check_paddle() {
-  conda_environment paddle python=3.11 pip
   cat >"$scratch/worker.py" <<END
 import subprocess
 import paddle.distributed
@@ -174,6 +165,9 @@ check_many_hosts() {
 
 if [[ ${1-} == --inside ]]; then
   mount -t tmpfs none /run
+  # Daemons write to the folder until the very end, so it is one that goes with the namespace.
+  rmdir "$scratch"
+  trap - EXIT
   scratch=$(mktemp -d -p /run)
   export TMPDIR=$scratch
   hostname node1
@@ -186,19 +180,22 @@ if [[ ${1-} == --inside ]]; then
   exit
 fi
 
-if ! unshare --net true; then
-  echo "Skipped: the launchers run in namespaces, and making those needs root."
+if ! unshare --net --mount true; then
+  echo "Skipped: the launchers run in namespaces, which need root and a / that is a mount point."
   exit
 fi
 (($#)) || set -- "${all[@]}"
-need_build_packages iproute2
-build "$out" -DPLAIT_BUILD_EXAMPLES=OFF >/dev/null
+need_build_packages iproute2 netbase
+configure "$out"
+build_targets "$out" plait plait-run plait-info
 compile cc "$job"
 for name in "$@"; do
   if [[ " ${all[*]} " != *" $name "* ]]; then
     echo "There is no launcher '$name' among: ${all[*]}" >&2
     exit 2
   fi
-  ("prepare_$name")
-  unshare --net --uts --pid --mount-proc --kill-child tests/suites/launchers.sh --inside "$name"
+  (
+    "prepare_$name"
+    unshare --net --uts --pid --mount-proc --kill-child tests/suites/launchers.sh --inside "$name"
+  )
 done

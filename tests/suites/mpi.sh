@@ -1,21 +1,14 @@
 #!/usr/bin/env bash
 # libplait_mpi: the tests of the public interface over Open MPI, its own tests over Open MPI's TCP
 # and over MPICH, the example under both, and a build without MPI.
-# shellcheck source=scripts/common.sh
-source "$(dirname "$0")/../../scripts/common.sh"
-# shellcheck source=scripts/python-env.sh
-source scripts/python-env.sh
+# shellcheck source=scripts/suite.sh
+source "$(dirname "$0")/../../scripts/suite.sh"
 
-need_test_packages openmpi-bin
+need_test_packages
 folder=build-mpi
 
-# configure [CMAKE OPTION...]: forgets the last MPI, and keeps the core's objects.
-configure() {
-  cmake -S . -B $folder --log-level=WARNING -U '*MPI*' -DPLAIT_BUILD_TESTS=ON -DPLAIT_WERROR=ON \
-    "$@" >/dev/null
-}
-
-make_targets() { cmake --build $folder --parallel "$(nproc)" --target "$@" >/dev/null; }
+# choose_mpi CMAKE_OPTION...: forgets the last MPI, and keeps the core's objects.
+choose_mpi() { configure $folder -U '*MPI*' -DPLAIT_BUILD_TESTS=ON -DPLAIT_WERROR=ON "$@"; }
 
 # run_example LAUNCHER...: two ranks that count as two hosts.
 run_example() {
@@ -29,24 +22,23 @@ run_example() {
 }
 
 echo "Without MPI"
-configure -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
-make_targets plait
+choose_mpi -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
+build_targets $folder plait
 [[ $(cmake --build $folder --target help) != *plait_mpi* ]] || fail "libplait_mpi is still built"
 
 echo "Open MPI"
-configure -DMPI_EXECUTABLE_SUFFIX=.openmpi
-make_targets example-heat test-mpi test-api-over-mpi
+choose_mpi -DMPI_EXECUTABLE_SUFFIX=.openmpi
+build_targets $folder example-heat test-mpi test-api-over-mpi
 [[ $(ldd $folder/libplait.so) != *libmpi* ]] || fail "libplait links MPI"
-run_example mpirun.openmpi --allow-run-as-root --oversubscribe --mca btl self,tcp \
-  --mca btl_tcp_if_include lo
+run_example mpirun.openmpi --oversubscribe --mca btl self,tcp --mca btl_tcp_if_include lo
 OMPI_MCA_btl=self,tcp $folder/tests/test-mpi --jobs 4
 # Left out: ranks that exit without MPI_Finalize, which is a failure for MPI to decide.
 $folder/tests/test-api-over-mpi --jobs 4 --filter '!(lifetime/exiting_without_destroying*)'
 
 echo "MPICH"
 conda_environment mpich mpich
-MPICH_CC=cc configure -DMPI_C_COMPILER="$environment/bin/mpicc" \
+MPICH_CC=cc choose_mpi -DMPI_C_COMPILER="$environment/bin/mpicc" \
   -DMPIEXEC_EXECUTABLE="$environment/bin/mpiexec"
-make_targets example-heat test-mpi
+build_targets $folder example-heat test-mpi
 run_example mpiexec
 $folder/tests/test-mpi --jobs 2

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Compares the NEON kernels with the scalar ones, under qemu-user.
-# shellcheck source=scripts/common.sh
-source "$(dirname "$0")/../../scripts/common.sh"
+# shellcheck source=scripts/suite.sh
+source "$(dirname "$0")/../../scripts/suite.sh"
 # shellcheck source=tests/reduce/standalone/arm.sh
 source tests/reduce/standalone/arm.sh
 

@@ -1,41 +1,51 @@
 #!/usr/bin/env bash
 # The Python package, as users install it: mypy, pytest, and part of PyTorch's own suite.
 # `tests/suites/python.sh pytorch` runs the whole of that suite instead, on gloo and on plait.
-# shellcheck source=scripts/common.sh
-source "$(dirname "$0")/../../scripts/common.sh"
-# shellcheck source=scripts/python-env.sh
-source scripts/python-env.sh
+# shellcheck source=scripts/suite.sh
+source "$(dirname "$0")/../../scripts/suite.sh"
 checkout=$PWD
 
-need_build_packages git g++ python3-dev python3-venv
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-
-# The system's Python builds the wheel and a newer one runs it, which tests the stable ABI.
-/usr/bin/python3 -m venv "$scratch/bare"
-bare=$scratch/bare/bin
-"$bare/pip" wheel --quiet --no-deps --wheel-dir "$scratch" \
-  --config-settings cmake.define.PLAIT_WERROR=ON .
-
-if [[ ${1:-} != pytorch ]]; then
-  echo "Installing the last commit from a git URL, with neither PyTorch nor MPI"
-  "$bare/pip" install --quiet "git+file://$checkout"
-  (cd "$scratch" && "$bare/plait-run" -n 2 "$bare/python" "$checkout/examples/python/allreduce.py") |
-    grep -F 'rank 1 of 2: [0.5 0.5 0.5]'
-fi
-
+need_packages git g++ netbase
+build_wheel Release
 torch_environment
-python -m venv --system-site-packages "$scratch/full"
-PATH=$scratch/full/bin:$PATH
-pip install --quiet --no-compile "$scratch"/plait-*.whl expecttest pytest mypy transformers
+install_wheel expecttest pytest mypy transformers
 
 if [[ ${1:-} == pytorch ]]; then
   python tests/python/pytorch_suite.py "${@:2}"
   exit
 fi
 
-mypy
-pytest --quiet -p no:cacheprovider
+python -m mypy &
+checking_types=$!
+
+echo "The last commit installs from a git URL, with neither PyTorch nor MPI"
+(
+  PATH=$scratch/system/bin:$PATH
+  cd "$scratch"
+  pip install --quiet --no-compile --config-settings cmake.build-type=Debug "git+file://$checkout"
+  expect_from_ranks 2 'of 2: \[0.5 0.5 0.5\]' python "$checkout/examples/python/allreduce.py"
+)
+
+echo "The manual's Python runs"
+(
+  cd "$scratch"
+  code_in "$checkout/docs/python.md" c >saturate.c
+  code_in "$checkout/docs/python.md" sh saturate.c | bash -e
+  code_in "$checkout/docs/python.md" python >script.py
+  expect_from_page 4 ': \[1.5 1.5 1.5\]' "$checkout/docs/python.md" script.py
+  code_in "$checkout/docs/pytorch.md" python optimizer >train.py
+  # torchrun is the environment's and not the layer's, and this host's name may not resolve.
+  PYTHON_EXEC=$(command -v python) PET_LOCAL_ADDR=127.0.0.1 \
+    expect_from_page 2 ': 3.000' "$checkout/docs/pytorch.md" train.py
+  code_in "$checkout/docs/pytorch.md" python hook | sed '/^model =/r /dev/stdin' train.py >hooked.py
+  grep -q register_comm_hook hooked.py
+  expect_from_ranks 2 ': 3.000' python hooked.py
+  code_in "$checkout/README.md" diff | sed -n 's/^[ +]//p' >readme.py
+  timeout 120 plait-run -n 2 python readme.py
+)
+
+wait $checking_types
+python -m pytest --quiet -p no:cacheprovider
 # Left out: variants of other cases, and cases that start ranks only to find no GPU.
 python tests/python/pytorch_suite.py --at-least 55 \
   '^(?!.*(full_group|profiler|_min|_product|cuda|nccl|gpu))'

@@ -1,11 +1,10 @@
 # A project that uses plait: an installed one or, given PLAIT_URL and PLAIT_COMMIT, a fetched one.
+# tests/suites/install.sh adds fetch.cmake and mpi.c, from the manual.
 cmake_minimum_required(VERSION 3.18)
 project(consumer LANGUAGES C CXX)
 
 if(PLAIT_URL)
-  include(FetchContent)
-  FetchContent_Declare(plait GIT_REPOSITORY ${PLAIT_URL} GIT_TAG ${PLAIT_COMMIT})
-  FetchContent_MakeAvailable(plait)
+  include(fetch.cmake)
 else()
   find_package(plait 0.1 REQUIRED COMPONENTS ${PLAIT_COMPONENTS})
 endif()
