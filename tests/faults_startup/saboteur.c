@@ -208,7 +208,8 @@ OPENSSL_CALL(int, getentropy, -1, (void *a, size_t b), (a, b))
 
 /* The rank ends as a success, and its peer must still get a clean error. */
 static void libuv_aborts(void) {
-  const char *cause = struck ? struck->last : "no fault";
+  CHECK_THAT(struck, "libuv aborts with no fault");
+  const char *cause = struck->last;
   bool listed = strstr(cause, "realloc from") || strstr(cause, "epoll_ctl from") ||
                 strstr(cause, "pipe2 from");
   CHECK_THAT(listed && strstr(cause, "libuv"), "libuv aborts after %s", cause);
