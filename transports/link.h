@@ -7,7 +7,12 @@
 
 #include "base/common.h"
 
-enum { PLAIT_HEADER_BYTES = 40, PLAIT_MESSAGE_MAX = 256 * 1024 };
+enum {
+  PLAIT_HEADER_BYTES = 40,
+  PLAIT_MESSAGE_MAX = 256 * 1024,
+  PLAIT_SHORT_MESSAGE = 64 * 1024, /* the longest that is sent without a receive waiting for it */
+  PLAIT_MOST_LAG = 2,              /* the most replies that are left unread on purpose */
+};
 
 typedef struct {
   const void *header; /* aligned to 8 bytes */

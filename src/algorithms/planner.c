@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "link.h"
+
 /* The bytes that a link carries in the time of one latency. */
 static const uint64_t memory_latency_bytes = 4 * PLAIT_KIB, network_latency_bytes = 64 * PLAIT_KIB;
 
@@ -51,7 +53,7 @@ static void fill_choices(plait_planner *planner, bool networked) {
       [PLAIT_SCATTER] = {single, single, 0, message},
   };
   memcpy(planner->choices, choices, sizeof choices);
-  planner->lag = networked ? 2 : 0;
+  planner->lag = networked ? PLAIT_MOST_LAG : 0;
 }
 
 plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, int32_t size,

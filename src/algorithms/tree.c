@@ -47,7 +47,6 @@ static void add_children(const tier *t, plait_tree_node *node, int32_t count) {
   node->child_count = count;
   node->tier_ranks = t->ranks;
   t->tree->node_count += count;
-  t->tree->widest_fan = PLAIT_MAX(t->tree->widest_fan, count);
 }
 
 static void choose_owners(const tier *t, plait_tree_node *node, int32_t radix) {

@@ -32,8 +32,7 @@ typedef struct {
   plait_tree_node *nodes; /* the top is first */
   int32_t node_count;
   int32_t fewest_parts; /* of any node with children */
-  int32_t widest_fan;
-  bool has_partials; /* some tier has more than one level */
+  bool has_partials;    /* some tier has more than one level */
 
   /* Collectives over blocks give each rank's block to a part of the top node, near that rank. */
   int32_t *part_of;    /* by rank */

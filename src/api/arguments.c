@@ -222,7 +222,10 @@ static plait_status check_reduction(const plait_comm *comm, const plait_argument
                                     plait_call *call) {
   plait_signature *signature = &call->signature;
   /* An empty list has no dtype for the reduction to lack. */
-  if (a->listed && a->list_length == 0 && a->reduction) return PLAIT_OK;
+  if (a->listed && a->list_length == 0 && a->reduction) {
+    call->reducer = (plait_reducer){0};
+    return PLAIT_OK;
+  }
   plait_status status =
       plait_reducer_init(&call->reducer, a->reduction, signature->dtype, comm->node->isa);
   if (status != PLAIT_OK) return status;

@@ -30,9 +30,11 @@ static bool write_output(plait_executor *e, const plait_stage *stage,
     fold.targets[0] = place(e, &call->out, info->out, stage->result);
     return plait_folding_run(e, &fold);
   }
-  if (!plait_range_is_empty(stage->own) && !call->in_place)
-    plait_copy(place(e, &call->out, info->out, stage->own),
-               place(e, &call->in, info->in, stage->own), e->brief_bytes);
+  if (!plait_range_is_empty(stage->own)) {
+    char *to = place(e, &call->out, info->out, stage->own);
+    const char *from = place(e, &call->in, info->in, stage->own);
+    if (to != from) plait_copy(to, from, e->brief_bytes);
+  }
   for (int32_t index = 0; index < stage->receive_count; index++)
     plait_copy(place(e, &call->out, info->out, stage->receives[index].range), e->incoming[index],
                e->brief_bytes);

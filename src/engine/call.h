@@ -18,8 +18,12 @@ typedef struct {
   plait_signature signature;
   plait_operand in, out;  /* without views where this rank has no such tensor */
   uint64_t longest_block; /* in elements, on either side */
-  bool in_place;
-  plait_reducer reducer; /* if the collective reduces */
+  bool in_place;          /* never for a list, some of whose tensors may be and some not */
+  plait_reducer reducer;  /* if the collective reduces */
 } plait_call;
+
+static inline bool plait_call_may_overwrite_input(const plait_call *call) {
+  return call->in_place || call->in.view_starts;
+}
 
 #endif

@@ -29,7 +29,10 @@ void plait_cut_init(plait_cut *cut, const plait_call *call, const plait_plan *pl
   }
   cut->granule = choose_granule(plait_dtype_bits(dtype));
   uint64_t message_bits = 8 * message_bytes;
-  if (total <= message_bits && total * bits * (uint64_t)plan->most_blocks <= message_bits) return;
+  /* With uneven blocks, another rank may have a longer one, and then cuts this one as below. */
+  if (!call->signature.uneven && total <= message_bits &&
+      total * bits * (uint64_t)plan->most_blocks <= message_bits)
+    return;
 
   uint64_t fitting = message_bits / (bits * (uint64_t)plan->most_blocks);
   uint64_t granules = fitting >> cut->granule;

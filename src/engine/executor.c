@@ -1,7 +1,7 @@
-/* Two cursors walk the steps of a call in an order that all ranks share. The one that sends runs
- * ahead as far as its data is ready, and the one that receives never passes it, so nothing is
- * overwritten before it has left. The earliest unfinished step of the whole job can always move,
- * whatever the links buffer, so there is no deadlock. */
+/* Two cursors walk the steps of a call in an order that all ranks share. The one that sends leads,
+ * and the one that receives never passes it, so nothing is overwritten before it has left. The
+ * earliest unfinished step of the whole job can always move, whatever the links buffer, so there is
+ * no deadlock. */
 #include "engine/executor.h"
 
 #include "engine/brief.h"
@@ -126,7 +126,9 @@ static bool try_send(plait_executor *e, const plait_stage *stage, int32_t index)
 static bool source_is_ready(const plait_executor *e, const plait_stage *stage) {
   /* Within a host an exchange keeps in step, so that each message can be made in the buffer that
    * the last one came in. */
-  if (e->lag == 0 && stage->receive_count > 0 && e->send.chunk > e->receive.chunk) return false;
+  if (e->send.chunk > e->receive.chunk && stage->receive_count > 0 && e->lag == 0 &&
+      e->lending.count == 0)
+    return false;
   if (stage->source == PLAIT_BUFFER_IN) return true;
   return is_past(&e->receive, e->send.chunk + e->lag * (uint64_t)stage[-1].delay,
                  e->send.stage - 1);
@@ -252,9 +254,9 @@ static plait_progress receive_fold(plait_executor *e, const plait_stage *stage, 
   }
   if (e->receive.pending || !sent) return PLAIT_STALLED;
   if (own.count > 0 && !fold_sources(e, stage, &own)) return PLAIT_FAILED;
-  /* Replies leave before anything else is done, as other ranks are waiting for them. */
   step_receives(e);
-  advance_sends(e);
+  /* Replies leave before anything else is done, as other ranks are waiting for them. */
+  if (e->packed) advance_sends(e);
   for (int32_t index = 0; index < stage->receive_count; index++)
     plait_traffic_release(&e->traffic, plait_executor_link(e, stage->receives[index].peer),
                           own.bytes);
@@ -319,7 +321,7 @@ static plait_progress fail_to_start(plait_executor *e, plait_status status) {
 static bool is_worth_streaming(const plait_call *call) {
   const plait_collective_info *info = &plait_collectives[call->signature.collective];
   const plait_view *out = call->out.views;
-  return out && !(call->in_place && info->in == info->out) &&
+  return out && !(plait_call_may_overwrite_input(call) && info->in == info->out) &&
          plait_dtype_bytes(out->dtype, out->count) >= SHORTEST_STREAMED;
 }
 
@@ -333,7 +335,8 @@ static plait_progress start_cursors(plait_executor *e, const plait_planner *plan
   plait_status status = plait_scratch_prepare(&e->scratch, &e->cut, e->lag);
   if (status != PLAIT_OK) return fail_to_start(e, status);
   e->tick_count = e->cut.chunk_count + e->lag * (uint64_t)plan->stages[plan->stage_count - 1].delay;
-  if (e->regions && e->regions->count > 0 && !(call->in_place && plan->overwrites_sent) &&
+  if (e->regions && e->regions->count > 0 &&
+      !(plait_call_may_overwrite_input(call) && plan->overwrites_sent) &&
       plait_dtype_bytes(signature->dtype, e->cut.length) >= PLAIT_LEAST_LOAN)
     plait_lending_begin(&e->lending, e->regions, call);
   e->send = e->receive = (plait_cursor){.stage = -1};

@@ -4,6 +4,8 @@
 
 #include "engine/executor.h"
 
+_Static_assert((int)PLAIT_FAN_MAX <= (int)PLAIT_FOLD_MAX, "a fold takes all of a node's children");
+
 /* Leaves this rank's source, the first target and the count to the caller. The long arrays are
  * filled only as far as they are used. */
 static inline void plait_folding_prepare(const plait_executor *e, const plait_stage *stage,

@@ -5,7 +5,6 @@
 #include "engine/mailbox.h"
 
 enum {
-  PLAIT_SHORT_MESSAGE = 64 * 1024,
   PLAIT_ALLOWANCE = 256 * 1024, /* for each sender */
   PLAIT_POSTAGE = 128           /* what a message takes of it beyond its data */
 };

@@ -19,7 +19,7 @@ typedef enum {
   PLAIT_OPERAND_COMPLEX64,
   PLAIT_OPERAND_COMPLEX128,
   PLAIT_OPERAND_COUNT
-} plait_operand;
+} plait_kernel_operand;
 
 /* The plait_reduction_type values are operations too, avg as (a + b) / divisor. */
 enum { PLAIT_UNSIGNED_MAX = PLAIT_REDUCTION_BXOR + 1, PLAIT_UNSIGNED_MIN, PLAIT_OPERATION_COUNT };

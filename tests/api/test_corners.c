@@ -1,23 +1,22 @@
 /* Where two features meet: refusals and failures, callbacks and destroy, sends and collectives. */
 #include <criterion/criterion.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #include "support/communicator.h"
-
-#define INTEGERS(pointer, count) \
-  (&(DLTensor){pointer, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, (int64_t[]){count}, NULL, 0})
+#include "support/tensors.h"
 
 static void refuse_after_hearing_of_a_later_failure(test_rank *self) {
   CHECK_OK(plait_barrier(self->comm, NULL));
   int32_t value = 0;
   if (self->rank == 0) {
     for (value = 111; value <= 222; value += 111)
-      CHECK_OK(plait_broadcast(self->comm, INTEGERS(&value, 1), 0, NULL));
+      CHECK_OK(plait_broadcast(self->comm, VECTOR(&value, INT32, 1), 0, NULL));
     plait_comm_abort(self->comm);
   } else {
     while (!plait_comm_error(self->comm)) test_sleep(0.001);
     CHECK_FAILS(plait_broadcast(self->comm, NULL, 0, NULL), PLAIT_ERR_ARGUMENT, "NULL");
-    CHECK(plait_broadcast(self->comm, INTEGERS(&value, 1), 0, NULL) != PLAIT_OK);
+    CHECK(plait_broadcast(self->comm, VECTOR(&value, INT32, 1), 0, NULL) != PLAIT_OK);
   }
   ranks_meet(2);
   (void)plait_comm_destroy(self->comm);
@@ -39,14 +38,14 @@ static void start_more(plait_status status, const char *message, void *user) {
   attempts *made = user;
   plait_request *request = NULL;
   made->barrier = plait_barrier(made->comm, &request);
-  made->receive = plait_recv(made->comm, INTEGERS(&value, 1), 0, 0, &request);
+  made->receive = plait_recv(made->comm, VECTOR(&value, INT32, 1), 0, 0, &request);
 }
 
 static void destroy_under_a_callback(test_rank *self) {
   int32_t value = 0;
   attempts made = {.comm = self->comm};
   plait_request *request = NULL;
-  CHECK_OK(plait_recv(self->comm, INTEGERS(&value, 1), 0, 0, &request));
+  CHECK_OK(plait_recv(self->comm, VECTOR(&value, INT32, 1), 0, 0, &request));
   CHECK_OK(plait_request_on_completion(request, start_more, &made));
   replace_communicator(self, NULL);
   CHECK_EQUAL(plait_wait(request), PLAIT_ERR_ABORTED);
@@ -63,11 +62,11 @@ static void send_before_a_barrier(test_rank *self, int32_t messages, int64_t len
   rank_case("%d messages of %d", messages, (int)length);
   for (int32_t i = 0; self->rank == 0 && i < messages; i++) {
     values[length - 1] = i;
-    CHECK_OK(plait_send(self->comm, INTEGERS(values, length), 1, 0, NULL));
+    CHECK_OK(plait_send(self->comm, VECTOR(values, INT32, length), 1, 0, NULL));
   }
   CHECK_OK(plait_barrier(self->comm, NULL));
   for (int32_t i = 0; self->rank == 1 && i < messages; i++) {
-    CHECK_OK(plait_recv(self->comm, INTEGERS(values, length), 0, 0, NULL));
+    CHECK_OK(plait_recv(self->comm, VECTOR(values, INT32, length), 0, 0, NULL));
     CHECK_EQUAL(values[length - 1], i);
   }
   CHECK_OK(plait_barrier(self->comm, NULL));
@@ -96,8 +95,9 @@ static void lend_to_a_rank_without_descriptors(test_rank *self) {
   none = (struct rlimit){3, before.rlim_max};
   if (self->rank == 1) CHECK(setrlimit(RLIMIT_NOFILE, &none) == 0);
   ranks_meet(2);
-  plait_status status = plait_allreduce(self->comm, INTEGERS(memory, COUNT),
-                                        INTEGERS(memory, COUNT), plait_reduction_find("sum"), NULL);
+  plait_status status =
+      plait_allreduce(self->comm, VECTOR(memory, INT32, COUNT), VECTOR(memory, INT32, COUNT),
+                      plait_reduction_find("sum"), NULL);
   CHECK(setrlimit(RLIMIT_NOFILE, &before) == 0);
   CHECK_FAILS(status, PLAIT_ERR_SYSTEM, "rank 1 (", "ulimit -n");
   CHECK_EQUAL(failed_ranks(self->comm), 0);
@@ -106,4 +106,23 @@ static void lend_to_a_rank_without_descriptors(test_rank *self) {
 
 Test(corners, a_rank_that_cannot_map_lent_memory_blames_itself) {
   run_communicator((test_job){.size = 2}, lend_to_a_rank_without_descriptors);
+}
+
+/* The other rank has a longer block, so only this one could send its own in one piece. */
+static void exchange_blocks_near_a_message_in_length(test_rank *self) {
+  const DLDataType six_bits = {kDLUInt, 6, 1};
+  static uint8_t from[1 << 20], to[1 << 20];
+  for (int64_t count = 174750; count < 174770; count++) {
+    int64_t counts[2] = {self->rank ? count : 0, self->rank ? 400000 : count};
+    memset(from, 0xff, sizeof from);
+    memset(to, 0, sizeof to);
+    int64_t total = counts[0] + counts[1];
+    CHECK_OK(plait_alltoallv(self->comm, VECTOR(from, six_bits, total), counts,
+                             VECTOR(to, six_bits, total), counts, NULL));
+    CHECK(memcmp(to, from, total * 6 / 8) == 0);
+  }
+}
+
+Test(corners, uneven_blocks_of_odd_bits_are_cut_alike_on_both_sides) {
+  run_communicator((test_job){.size = 2}, exchange_blocks_near_a_message_in_length);
 }

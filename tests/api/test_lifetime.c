@@ -66,7 +66,7 @@ static void exit_without_destroying(test_rank *self) {
   _exit(0);
 }
 
-Test(lifetime, exiting_without_destroying_is_prompt_and_quiet) {
+Test(lifetime, a_rank_that_ends_without_destroying_is_lost_and_nothing_is_printed) {
   int output = memfd_create("output", 0);
   run_on_each_transport((test_job){.size = 3, .argument = &output}, exit_without_destroying);
   cr_assert_eq(lseek(output, 0, SEEK_END), 0);

@@ -43,6 +43,23 @@ Test(memory, mixes_with_ordinary_tensors_serves_groups_and_outlives_them) {
   run_on_each_transport((test_job){.size = 5}, mix_shared_and_ordinary);
 }
 
+static void reduce_lists_of_one_in_place(test_rank *self) {
+  enum { LONGEST = 5000 };
+  int32_t *values = (int32_t *)arena_create(self->comm, LONGEST * sizeof *values).memory;
+  for (int count = 400; count < LONGEST; count += 50) {
+    for (int i = 0; i < count; i++) values[i] = i;
+    const DLTensor *list = VECTOR(values, INT32, count);
+    CHECK_OK(plait_allreduce_list(self->comm, list, list, 1, SUM_OF, NULL));
+    for (int i = 0; i < count; i++) CHECK_EQUAL(values[i], i * self->size);
+  }
+  plait_free(values);
+}
+
+Test(memory, a_list_in_place_is_not_overwritten_while_peers_read_it) {
+  for (int size = 2; size <= 3; size++)
+    run_communicator((test_job){.size = size}, reduce_lists_of_one_in_place);
+}
+
 enum { ALLOCATIONS = 600, BYTES = 160000 };
 
 static test_arena allocate_and_use(plait_comm *comm) {

@@ -12,7 +12,8 @@ static plait_comm *comm;
 
 static void check_unharmed(void) {
   CHECK(!plait_comm_error(comm));
-  for (int i = 0; i < 64; i++) CHECK(first[i] == 0 && second[i] == 0);
+  for (int i = 0; i < 64; i++)
+    CHECK(first[i] == 1 + i + plait_comm_rank(comm) && second[i] == -first[i]);
   check_call(comm, (test_call){.count = 2});
 }
 
@@ -25,6 +26,7 @@ static void check_unharmed(void) {
 
 static void with_communicator(test_rank *self) {
   comm = self->comm;
+  for (int i = 0; i < 64; i++) second[i] = -(first[i] = 1 + i + self->rank);
   (*(void (*const *)(void))self->argument)();
 }
 

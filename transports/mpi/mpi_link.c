@@ -6,9 +6,6 @@
 
 #include <string.h>
 
-/* The longest message that a mailbox sends unasked. */
-enum { LONGEST_LEFT = 64 * 1024 };
-
 enum { GREETING, FAREWELL };
 
 typedef struct {
@@ -134,9 +131,9 @@ static bool mpi_send(plait_link *link, const void *header, const void *data, siz
   if (!self->greeted) hear(self);
   /* The farewell has counted a send that is under way, and no later one. */
   bool refused = self->parting && !channel->sending;
-  bool sent =
-      !refused && self->greeted &&
-      plait_mpi_channel_send(channel, header, data, bytes, self->mail && bytes <= LONGEST_LEFT);
+  bool sent = !refused && self->greeted &&
+              plait_mpi_channel_send(channel, header, data, bytes,
+                                     self->mail && bytes <= PLAIT_SHORT_MESSAGE);
   if (sent && channel->left.first) self->alert(self->user, false);
   leave(self, !sent && (refused || channel->severed) ? POLLOUT : 0);
   return sent;

@@ -19,7 +19,13 @@
 /* Each side may have QUOTA slots on their way. They can all be held by replies that it is not ready
  * for, unless there are two more of them than the chunks by which a stage lags. Beyond those it has
  * a spare one, which lets it keep the slot that it has read and give back another. */
-enum { CELLS = 64, QUOTA = 4, SLOTS = 2 * (QUOTA + 1), CELL_DATA_BYTES = 1024, PAGE = 4096 };
+enum {
+  CELLS = 64,
+  QUOTA = PLAIT_MOST_LAG + 2,
+  SLOTS = 2 * (QUOTA + 1),
+  CELL_DATA_BYTES = 1024,
+  PAGE = 4096
+};
 
 /* Where a message's data is. The first numbers are slots, from the sender's quota. */
 enum {
