@@ -36,10 +36,10 @@ echo "The manual's Python runs"
   code_in "$checkout/docs/pytorch.md" python optimizer >train.py
   # torchrun is the environment's and not the layer's, and this host's name may not resolve.
   PYTHON_EXEC=$(command -v python) PET_LOCAL_ADDR=127.0.0.1 \
-    expect_from_page 2 ': 3.000' "$checkout/docs/pytorch.md" train.py
+    expect_from_page 1 ': 3.000' "$checkout/docs/pytorch.md" train.py
   code_in "$checkout/docs/pytorch.md" python hook | sed '/^model =/r /dev/stdin' train.py >hooked.py
   grep -q register_comm_hook hooked.py
-  expect_from_ranks 2 ': 3.000' python hooked.py
+  expect_lines 1 ': 3.000' plait-run -n 2 python hooked.py
   code_in "$checkout/README.md" diff | sed -n 's/^[ +]//p' >readme.py
   timeout 120 plait-run -n 2 python readme.py
 )
