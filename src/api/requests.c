@@ -19,8 +19,7 @@ plait_status plait_wait(plait_request *request) {
     status = plait_fail(PLAIT_ERR_ARGUMENT, "plait_wait: a completion callback must not wait");
   } else {
     plait_lane_await(request, PLAIT_NEVER);
-    status = request->status;
-    if (status != PLAIT_OK) plait_error_set("%s", request->message);
+    status = plait_lane_outcome(request->lane, request);
   }
   plait_lane_drop(request);
   return status;

@@ -177,6 +177,7 @@ plait_status plait_comm_open_job(const plait_config *config, const plait_guest *
 plait_status plait_comm_close(plait_comm *comm) {
   plait_lane_close(comm->sequence.lane);
   plait_lane_close(comm->mailbox.lane);
+  if (comm->sequence.lane->reported || comm->mailbox.lane->reported) comm->monitor.reported = true;
   plait_node_call(comm->node, plait_routing_detach, comm);
   plait_departure departure = {.began = plait_now()};
   plait_status status = PLAIT_OK;

@@ -75,14 +75,17 @@ bool plait_failure_timeout(plait_monitor *monitor, const char *title,
   return count > 0;
 }
 
-plait_status plait_monitor_report(plait_monitor *monitor, uint64_t number) {
+plait_status plait_monitor_give_up(plait_monitor *monitor, uint64_t number) {
+  if (number == PLAIT_UNNUMBERED) return monitor->status;
   plait_monitor_lock(monitor);
-  monitor->reported = true;
-  /* Those who wait for this rank in that call need wait no longer. */
-  if (number != PLAIT_UNNUMBERED)
-    plait_gossip_fail(monitor, monitor->cause, monitor->ledger.completed, monitor->message, -1);
+  plait_gossip_fail(monitor, monitor->cause, monitor->ledger.completed, monitor->message, -1);
   plait_monitor_unlock(monitor);
-  return plait_fail(monitor->status, "%s", monitor->message);
+  return monitor->status;
+}
+
+plait_status plait_monitor_report(plait_monitor *monitor, uint64_t number) {
+  monitor->reported = true;
+  return plait_fail(plait_monitor_give_up(monitor, number), "%s", monitor->message);
 }
 
 int32_t plait_monitor_failed_ranks(plait_monitor *monitor, int32_t *ranks, int32_t capacity) {

@@ -48,11 +48,11 @@ typedef struct plait_monitor {
   _Atomic plait_status status;
   _Atomic uint64_t spared;
   char message[PLAIT_ERROR_CAPACITY];
+  _Atomic bool reported; /* the user has been given it */
 
   pthread_mutex_t lock; /* over the rest */
   pthread_cond_t news;
   plait_status cause; /* `status`, once the neighbours have been told */
-  bool reported;      /* a call has returned it */
   bool settling;      /* the rank waits for its neighbours, and is no culprit for that */
   bool started, has_news, unseen_news;
   struct plait_peer *peers;
@@ -108,7 +108,10 @@ void plait_monitor_mismatch(plait_monitor *monitor, int32_t rank, const plait_si
 static inline bool plait_monitor_forbids(const plait_monitor *monitor, uint64_t number) {
   return atomic_load(&monitor->status) != PLAIT_OK && number > atomic_load(&monitor->spared);
 }
-/* For a call that ends with the failure: gives the status, and sets the thread's last error. */
+/* For a call that ends with the failure: gives the status, and tells those who wait for this rank
+ * in that call that they need wait no longer. */
+plait_status plait_monitor_give_up(plait_monitor *monitor, uint64_t number);
+/* The same where the status goes straight to the user. It sets the thread's last error. */
 plait_status plait_monitor_report(plait_monitor *monitor, uint64_t number);
 
 int32_t plait_monitor_failed_ranks(plait_monitor *monitor, int32_t *ranks, int32_t capacity);

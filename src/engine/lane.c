@@ -59,7 +59,18 @@ void plait_lane_drop(plait_request *request) {
 
 /* ---- Ending requests ---- */
 
+static void note_reported(plait_lane *lane, const plait_request *request) {
+  if (request->message == lane->message) lane->reported = true;
+}
+
+plait_status plait_lane_outcome(plait_lane *lane, const plait_request *request) {
+  if (request->status == PLAIT_OK) return PLAIT_OK;
+  note_reported(lane, request);
+  return plait_fail(request->status, "%s", request->message);
+}
+
 static void call_back(const plait_request *request, plait_completion_fn fn, void *user) {
+  note_reported(request->lane, request);
   bool outer = in_callback;
   in_callback = true;
   fn(request->status, request->message, user);
@@ -105,7 +116,7 @@ void plait_lane_fail(plait_lane *lane, plait_request *request, uint64_t number) 
     request->status = PLAIT_ERR_ABORTED;
     request->message = "the communicator was destroyed while this request was pending";
   } else {
-    request->status = plait_monitor_report(lane->monitor, number);
+    request->status = plait_monitor_give_up(lane->monitor, number);
     if (!lane->message[0]) memcpy(lane->message, lane->monitor->message, sizeof lane->message);
     request->message = lane->message;
   }
@@ -239,14 +250,14 @@ plait_status plait_lane_run(plait_lane *lane, plait_request *request) {
     request->direct = true;
     lane->kind->admit(lane->work, request);
     plait_waiting_drive(lane, request, PLAIT_NEVER);
-    if (request->status != PLAIT_OK) plait_error_set("%s", request->message);
+    plait_lane_outcome(lane, request);
     state = CLAIMED;
     if (!atomic_compare_exchange_strong(&lane->state, &state, 0)) plait_lane_leave(lane, true);
   } else {
     pthread_mutex_lock(&lane->lock);
     enqueue_locked(lane, request);
     await_locked(lane, request, PLAIT_NEVER);
-    if (request->status != PLAIT_OK) plait_error_set("%s", request->message);
+    plait_lane_outcome(lane, request);
     pthread_mutex_unlock(&lane->lock);
   }
   return request->status;

@@ -22,8 +22,8 @@ typedef struct {
   bool overlaps; /* several requests run at once */
 } plait_work;
 
-/* It outlives its communicator for as long as requests do, but then only `lock` and `message` are
- * used. */
+/* It outlives its communicator for as long as requests do, but then only `lock`, `message` and
+ * `reported` are used. */
 struct plait_lane {
   /* With nothing queued, a blocking call claims and leaves the lane by one exchange each. */
   _Atomic uint32_t state;
@@ -59,7 +59,8 @@ struct plait_lane {
   _Atomic int32_t pending; /* queued requests that are not done */
   _Atomic int32_t waiters; /* callers who would drive it */
   int32_t references;
-  char message[PLAIT_ERROR_CAPACITY];
+  char message[PLAIT_ERROR_CAPACITY]; /* the communicator's failure, once a request has ended so */
+  _Atomic bool reported;              /* and that has been given to the user */
 };
 
 plait_status plait_lane_create(const plait_work *kind, void *work, int32_t most_waits,
@@ -76,6 +77,8 @@ plait_status plait_lane_run(plait_lane *lane, plait_request *request);
 plait_status plait_lane_start(plait_lane *lane, plait_request *request);
 /* Whether the request is done by the deadline. */
 bool plait_lane_await(plait_request *request, plait_time deadline);
+/* Gives the user the status of a request that is done, and sets the last error if it failed. */
+plait_status plait_lane_outcome(plait_lane *lane, const plait_request *request);
 /* False if it has a callback already. */
 bool plait_lane_set_callback(plait_request *request, plait_completion_fn fn, void *user);
 void plait_lane_drop(plait_request *request);

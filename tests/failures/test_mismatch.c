@@ -108,3 +108,31 @@ Test(mismatch, in_a_last_call_that_only_sends_comes_out_at_destroy) {
   for (int size = 2; size <= 5; size += 3)
     run_on_each_transport((test_job){.size = size, .timeout = 20}, all_be_the_root);
 }
+
+static void ignore_status(plait_status status, const char *message, void *user) {
+  (void)status, (void)message, (void)user;
+}
+
+static void leave_a_failed_request(test_rank *self) {
+  enum { RELEASES, WAITS_TOO_LATE, WAITS, HAS_A_CALLBACK };
+  int32_t values[RANKS] = {0};
+  const DLTensor *tensor = VECTOR(values, INT32, self->rank == WAITS ? 2 : 1);
+  plait_request *request;
+  /* The odd rank comes last, so that no call is refused for a failure that is known already. */
+  if (self->rank == WAITS) ranks_meet(RANKS);
+  CHECK_OK(plait_allreduce(self->comm, tensor, tensor, plait_reduction_find("sum"), &request));
+  if (self->rank != WAITS) ranks_meet(RANKS);
+  if (self->rank == HAS_A_CALLBACK)
+    CHECK_OK(plait_request_on_completion(request, ignore_status, NULL));
+  CHECK(plait_wait_for(request, 20));
+  if (self->rank == WAITS) CHECK_EQUAL(plait_wait(request), PLAIT_ERR_MISMATCH);
+  if (self->rank == RELEASES || self->rank == HAS_A_CALLBACK) plait_request_release(request);
+  CHECK_EQUAL(plait_comm_destroy(self->comm), self->rank >= WAITS ? PLAIT_OK : PLAIT_ERR_MISMATCH);
+  self->comm = NULL;
+  if (self->rank == WAITS_TOO_LATE)
+    CHECK_FAILS(plait_wait(request), PLAIT_ERR_MISMATCH, "allreduce");
+}
+
+Test(mismatch, comes_out_at_destroy_unless_a_request_has_told_of_it) {
+  run_on_each_transport((test_job){.size = RANKS, .timeout = 20}, leave_a_failed_request);
+}
