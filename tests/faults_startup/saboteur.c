@@ -7,6 +7,7 @@
 #include <netdb.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -207,15 +208,29 @@ OPENSSL_CALL(int, getentropy, -1, (void *a, size_t b), (a, b))
 /* clang-format on */
 
 /* The rank ends as a success, and its peer must still get a clean error. */
+static void end_as_listed(void) {
+  struck->fatal++;
+  struck->failed++;
+  _exit(EXIT_SUCCESS);
+}
+
+static void on_crash(int number) {
+  void *frames[8];
+  Dl_info caller;
+  for (int i = backtrace(frames, PLAIT_LENGTH(frames)); struck && i-- > 0;)
+    if (dladdr(frames[i], &caller) && caller.dli_sname &&
+        strcmp(caller.dli_sname, "CONF_modules_load") == 0)
+      end_as_listed();
+  signal(number, SIG_DFL);
+}
+
 static void libuv_aborts(void) {
   CHECK_THAT(struck, "libuv aborts with no fault");
   const char *cause = struck->last;
   bool listed = strstr(cause, "realloc from") || strstr(cause, "epoll_ctl from") ||
                 strstr(cause, "pipe2 from");
   CHECK_THAT(listed && strstr(cause, "libuv"), "libuv aborts after %s", cause);
-  struck->aborts++;
-  struck->failed++;
-  _exit(EXIT_SUCCESS);
+  end_as_listed();
 }
 
 #define TO(prefix, name) \
@@ -239,5 +254,7 @@ void saboteur_prepare(const fault_record *record) {
   redirect_calls("/libuv", calls);
   redirect_calls("/libuv", (redirection[]){{"abort", libuv_aborts}, {0}});
   redirect_calls("/libhiredis", calls);
-  if (record->in_openssl) redirect_calls("/libcrypto", openssl_calls);
+  if (!record->in_openssl) return;
+  redirect_calls("/libcrypto", openssl_calls);
+  sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_crash}, NULL);
 }

@@ -16,7 +16,7 @@ typedef struct {
   bool in_openssl;   /* only its calls fail; otherwise all but its */
   int stride;        /* above 1: only about one in so many of them */
   atomic_int failed; /* ranks, in this run */
-  int aborts;        /* by libuv, for a cause that docs/failures.md lists */
+  int fatal;         /* ends of the process in a library, for a cause that docs/failures.md lists */
   int count, seen, calls_before;
   uint64_t stacks[MOST_FAULTS];
   char last[200]; /* the function, and its callers as offsets for addr2line */

@@ -135,8 +135,8 @@ static void fail_each_call(trial *run) {
   cr_assert_eq(record->failed, 0, "the job fails with no fault");
   cr_assert_gt(errors, record->stride > 1 ? 0 : 10, "only %d of %d faults were felt", errors,
                record->count);
-  cr_log_info("%d faults, of which %d failed the job, %d of them by libuv's abort", record->count,
-              errors, record->aborts);
+  cr_log_info("%d faults, of which %d failed the job, %d of them by ending a rank", record->count,
+              errors, record->fatal);
 }
 
 #define FOR_EACH_RANK(name)                               \
