@@ -1,7 +1,6 @@
 /* The way from a public call into a lane. */
 #include "api/entry.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 plait_status plait_refuse_entry(const plait_comm *comm, const char *function) {
@@ -35,8 +34,7 @@ plait_status plait_request_issue(plait_lane *lane, plait_request *request, plait
 
 /* It goes through the lane, behind the calls that were issued before it. */
 void plait_skip_call(plait_comm *comm) {
-  char cause[PLAIT_ERROR_CAPACITY];
-  (void)snprintf(cause, sizeof cause, "%s", plait_last_error());
+  plait_error_text cause = plait_error_keep();
   plait_request *handle = NULL, *request = plait_request_make(NULL, &handle);
   if (request) {
     request->call = (plait_call){.signature.collective = PLAIT_REFUSED};
@@ -46,5 +44,5 @@ void plait_skip_call(plait_comm *comm) {
     plait_monitor_fail(&comm->monitor, PLAIT_ERR_NO_MEMORY, "%s is out of memory for requests",
                        plait_monitor_name(&comm->monitor, comm->rank).text);
   }
-  plait_error_set("%s", cause);
+  plait_error_set("%s", cause.text);
 }
