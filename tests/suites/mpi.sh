@@ -33,7 +33,7 @@ build_targets $folder example-heat test-mpi test-api-over-mpi
 run_example mpirun.openmpi --oversubscribe --mca btl self,tcp --mca btl_tcp_if_include lo
 OMPI_MCA_btl=self,tcp $folder/tests/test-mpi --jobs 4
 # Left out: ranks that exit without MPI_Finalize, which is a failure for MPI to decide.
-$folder/tests/test-api-over-mpi --jobs 4 --filter '!(lifetime/exiting_without_destroying*)'
+$folder/tests/test-api-over-mpi --jobs 4 --filter '!(lifetime/a_rank_that_ends_without_destroying*)'
 
 echo "MPICH"
 conda_environment mpich mpich
