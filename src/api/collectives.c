@@ -8,7 +8,7 @@ static plait_status issue(plait_comm *comm, const char *function, const plait_ar
   plait_status status = plait_enter_collective(comm, function, !handle);
   if (status != PLAIT_OK) return status;
   if (plait_monitor_forbids(&comm->monitor, comm->monitor.ledger.entered + 1))
-    return plait_monitor_report(&comm->monitor, PLAIT_UNNUMBERED);
+    return plait_monitor_report(&comm->monitor);
 
   plait_request local, *request = plait_request_make(&local, handle);
   status =

@@ -8,7 +8,7 @@ plait_status plait_alloc(plait_comm *comm, size_t bytes, void **memory) {
   plait_status status = plait_enter(comm, __func__, false);
   if (status != PLAIT_OK) return status;
   if (plait_monitor_forbids(&comm->monitor, comm->monitor.ledger.entered + 1))
-    return plait_monitor_report(&comm->monitor, PLAIT_UNNUMBERED);
+    return plait_monitor_report(&comm->monitor);
   status = plait_region_allocate(comm->node->regions, bytes, memory);
   return status == PLAIT_OK ? status : plait_fail(status, "plait_alloc: %s", plait_last_error());
 }

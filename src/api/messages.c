@@ -16,7 +16,7 @@ static plait_status issue(plait_comm *comm, const char *function, const DLTensor
   plait_status status = plait_enter(comm, function, !handle);
   if (status != PLAIT_OK) return status;
   if (plait_monitor_forbids(&comm->monitor, PLAIT_UNNUMBERED))
-    return plait_monitor_report(&comm->monitor, PLAIT_UNNUMBERED);
+    return plait_monitor_report(&comm->monitor);
 
   plait_request local, *request = plait_request_make(&local, handle);
   if (request) request->postal = call;

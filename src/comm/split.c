@@ -49,7 +49,7 @@ static plait_status open_group(plait_comm *parent, wish *wishes, int32_t color,
 static plait_status fail_parent(plait_comm *parent, plait_status status) {
   plait_monitor_fail(&parent->monitor, status, "%s cannot make its group: %s",
                      plait_monitor_name(&parent->monitor, parent->rank).text, plait_last_error());
-  return plait_monitor_report(&parent->monitor, PLAIT_UNNUMBERED);
+  return plait_monitor_report(&parent->monitor);
 }
 
 plait_status plait_comm_make_group(plait_comm *parent, int32_t color, int32_t key,

@@ -83,9 +83,9 @@ plait_status plait_monitor_give_up(plait_monitor *monitor, uint64_t number) {
   return monitor->status;
 }
 
-plait_status plait_monitor_report(plait_monitor *monitor, uint64_t number) {
+plait_status plait_monitor_report(plait_monitor *monitor) {
   monitor->reported = true;
-  return plait_fail(plait_monitor_give_up(monitor, number), "%s", monitor->message);
+  return plait_fail(monitor->status, "%s", monitor->message);
 }
 
 int32_t plait_monitor_failed_ranks(plait_monitor *monitor, int32_t *ranks, int32_t capacity) {

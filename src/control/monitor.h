@@ -111,8 +111,8 @@ static inline bool plait_monitor_forbids(const plait_monitor *monitor, uint64_t 
 /* For a call that ends with the failure: gives the status, and tells those who wait for this rank
  * in that call that they need wait no longer. */
 plait_status plait_monitor_give_up(plait_monitor *monitor, uint64_t number);
-/* The same where the status goes straight to the user. It sets the thread's last error. */
-plait_status plait_monitor_report(plait_monitor *monitor, uint64_t number);
+/* Gives the failure straight to the user, and sets the thread's last error. */
+plait_status plait_monitor_report(plait_monitor *monitor);
 
 int32_t plait_monitor_failed_ranks(plait_monitor *monitor, int32_t *ranks, int32_t capacity);
 

@@ -53,17 +53,10 @@ plait_progress plait_brief_advance(plait_executor *e) {
                                    place(e, &e->call->in, info->in, transfer->range), bytes))
       e->send.pending &= ~(left & -left);
   }
-  for (uint32_t left = e->receive.pending; left; left &= left - 1) {
-    int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
-    plait_link *link = plait_executor_link(e, peer);
-    if (!link || !plait_executor_receive(e, link, peer, index, signature, bytes, NULL)) continue;
-    e->receive.pending &= ~(1U << index);
-    e->traffic.moved = true;
-  }
+  plait_executor_hold_all(e, stage, bytes);
   if (e->send.pending | e->receive.pending) return e->traffic.moved ? PLAIT_MOVED : PLAIT_STALLED;
   if (bytes > 0 && !write_output(e, stage, info)) return PLAIT_FAILED;
-  for (int32_t index = 0; index < stage->receive_count; index++)
-    plait_traffic_release(&e->traffic, plait_executor_link(e, stage->receives[index].peer), bytes);
+  plait_executor_release_all(e, stage, bytes);
   plait_ledger_complete(&e->monitor->ledger, signature->collective);
   return PLAIT_FINISHED;
 }

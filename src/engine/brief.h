@@ -8,7 +8,7 @@
 #include "engine/executor.h"
 
 static inline bool plait_brief_is_packed(const plait_operand *operand) {
-  return operand->view_count == 0 || (operand->view_count == 1 && !operand->views->dimension_count);
+  return operand->view_count == 0 || plait_operand_is_dense(operand);
 }
 
 /* `bytes` is the length of a flat tensor, or of a block. It must be one chunk also on ranks that

@@ -14,6 +14,11 @@ typedef struct {
   const uint64_t *block_starts; /* for uneven blocks: by rank, and one more */
 } plait_operand;
 
+/* Whether it is one view, whose elements are back to back. */
+static inline bool plait_operand_is_dense(const plait_operand *operand) {
+  return operand->view_count == 1 && operand->views->dimension_count == 0;
+}
+
 typedef struct {
   plait_signature signature;
   plait_operand in, out;  /* without views where this rank has no such tensor */

@@ -11,8 +11,7 @@ static uint32_t choose_granule(uint32_t bits) {
 }
 
 static char *dense_base(const plait_operand *operand) {
-  bool dense = operand->view_count == 1 && operand->views->dimension_count == 0;
-  return dense && !operand->block_starts ? operand->views->base : NULL;
+  return plait_operand_is_dense(operand) && !operand->block_starts ? operand->views->base : NULL;
 }
 
 void plait_cut_init(plait_cut *cut, const plait_call *call, const plait_plan *plan,

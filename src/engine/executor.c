@@ -245,21 +245,13 @@ static plait_progress receive_fold(plait_executor *e, const plait_stage *stage, 
     e->receive.pending = 0;
     return sent ? PLAIT_FINISHED : PLAIT_STALLED;
   }
-  for (uint32_t left = e->receive.pending; left; left &= left - 1) {
-    int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
-    plait_link *link = plait_executor_link(e, peer);
-    if (!link || !try_receive(e, link, peer, index, own.bytes, NULL)) continue;
-    e->receive.pending &= ~(1U << index);
-    e->traffic.moved = true;
-  }
+  plait_executor_hold_all(e, stage, own.bytes);
   if (e->receive.pending || !sent) return PLAIT_STALLED;
   if (own.count > 0 && !fold_sources(e, stage, &own)) return PLAIT_FAILED;
   step_receives(e);
   /* Replies leave before anything else is done, as other ranks are waiting for them. */
   if (e->packed) advance_sends(e);
-  for (int32_t index = 0; index < stage->receive_count; index++)
-    plait_traffic_release(&e->traffic, plait_executor_link(e, stage->receives[index].peer),
-                          own.bytes);
+  plait_executor_release_all(e, stage, own.bytes);
   return PLAIT_MOVED;
 }
 

@@ -83,4 +83,23 @@ static inline bool plait_executor_receive(plait_executor *e, plait_link *link, i
   return message.data != NULL;
 }
 
+/* For a stage that uses its messages together, each of `bytes`: holds those that have come. */
+static inline void plait_executor_hold_all(plait_executor *e, const plait_stage *stage,
+                                           size_t bytes) {
+  for (uint32_t left = e->receive.pending; left; left &= left - 1) {
+    int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
+    plait_link *link = plait_executor_link(e, peer);
+    if (!link || !plait_executor_receive(e, link, peer, index, &e->call->signature, bytes, NULL))
+      continue;
+    e->receive.pending &= ~(1U << index);
+    e->traffic.moved = true;
+  }
+}
+
+static inline void plait_executor_release_all(plait_executor *e, const plait_stage *stage,
+                                              size_t bytes) {
+  for (int32_t index = 0; index < stage->receive_count; index++)
+    plait_traffic_release(&e->traffic, plait_executor_link(e, stage->receives[index].peer), bytes);
+}
+
 #endif

@@ -51,7 +51,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (action == DEPART) left = plait_monitor_depart(&monitor, &departure, true, now, &status);
   }
   if (monitor.status != PLAIT_OK) {
-    status = plait_monitor_report(&monitor, monitor.ledger.entered);
+    plait_monitor_give_up(&monitor, monitor.ledger.entered);
+    status = plait_monitor_report(&monitor);
     REQUIRE(status > PLAIT_OK && status <= PLAIT_ERR_NO_MEMORY);
     REQUIRE(!strpbrk(plait_last_error(), "\n\r\x1b"));
     int32_t ranks[RANKS];
