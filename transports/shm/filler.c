@@ -6,7 +6,7 @@
 
 enum { SHORTEST_TIMED = 32 * 1024, TRIAL_INTERVAL = 32 };
 
-/* Memory is no faster than this, so a lower cost by plain stores needs no trial. */
+/* Plain stores this cheap show that the cores share a cache, and need no trial of the other way. */
 #define UNBEATABLE (100 * PLAIT_MICROSECOND)
 
 void plait_filler_copy(plait_filler *filler, void *slot, const void *data, size_t bytes) {

@@ -190,6 +190,7 @@ def main():
     np.seterr(all="ignore")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     drivers = [subprocess.Popen(command.split(), **pipes) for command in sys.argv[1:]]
+    assert len(DTYPES) == 28
     results = sum(
         check(drivers, name, reduction, sources)
         for name in DTYPES
