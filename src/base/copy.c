@@ -98,6 +98,13 @@ void plait_copy(void *restrict to, const void *restrict from, size_t bytes) {
   }
 }
 
+/* No release of C's orders streaming stores. */
+static inline void end_streaming(void) {
+#ifdef __x86_64__
+  _mm_sfence();
+#endif
+}
+
 void plait_copy_streaming(void *restrict target, const void *restrict source, size_t bytes) {
   char *to = target;
   const char *from = source;
@@ -109,11 +116,28 @@ void plait_copy_streaming(void *restrict target, const void *restrict source, si
     INTERLEAVE(vector, STREAM);
     for (; at + sizeof(vector) <= bytes; at += sizeof(vector))
       STREAM(to + at, *(const vector *)(from + at));
-    /* No release of C's orders these stores. */
-    _mm_sfence();
+    end_streaming();
   }
 #endif
   plait_copy(to + at, from + at, bytes - at);
+}
+
+void plait_scatter_streaming(char *restrict to, int64_t stride, const char *restrict from,
+                             size_t row_bytes, int64_t rows) {
+  for (int64_t i = 0; i < rows; i++, from += row_bytes) {
+    char *row = to + i * stride;
+    size_t at = 0;
+#ifdef __x86_64__
+    typedef long long vector VECTOR(16);
+    at = PLAIT_MIN(-(uintptr_t)row % PLAIT_CACHE_LINE, row_bytes);
+    plait_copy(row, from, at);
+    for (; at + PLAIT_CACHE_LINE <= row_bytes; at += PLAIT_CACHE_LINE)
+      for (size_t part = at; part < at + PLAIT_CACHE_LINE; part += sizeof(vector))
+        STREAM(row + part, *(const vector *)(from + part));
+#endif
+    plait_copy(row + at, from + at, row_bytes - at);
+  }
+  end_streaming();
 }
 
 /* For bits that all land in one byte. */

@@ -7,9 +7,6 @@
 #include "engine/brief.h"
 #include "engine/folding.h"
 
-/* More than a rank's share of any cache. The system tells only what a whole socket has. */
-enum { SHORTEST_STREAMED = 16 << 20 };
-
 static const uint32_t own_copy = 1U << PLAIT_FAN_MAX;
 
 static const plait_stage *stage_at(const plait_executor *e, const plait_cursor *cursor) {
@@ -314,7 +311,7 @@ static bool is_worth_streaming(const plait_call *call) {
   const plait_collective_info *info = &plait_collectives[call->signature.collective];
   const plait_view *out = call->out.views;
   return out && !(plait_call_may_overwrite_input(call) && info->in == info->out) &&
-         plait_dtype_bytes(out->dtype, out->count) >= SHORTEST_STREAMED;
+         plait_dtype_bytes(out->dtype, out->count) >= PLAIT_SHORTEST_STREAMED;
 }
 
 static plait_progress start_cursors(plait_executor *e, const plait_planner *planner,

@@ -65,10 +65,21 @@ SPECIALISED void move_runs(char *place, int64_t stride, char *packed, uint64_t p
   }
 }
 
+/* Plain stores to short runs make the processor fetch a good part of each gap too. Streaming ones
+ * need a few whole cache lines in a run. */
+static bool is_worth_streaming(const plait_view *view) {
+  enum { SHORTEST_RUN_BYTES = 256, LONGEST_RUN_BYTES = 2048 };
+  uint64_t run_bits = view->run * plait_dtype_bits(view->dtype);
+  return run_bits % 8 == 0 && run_bits / 8 >= SHORTEST_RUN_BYTES &&
+         run_bits / 8 <= LONGEST_RUN_BYTES &&
+         plait_dtype_bytes(view->dtype, view->count) >= PLAIT_SHORTEST_STREAMED;
+}
+
 SPECIALISED void move_strided(const plait_view *view, uint64_t first, uint64_t count, char *packed,
                               uint64_t packed_bit, bool writing) {
   uint64_t bits = plait_dtype_bits(view->dtype), run = view->run, within = first % run;
   plait_dimension inner = view->dimensions[0];
+  bool streams = writing && is_worth_streaming(view);
   plait_run at;
   plait_run_seek(&at, view, first / run);
   if (within) {
@@ -80,7 +91,11 @@ SPECIALISED void move_strided(const plait_view *view, uint64_t first, uint64_t c
   }
   for (int64_t left = (int64_t)(count / run); left;) {
     int64_t runs = PLAIT_MIN(left, inner.length - at.index[0]);
-    move_runs(at.address, inner.stride, packed, packed_bit, runs, run * bits, writing);
+    if (streams && packed_bit % 8 == 0)
+      plait_scatter_streaming(at.address, inner.stride, packed + packed_bit / 8, run * bits / 8,
+                              runs);
+    else
+      move_runs(at.address, inner.stride, packed, packed_bit, runs, run * bits, writing);
     plait_run_advance(&at, view, runs);
     packed_bit += (uint64_t)runs * run * bits;
     left -= runs;

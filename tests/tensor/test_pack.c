@@ -1,8 +1,10 @@
 /* Reading and writing views, against a reference that moves one bit at a time. */
 #include <criterion/criterion.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/copy.h"
 #include "tensor/layout.h"
 
 TestSuite(pack, .timeout = 120);
@@ -53,6 +55,44 @@ Test(pack, any_range_of_any_layout_moves_and_nothing_else_does) {
         (!repeats_a_bit(&l) && !moves_like_the_reference(&seed, &l, true)))
       cr_assert_fail("round %zu", round);
   }
+}
+
+/* `columns` elements of `bits` in each row, and a gap of `gap` bytes. A negative `step` puts the
+ * rows in reverse order. */
+static void check_large_write(uint8_t bits, int64_t columns, int64_t gap, int64_t step,
+                              int64_t packed_first) {
+  const int64_t row_bytes = (columns * bits + 7) / 8, pitch = row_bytes + gap;
+  const int64_t rows = PLAIT_SHORTEST_STREAMED / (row_bytes - 1) + 1, first = 9 * columns + 2;
+  const int64_t count = 40 * columns + 5, origin = 3 + (step < 0 ? (rows - 1) * pitch : 0);
+  const size_t size = (size_t)(rows * pitch + 3);
+  uint8_t *data = calloc(size, 1), *wanted = calloc(size, 1), packed[128 * 1024];
+  cr_assert(data && wanted);
+  random_fill(&(uint64_t){3}, packed, sizeof packed);
+  DLTensor tensor = {.data = data + origin,
+                     .device = {kDLCPU, 0},
+                     .ndim = 2,
+                     .dtype = {kDLUInt, bits, 1},
+                     .shape = (int64_t[]){rows, columns},
+                     .strides = (int64_t[]){step * pitch * 8 / bits, 1}};
+  plait_view view;
+  cr_assert_eq(plait_view_init(&view, &tensor, "out", true), PLAIT_OK);
+  plait_view_write(&view, first, count, packed, packed_first);
+  for (int64_t i = first; i < first + count; i++)
+    copy_bit_by_bit(wanted, (origin + i / columns * step * pitch) * 8 + i % columns * bits, packed,
+                    (packed_first + i - first) * bits, bits);
+  cr_expect(memcmp(data, wanted, size) == 0, "%d rows of %d bits", (int)rows,
+            (int)(columns * bits));
+  free(data);
+  free(wanted);
+}
+
+Test(pack, a_view_too_large_for_the_cache_is_written_all_the_same) {
+  check_large_write(32, 256, 1024, 1, 0);
+  check_large_write(32, 512, 4, -1, 1);
+  check_large_write(8, 257, 2, 1, 7);
+  check_large_write(4, 600, 1, -1, 0);
+  check_large_write(4, 600, 1, 1, 1);
+  check_large_write(4, 601, 1, 1, 1);
 }
 
 Test(pack, a_span_is_whole_bytes_back_to_back) {
