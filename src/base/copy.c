@@ -98,6 +98,23 @@ void plait_copy(void *restrict to, const void *restrict from, size_t bytes) {
   }
 }
 
+void plait_copy_rows(char *restrict to, int64_t to_stride, const char *restrict from,
+                     int64_t from_stride, size_t row_bytes, int64_t rows) {
+  const int64_t part = rows / STREAMS;
+  for (int64_t first = 0; first < part; first++) {
+    for (size_t line = 0; line < row_bytes; line += PLAIT_CACHE_LINE) {
+      size_t at = PLAIT_MIN(line, row_bytes - PLAIT_CACHE_LINE);
+      for (int64_t stream = 0, row = first; stream < STREAMS; stream++, row += part) {
+        const char *source = from + row * from_stride + at;
+        plait_prefetch(source, from_stride + PLAIT_CACHE_LINE - 1);
+        memcpy(to + row * to_stride + at, source, PLAIT_CACHE_LINE);
+      }
+    }
+  }
+  for (int64_t row = STREAMS * part; row < rows; row++)
+    plait_copy(to + row * to_stride, from + row * from_stride, row_bytes);
+}
+
 /* No release of C's orders streaming stores. */
 static inline void end_streaming(void) {
 #ifdef __x86_64__

@@ -5,15 +5,26 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The place may lie outside any object. */
+static inline void plait_prefetch(const void *base, int64_t offset) {
+  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+  __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset));
+}
+
 /* As memcpy, with a plain vector loop: glibc's `rep movsb` is several times slower on some
  * processors when the two addresses are aligned differently. */
 void plait_copy(void *restrict to, const void *restrict from, size_t bytes);
+
+/* For rows of a cache line or more. */
+void plait_copy_rows(char *restrict to, int64_t to_stride, const char *restrict from,
+                     int64_t from_stride, size_t row_bytes, int64_t rows);
 
 /* A tensor this long is more than a rank's share of any cache. The system tells only what a whole
  * socket has. */
 enum { PLAIT_SHORTEST_STREAMED = 16 << 20 };
 
-/* The same past the caches, where the processor can: it neither reads the target nor keeps it. */
+/* As plait_copy but past the caches, where the processor can: it neither reads the target nor keeps
+ * it. */
 void plait_copy_streaming(void *restrict target, const void *restrict source, size_t bytes);
 
 /* The same from packed rows to rows that lie `stride` apart. */

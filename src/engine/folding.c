@@ -2,6 +2,7 @@
  */
 #include "engine/folding.h"
 
+#include "base/copy.h"
 #include "tensor/runs.h"
 
 /* Below this a call of the kernel for each run costs more than the copies that it saves. */
@@ -48,6 +49,22 @@ static inline void shorten_stretch(stretch *s, uint64_t count) {
   s->count = s->view->run;
 }
 
+/* The processor's own prefetching starts afresh after every gap, and needs about a page to get
+ * going, so shorter runs are asked for ahead of time. Each line has an instruction of its own: one
+ * that steps from line to line is followed into the gap. */
+static inline void prefetch_run(const char *address, int64_t stride, size_t bytes) {
+  enum { RUNS_AHEAD = 3, MOST_LINES = 64 };
+  int64_t ahead = (int64_t)((uint64_t)stride * RUNS_AHEAD);
+  uintptr_t within = ((uintptr_t)address + (uintptr_t)ahead) % PLAIT_CACHE_LINE;
+  int64_t lines = (int64_t)plait_divide_up(within + bytes, PLAIT_CACHE_LINE);
+  if (lines > MOST_LINES) return;
+#pragma GCC unroll 64
+  for (int64_t i = 0; i < MOST_LINES; i++) {
+    if (i == lines) return;
+    plait_prefetch(address, ahead + i * PLAIT_CACHE_LINE);
+  }
+}
+
 static bool fold_stretches(const plait_executor *e, plait_fold *fold, int32_t own_index,
                            stretch *own, stretch *result, uint64_t left) {
   for (; left > 0; left -= fold->count) {
@@ -55,7 +72,7 @@ static bool fold_stretches(const plait_executor *e, plait_fold *fold, int32_t ow
     fold->sources[own_index] = own->address;
     fold->targets[0] = result->address;
     size_t bytes = fold->count * own->element_bytes;
-    if (own->view) plait_run_prefetch(own->address, own->view->dimensions->stride, bytes);
+    if (own->view) prefetch_run(own->address, own->view->dimensions->stride, bytes);
     if (!plait_folding_run(e, fold)) return false;
     for (int32_t i = 0; i < fold->source_count; i++)
       fold->sources[i] = (const char *)fold->sources[i] + bytes;

@@ -58,9 +58,13 @@ SPECIALISED void move_runs(char *place, int64_t stride, char *packed, uint64_t p
       move_fixed(place, stride, bytes, runs, 16, writing);
       break;
     default:
-      for (int64_t i = 0; i < runs; i++, packed_bit += run_bits) {
-        if (!writing) plait_run_prefetch(place + i * stride, stride, run_bits / 8);
-        move_bits(place + i * stride, 0, packed, packed_bit, run_bits, writing);
+      if ((packed_bit | run_bits) % 8 || run_bits / 8 < PLAIT_CACHE_LINE) {
+        for (int64_t i = 0; i < runs; i++, packed_bit += run_bits)
+          move_bits(place + i * stride, 0, packed, packed_bit, run_bits, writing);
+      } else if (writing) {
+        plait_copy_rows(place, stride, bytes, (int64_t)run_bits / 8, run_bits / 8, runs);
+      } else {
+        plait_copy_rows(bytes, (int64_t)run_bits / 8, place, stride, run_bits / 8, runs);
       }
   }
 }

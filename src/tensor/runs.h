@@ -34,20 +34,4 @@ static inline void plait_run_advance(plait_run *at, const plait_view *view, int6
   }
 }
 
-/* The processor's own prefetching starts afresh after every gap, and needs about a page to get
- * going. So a reader of shorter runs asks for the one that it will want in a moment. Each line has
- * an instruction of its own: one that steps from line to line is followed into the gap. */
-static inline void plait_run_prefetch(const char *address, int64_t stride, size_t bytes) {
-  enum { RUNS_AHEAD = 3, MOST_LINES = 64 };
-  uintptr_t first = (uintptr_t)address + (uintptr_t)stride * RUNS_AHEAD;
-  size_t lines = plait_divide_up(first % PLAIT_CACHE_LINE + bytes, PLAIT_CACHE_LINE);
-  if (lines > MOST_LINES) return;
-#pragma GCC unroll 64
-  for (size_t i = 0; i < MOST_LINES; i++) {
-    if (i == lines) return;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    __builtin_prefetch((const void *)(first + i * PLAIT_CACHE_LINE));
-  }
-}
-
 #endif
