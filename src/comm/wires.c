@@ -249,7 +249,11 @@ void plait_wires_connected(plait_wires *self, const plait_connection *connection
   pthread_mutex_lock(&self->lock);
   l->next = w->lines;
   w->lines = l;
-  if (!w->voice && !w->mute) w->voice = l;
+  /* A peer that will be told nothing more must not wait for it, but may have last words. */
+  if (w->mute || w->state != PLAIT_WIRE_ALIVE)
+    shutdown(stream.descriptor, SHUT_WR);
+  else if (!w->voice)
+    w->voice = l;
   write_and_watch(self, w);
   pthread_mutex_unlock(&self->lock);
 }
