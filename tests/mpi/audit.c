@@ -41,19 +41,25 @@ int MPI_Irecv(void *data, int count, MPI_Datatype type, int from, int tag, MPI_C
                        PMPI_Irecv(data, spoil(__func__, count), type, from, tag, comm, request));
 }
 
-int MPI_Test(MPI_Request *request, int *ended, MPI_Status *status) {
-  int code = PMPI_Test(request, ended, status);
-  audit.requests -= *ended != 0;
+static void count_end(const MPI_Status *status, MPI_Status *wanted) {
+  int cancelled;
+  MPI_Test_cancelled(status, &cancelled);
+  audit.receives -= cancelled != 0;
+  audit.requests--;
+  if (wanted != MPI_STATUS_IGNORE) *wanted = *status;
+}
+
+int MPI_Test(MPI_Request *request, int *ended, MPI_Status *wanted) {
+  MPI_Status status;
+  int code = PMPI_Test(request, ended, &status);
+  if (*ended) count_end(&status, wanted);
   return code;
 }
 
-int MPI_Wait(MPI_Request *request, MPI_Status *unwanted) {
-  (void)unwanted;
+int MPI_Wait(MPI_Request *request, MPI_Status *wanted) {
   MPI_Status status;
-  int code = PMPI_Wait(request, &status), cancelled;
-  MPI_Test_cancelled(&status, &cancelled);
-  audit.receives -= cancelled != 0;
-  audit.requests--;
+  int code = PMPI_Wait(request, &status);
+  count_end(&status, wanted);
   return code;
 }
 

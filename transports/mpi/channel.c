@@ -19,7 +19,8 @@ struct plait_mpi_parcel {
   plait_mpi_parcel *next;
   _Alignas(8) MPI_Request request;
   _Alignas(8) uint32_t bytes; /* of the data */
-  bool forsaken;              /* MPI may use it at any time, so it is never read or freed */
+  bool forsaken;              /* it is never read */
+  bool lost;                  /* MPI may use it at any time, so it is never freed */
   _Alignas(8) char message[];
 };
 
@@ -39,7 +40,7 @@ static plait_mpi_parcel *make_parcel(size_t bytes) {
 }
 
 static void free_parcel(plait_mpi_parcel *parcel) {
-  if (parcel && !parcel->forsaken) free(parcel);
+  if (parcel && !parcel->lost) free(parcel);
 }
 
 static void push(plait_mpi_parcels *parcels, plait_mpi_parcel *parcel) {
@@ -62,9 +63,11 @@ static bool is_pending(const plait_mpi_parcel *parcel) {
 
 static void forsake(plait_mpi_parcel *parcel) {
   if (!parcel || !is_pending(parcel)) return;
-  MPI_Request_free(&parcel->request);
-  parcel->request = MPI_REQUEST_NULL;
+  MPI_Test(&parcel->request, &(int){0}, MPI_STATUS_IGNORE);
   parcel->forsaken = true;
+  parcel->lost = is_pending(parcel);
+  if (parcel->lost) MPI_Request_free(&parcel->request);
+  parcel->request = MPI_REQUEST_NULL;
 }
 
 void plait_mpi_channel_sever(plait_mpi_channel *channel) {
@@ -84,7 +87,7 @@ static bool check(plait_mpi_channel *channel, plait_mpi_parcel *parcel, const ch
   if (code == MPI_SUCCESS) return true;
   if (parcel) {
     parcel->request = MPI_REQUEST_NULL;
-    parcel->forsaken = true;
+    parcel->forsaken = parcel->lost = true;
   }
   channel->failed_function = function;
   channel->failed_code = code;
