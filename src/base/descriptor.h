@@ -31,8 +31,9 @@ ssize_t plait_send_descriptor(int socket, const void *bytes, size_t size, int pa
 ssize_t plait_receive_descriptor(int socket, void *bytes, size_t size, int *parcel);
 
 /* Differs between a process and its forked child, and costs no system call. Valid once
- * plait_watch_forks has been called. Only a child that has one thread writes the count. */
-void plait_watch_forks(void);
+ * plait_watch_forks has given true, which it does unless memory is short. Only a child that has one
+ * thread writes the count. */
+bool plait_watch_forks(void);
 extern __attribute__((visibility("hidden"))) uint32_t plait_fork_count;
 static inline uint32_t plait_fork_generation(void) { return plait_fork_count; }
 

@@ -117,9 +117,8 @@ static bool ranks_outnumber_cores(const plait_roster *roster) {
 
 plait_status plait_node_create(const plait_config *config, const plait_guest *guest,
                                plait_node **made) {
-  plait_node *node = malloc(sizeof *node);
+  plait_node *node = plait_watch_forks() ? malloc(sizeof *node) : NULL;
   if (!node) return plait_fail_memory("a communicator");
-  plait_watch_forks();
   plait_reserve_standard_streams();
   *node = (plait_node){.generation = plait_fork_generation(),
                        .references = 1,
