@@ -29,15 +29,37 @@ struct plait_trace {
   char buffer[BUFFER_BYTES];
 };
 
-static bool holds(int file, off_t offset, const char *text) {
-  char found[sizeof opening];
-  size_t length = strlen(text);
-  return offset >= 0 && pread(file, found, length, offset) == (ssize_t)length &&
-         memcmp(found, text, length) == 0;
+enum { NO_TIMELINE = -1 };
+
+/* These give 0, an errno value or NO_TIMELINE. */
+static int expect(int file, off_t offset, const char *text) {
+  char found[sizeof opening] = "";
+  if (offset < 0) return NO_TIMELINE;
+  if (pread(file, found, strlen(text), offset) < 0) return errno;
+  return strcmp(found, text) == 0 ? 0 : NO_TIMELINE;
 }
 
-static bool put(int file, off_t offset, const char *text, size_t length) {
-  return pwrite(file, text, length, offset) == (ssize_t)length;
+static int put(int file, off_t offset, const char *text, size_t length) {
+  for (ssize_t written; length > 0; text += written, offset += written, length -= (size_t)written)
+    if ((written = pwrite(file, text, length, offset)) < 0) return errno;
+  return 0;
+}
+
+/* A write that fails is undone, since other ranks and later runs add to the same file. */
+static int add_events(plait_trace *trace) {
+  struct stat facts;
+  if (fstat(trace->file, &facts) != 0) return errno;
+  bool fresh = facts.st_size == 0;
+  off_t end = fresh ? (off_t)strlen(opening) : facts.st_size - (off_t)strlen(closing);
+  int code = fresh ? 0 : expect(trace->file, 0, opening);
+  if (code == 0 && !fresh) code = expect(trace->file, end, closing);
+  if (code != 0) return code;
+  memcpy(trace->buffer + trace->used, closing, sizeof closing);
+  if (fresh) code = put(trace->file, 0, opening, strlen(opening));
+  if (code == 0) code = put(trace->file, end, trace->buffer, trace->used + strlen(closing));
+  if (code != 0 && ftruncate(trace->file, facts.st_size) == 0 && !fresh)
+    put(trace->file, end, closing, strlen(closing));
+  return code;
 }
 
 /* The holder may be a rank that was stopped. */
@@ -50,24 +72,14 @@ static bool lock_file(int file) {
   return true;
 }
 
-/* Gives 0, an errno value, or -1 for a file that is no timeline. */
 static int splice_in(plait_trace *trace) {
-  struct stat facts;
-  if (!lock_file(trace->file) || fstat(trace->file, &facts) != 0) return errno;
-  bool fresh = facts.st_size == 0;
-  off_t end = fresh ? (off_t)strlen(opening) : facts.st_size - (off_t)strlen(closing);
-  memcpy(trace->buffer + trace->used, closing, sizeof closing);
-  int code = 0;
-  if (!fresh && !(holds(trace->file, 0, opening) && holds(trace->file, end, closing)))
-    code = -1;
-  else if ((fresh && !put(trace->file, 0, opening, strlen(opening))) ||
-           !put(trace->file, end, trace->buffer, trace->used + strlen(closing)))
-    code = errno ? errno : ENOSPC;
+  if (!lock_file(trace->file)) return errno;
+  int code = add_events(trace);
   (void)flock(trace->file, LOCK_UN);
   return code;
 }
 
-/* A disk that fills up costs the timeline, not the job. */
+/* A disk that fills up costs the later events, not the job. */
 static void flush_locked(plait_trace *trace) {
   if (trace->used > 0) (void)splice_in(trace);
   trace->used = 0;
