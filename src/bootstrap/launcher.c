@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
 #include "bootstrap/roster.h"
 
 enum { MARKS = 3, MOST_ANCESTORS = 32 };
@@ -46,17 +47,26 @@ static bool is_present(plait_launcher_kind kind) {
          (kind == PLAIT_LAUNCHER_ENVIRONMENT && plait_variable(table[kind].size));
 }
 
-static FILE *open_process_file(pid_t pid, const char *name) {
-  char path[48];
-  (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-  return fopen(path, "re");
+/* A process may be gone, or another user's. But to take a shortage for that could pick the wrong
+ * launcher, so its errno is kept. */
+static void note_failure(int *shortage) {
+  if (plait_is_shortage(errno)) *shortage = errno;
 }
 
-static pid_t parent_of(pid_t pid) {
-  FILE *file = open_process_file(pid, "stat");
+static FILE *open_process_file(pid_t pid, const char *name, int *shortage) {
+  char path[48];
+  (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+  FILE *file = fopen(path, "re");
+  if (!file) note_failure(shortage);
+  return file;
+}
+
+static pid_t parent_of(pid_t pid, int *shortage) {
+  FILE *file = open_process_file(pid, "stat", shortage);
   if (!file) return 0;
   char text[128] = "";
   size_t length = fread(text, 1, sizeof text - 1, file);
+  if (length == 0 && !feof(file)) note_failure(shortage);
   (void)fclose(file);
   /* As "12 (name) S 11 ...", where the name may hold anything. */
   const char *after = memrchr(text, ')', length);
@@ -64,8 +74,8 @@ static pid_t parent_of(pid_t pid) {
 }
 
 /* Whether a process started with all the marks that this one has. */
-static bool shares_marks(pid_t pid, const launcher_row *row) {
-  FILE *file = open_process_file(pid, "environ");
+static bool shares_marks(pid_t pid, const launcher_row *row, int *shortage) {
+  FILE *file = open_process_file(pid, "environ", shortage);
   if (!file) return false;
   bool shared[MARKS];
   for (int i = 0; i < MARKS; i++) shared[i] = !row->marks[i] || !plait_variable(row->marks[i]);
@@ -78,6 +88,7 @@ static bool shares_marks(pid_t pid, const launcher_row *row) {
                   strcmp(entry + length + 1, plait_variable(row->marks[i])) == 0;
     }
   }
+  if (!feof(file)) note_failure(shortage);
   free(entry);
   (void)fclose(file);
   return !memchr(shared, false, sizeof shared);
@@ -85,20 +96,22 @@ static bool shares_marks(pid_t pid, const launcher_row *row) {
 
 /* Variables are inherited, so an inner launcher has the outer one's too, but not the reverse. The
  * innermost is thus the one whose marks the fewest ancestors have. */
-static int distance(const launcher_row *row) {
+static int distance(const launcher_row *row, int *shortage) {
   int ancestors = 0;
-  for (pid_t pid = getppid(); pid > 0 && ancestors < MOST_ANCESTORS && shares_marks(pid, row);
-       pid = parent_of(pid))
+  for (pid_t pid = getppid();
+       pid > 0 && ancestors < MOST_ANCESTORS && shares_marks(pid, row, shortage);
+       pid = parent_of(pid, shortage))
     ancestors++;
   bool whole = plait_variable(row->rank) && plait_variable(row->size);
   return whole ? ancestors : MOST_ANCESTORS + 1;
 }
 
-static plait_launcher_kind find_innermost(void) {
+static plait_launcher_kind find_innermost(int *shortage) {
   plait_launcher_kind innermost = PLAIT_LAUNCHER_NONE;
   for (plait_launcher_kind kind = 0; kind < PLAIT_LAUNCHER_CONFIG; kind++)
     if (is_present(kind) &&
-        (innermost == PLAIT_LAUNCHER_NONE || distance(&table[kind]) < distance(&table[innermost])))
+        (innermost == PLAIT_LAUNCHER_NONE ||
+         distance(&table[kind], shortage) < distance(&table[innermost], shortage)))
       innermost = kind;
   return innermost;
 }
@@ -111,7 +124,10 @@ static plait_status read_number(const char *name, int32_t least, int32_t most, i
 }
 
 plait_status plait_launcher_find(const plait_settings *settings, plait_launcher *launcher) {
-  plait_launcher_kind kind = find_innermost();
+  int shortage = 0;
+  plait_launcher_kind kind = find_innermost(&shortage);
+  if (shortage)
+    return plait_fail_system(shortage, "cannot read /proc to tell which launcher is innermost");
   const launcher_row *row = &table[kind];
   int32_t rank, size;
   plait_status status = read_number(row->size, 1, PLAIT_MAX_RANKS, &size);
