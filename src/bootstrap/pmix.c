@@ -27,12 +27,13 @@ static struct {
   /* What an outstanding fence uses, on PMIx's thread. */
   pmix_proc_t everyone;
   pmix_info_t collect;
-  int bell;
+  pthread_mutex_t bell_lock;
+  int bell; /* -1 once nobody waits */
   _Atomic pmix_status_t outcome;
 #define DECLARE(name) __typeof__(PMIx_##name) *(name);
   PMIX_FUNCTIONS(DECLARE)
 #undef DECLARE
-} session = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} session = {.lock = PTHREAD_MUTEX_INITIALIZER, .bell_lock = PTHREAD_MUTEX_INITIALIZER};
 
 typedef struct {
   plait_exchange exchange;
@@ -47,28 +48,35 @@ static plait_status check(pmix_status_t code, const char *call) {
 
 static void on_fence(pmix_status_t code, void *unused) {
   (void)unused;
-  int bell = session.bell;
   session.outcome = code;
-  eventfd_write(bell, 1);
+  pthread_mutex_lock(&session.bell_lock);
+  if (session.bell >= 0) eventfd_write(session.bell, 1);
+  pthread_mutex_unlock(&session.bell_lock);
+}
+
+static plait_status await_fence(const plait_settings *settings) {
+  pmix_status_t code = session.Fence_nb(&session.everyone, 1, &session.collect, 1, on_fence, NULL);
+  if (code != PMIX_SUCCESS)
+    return code == PMIX_OPERATION_SUCCEEDED ? PLAIT_OK : check(code, "Fence");
+  plait_patience patience = plait_patience_start(settings, settings->timeout);
+  plait_status status = plait_patience_await(&patience, session.bell, POLLIN);
+  session.broken = status != PLAIT_OK;
+  if (status == PLAIT_ERR_TIMEOUT)
+    plait_error_set(
+        "start-up timed out (PLAIT_TIMEOUT): not every rank came, and the launcher's "
+        "PMIx does not say which");
+  return session.broken ? status : check(session.outcome, "Fence");
 }
 
 static plait_status fence(const plait_settings *settings) {
   session.bell = eventfd(0, EFD_CLOEXEC);
   if (session.bell < 0) return plait_fail_system(errno, "cannot make an eventfd");
-  pmix_status_t code = session.Fence_nb(&session.everyone, 1, &session.collect, 1, on_fence, NULL);
-  if (code == PMIX_SUCCESS) {
-    plait_patience patience = plait_patience_start(settings, settings->timeout);
-    plait_status status = plait_patience_await(&patience, session.bell, POLLIN);
-    session.broken = status != PLAIT_OK;
-    if (status == PLAIT_ERR_TIMEOUT)
-      plait_error_set(
-          "start-up timed out (PLAIT_TIMEOUT): not every rank came, and the launcher's "
-          "PMIx does not say which");
-    if (session.broken) return status;
-    code = session.outcome;
-  }
+  plait_status status = await_fence(settings);
+  pthread_mutex_lock(&session.bell_lock);
   close(session.bell);
-  return code == PMIX_OPERATION_SUCCEEDED ? PLAIT_OK : check(code, "Fence");
+  session.bell = -1;
+  pthread_mutex_unlock(&session.bell_lock);
+  return status;
 }
 
 static plait_status fetch(const char *key, int32_t rank, plait_card *card) {
