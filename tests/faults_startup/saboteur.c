@@ -24,9 +24,10 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static fault_record *armed, *struck;
 static bool counting;
 static void *blocks[4096];
-static int block_count;
+static int block_count, call_count;
 
 void saboteur_start(fault_record *record) {
+  call_count = 0;
   armed = record;
   counting = true;
 }
@@ -41,8 +42,7 @@ int saboteur_stop(void) {
 
 static bool add_fault(fault_record *record, const char *name) {
   /* Far behind the last fault, all calls are known, and tens of thousands of stacks are slow. */
-  static int calls;
-  if (++calls + 4000 < record->calls_before) return false;
+  if (++call_count + 4000 < record->calls_before) return false;
   /* OpenSSL comes to each of its calls by hundreds of ways. */
   void *frames[12];
   int depth = backtrace(frames, record->in_openssl ? 7 : PLAIT_LENGTH(frames));
@@ -55,7 +55,7 @@ static bool add_fault(fault_record *record, const char *name) {
   *place = stack;
   if (record->stride > 1 && record->seen % record->stride != 0) return false;
   record->count++;
-  record->calls_before = calls;
+  record->calls_before = call_count;
   size_t used = (size_t)snprintf(record->last, sizeof record->last, "%s from", name);
   const void *object = NULL;
   for (int i = 2; i < depth && used < sizeof record->last; i++) {
@@ -82,7 +82,7 @@ static bool strikes_in(bool in_openssl, const char *name, int code) {
   return fails;
 }
 
-static bool strikes(const char *name, int code) { return strikes_in(false, name, code); }
+bool saboteur_strikes(const char *name, int code) { return strikes_in(false, name, code); }
 
 static void *note_block(void *block) {
   pthread_mutex_lock(&lock);
@@ -107,18 +107,20 @@ WRAP(void, free, (void *block)) {
 }
 
 WRAP(void *, realloc, (void *block, size_t size)) {
-  if (strikes("realloc", ENOMEM)) return NULL;
+  if (saboteur_strikes("realloc", ENOMEM)) return NULL;
   forget_block(block);
   return note_block(real_realloc(block, size));
 }
 
-#define ALLOCATOR_WRAP(type, name, parameters, arguments)                     \
-  WRAP(type, name, parameters) {                                              \
-    return strikes(#name, ENOMEM) ? NULL : note_block(real_##name arguments); \
+#define ALLOCATOR_WRAP(type, name, parameters, arguments)                              \
+  WRAP(type, name, parameters) {                                                       \
+    return saboteur_strikes(#name, ENOMEM) ? NULL : note_block(real_##name arguments); \
   }
 
-#define FAILING_WRAP(type, name, failure, code, parameters, arguments) \
-  WRAP(type, name, parameters) { return strikes(#name, code) ? (failure) : real_##name arguments; }
+#define FAILING_WRAP(type, name, failure, code, parameters, arguments)        \
+  WRAP(type, name, parameters) {                                              \
+    return saboteur_strikes(#name, code) ? (failure) : real_##name arguments; \
+  }
 
 /* clang-format off */
 ALLOCATOR_WRAP(void *, malloc, (size_t a), (a))
@@ -156,6 +158,12 @@ FAILING_WRAP(int, pthread_create, EAGAIN, EAGAIN, (void *a, void *b, void *(*c)(
 FAILING_WRAP(int, madvise, -1, ENOMEM, (void *a, size_t b, int c), (a, b, c))
 FAILING_WRAP(ssize_t, read, -1, EIO, (int a, void *b, size_t c), (a, b, c))
 FAILING_WRAP(ssize_t, write, -1, ENOSPC, (int a, void *b, size_t c), (a, b, c))
+FAILING_WRAP(size_t, fread, 0, ENOMEM, (void *a, size_t b, size_t c, void *d), (a, b, c, d))
+FAILING_WRAP(ssize_t, getdelim, -1, ENOMEM, (char **a, size_t *b, int c, void *d), (a, b, c, d))
+FAILING_WRAP(int, shutdown, -1, ENOTCONN, (int a, int b), (a, b))
+FAILING_WRAP(int, unlinkat, -1, EIO, (int a, char *b, int c), (a, b, c))
+FAILING_WRAP(int, atexit, -1, ENOMEM, (void (*a)(void)), (a))
+FAILING_WRAP(int, pthread_atfork, ENOMEM, ENOMEM, (void (*a)(void), void (*b)(void), void (*c)(void)), (a, b, c))
 FAILING_WRAP(int, flock, -1, ENOLCK, (int a, int b), (a, b))
 FAILING_WRAP(int, renameat, -1, ENOSPC, (int a, char *b, int c, char *d), (a, b, c, d))
 
@@ -164,6 +172,10 @@ FAILING_WRAP(void *, mmap, MAP_FAILED, ENOMEM, (void *a, size_t b, int c, int d,
 FAILING_WRAP(void *, mmap64, MAP_FAILED, ENOMEM, (void *a, size_t b, int c, int d, int e, off_t f), (a, b, c, d, e, f))
 FAILING_WRAP(int, ftruncate, -1, EFBIG, (int a, off_t b), (a, b))
 FAILING_WRAP(int, ftruncate64, -1, EFBIG, (int a, off_t b), (a, b))
+FAILING_WRAP(ssize_t, pread, -1, EIO, (int a, void *b, size_t c, off_t d), (a, b, c, d))
+FAILING_WRAP(ssize_t, pread64, -1, EIO, (int a, void *b, size_t c, off_t d), (a, b, c, d))
+FAILING_WRAP(ssize_t, pwrite, -1, ENOSPC, (int a, void *b, size_t c, off_t d), (a, b, c, d))
+FAILING_WRAP(ssize_t, pwrite64, -1, ENOSPC, (int a, void *b, size_t c, off_t d), (a, b, c, d))
 FAILING_WRAP(int, fstat, -1, ENOMEM, (int a, void *b), (a, b))
 FAILING_WRAP(int, fstat64, -1, ENOMEM, (int a, void *b), (a, b))
 FAILING_WRAP(int, stat, -1, ENOMEM, (char *a, void *b), (a, b))

@@ -26,6 +26,8 @@ typedef struct {
 void saboteur_prepare(const fault_record *record);
 /* Fails the first call that `record` lacks, and adds it. NULL only counts allocations. */
 void saboteur_start(fault_record *record);
+/* Whether the call that `name` stands for fails now, in which case errno is `code`. */
+bool saboteur_strikes(const char *name, int code);
 /* Gives the number of blocks that were allocated meanwhile, outside OpenSSL, and not freed. */
 int saboteur_stop(void);
 

@@ -1,5 +1,5 @@
 /* Each allocation and system call between plait_comm_create and the end of the first collective
- * fails in turn. The job either works or gives an error, and never hangs, crashes or leaks. */
+ * fails in turn. */
 #include <criterion/criterion.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,15 +9,12 @@
 #include <unistd.h>
 
 #include "bootstrap/gather.h"
+#include "faults_startup/attempt.h"
 #include "faults_startup/launchers.h"
-#include "faults_startup/saboteur.h"
+#include "faults_startup/mock_pmix.h"
 #include "socket/tls.h"
-#include "support/ranks.h"
-#include "support/resources.h"
 
-enum { RANKS = 2, ELEMENTS = 4096 };
-
-typedef enum { PLAIN, UNDER_PMI, UNDER_TORCHRUN } launch;
+typedef enum { PLAIN, UNDER_PMIX, UNDER_PMI, UNDER_TORCHRUN } launch;
 
 typedef struct {
   int victim;
@@ -25,6 +22,7 @@ typedef struct {
   const char *const *environment;
   int pmi[RANKS][2]; /* each rank's end, and the launcher's */
   atomic_int ended;  /* ranks, in this run */
+  pmix_board board;
   fault_record record;
 } trial;
 
@@ -37,47 +35,6 @@ static void conclude(void) {
 
 TestSuite(startup, .fini = conclude, .timeout = 3600);
 
-/* A rank whose peer failed before they met would wait out the timeout, as it should. */
-static int32_t peer_has_failed(void *user) { return ((trial *)user)->record.failed; }
-
-static plait_status sum_once(const test_rank *self, plait_comm *comm) {
-  static int32_t values[ELEMENTS];
-  for (int i = 0; i < ELEMENTS; i++) values[i] = i + self->rank;
-  DLTensor tensor = {.data = values,
-                     .device = {kDLCPU, 0},
-                     .ndim = 1,
-                     .dtype = {kDLInt, 32, 1},
-                     .shape = &(int64_t){ELEMENTS}};
-  plait_status status = plait_allreduce(comm, &tensor, &tensor, plait_reduction_find("sum"), NULL);
-  for (int i = 0; i < ELEMENTS && status == PLAIT_OK; i++) CHECK_EQUAL(values[i], 2 * i + 1);
-  return status;
-}
-
-static void start_up(test_rank *self) {
-  trial *run = (trial *)self->argument;
-  plait_config config;
-  plait_config_init(&config);
-  config.store = callback_store;
-  config.interrupted = peer_has_failed;
-  config.interrupted_user = run;
-  test_resources before = held_resources();
-
-  saboteur_start(self->rank == run->victim ? &run->record : NULL);
-  plait_comm *comm = NULL;
-  plait_status status = plait_comm_create(&config, &comm);
-  bool consistent = (status == PLAIT_OK) == (comm != NULL);
-  if (status == PLAIT_OK) status = sum_once(self, comm);
-  bool explained = status == PLAIT_OK || *plait_last_error();
-  if (status != PLAIT_OK) run->record.failed++;
-  plait_status parting = plait_comm_destroy(comm);
-  int leaked_blocks = saboteur_stop();
-
-  CHECK(consistent && explained);
-  CHECK(status != PLAIT_ERR_TIMEOUT && parting != PLAIT_ERR_TIMEOUT);
-  CHECK_EQUAL(leaked_blocks, 0);
-  check_resources(before);
-}
-
 /* The launcher is one more process after the ranks. */
 static void play_part(test_rank *self) {
   trial *run = (trial *)self->argument;
@@ -89,24 +46,33 @@ static void play_part(test_rank *self) {
     _exit(EXIT_SUCCESS); /* its threads hold streams that an orderly exit would flush */
   }
   set_variable("WORLD_SIZE", "%d", RANKS);
-  if (run->launch == UNDER_PMI) {
+  if (run->launch == UNDER_PMIX || run->launch == UNDER_PMI) {
     unsetenv("RANK");
     unsetenv("WORLD_SIZE");
     unsetenv("MASTER_ADDR");
+  }
+  if (run->launch == UNDER_PMIX) {
+    set_variable("OMPI_COMM_WORLD_RANK", "%d", self->rank);
+    set_variable("OMPI_COMM_WORLD_SIZE", "%d", RANKS);
+    use_pmix(&run->board, self->rank);
+  }
+  if (run->launch == UNDER_PMI) {
     set_variable("PMI_RANK", "%d", self->rank);
     set_variable("PMI_SIZE", "%d", RANKS);
     set_variable("PMI_FD", "%d", run->pmi[self->rank][0]);
   }
   ranks_meet(self->size);
-  start_up(self);
+  attempt_start_up(self, self->rank == run->victim, &run->record, callback_store,
+                   plait_comm_create);
   run->ended++;
 }
 
 static void launch_once(trial *run) {
-  run->ended = run->record.failed = 0;
+  run->ended = run->record.failed = run->board.arrivals = 0;
+  run->board.failed = &run->record.failed;
   for (int rank = 0; rank < RANKS; rank++)
     cr_assert(socketpair(AF_UNIX, SOCK_STREAM, 0, run->pmi[rank]) == 0);
-  run_ranks((test_job){.size = RANKS + (run->launch != PLAIN),
+  run_ranks((test_job){.size = RANKS + (run->launch == UNDER_PMI || run->launch == UNDER_TORCHRUN),
                        .environment = run->environment,
                        .timeout = 10,
                        .argument = run},
@@ -184,6 +150,14 @@ static void fail_each_call_of_meeting(trial *run, rendezvous_kind kind) {
 FOR_EACH_RANK(through_a_directory) { fail_each_call_of_meeting(run, BY_DIRECTORY); }
 FOR_EACH_RANK(through_redis) { fail_each_call_of_meeting(run, BY_REDIS); }
 FOR_EACH_RANK(through_a_framework) { fail_each_call_of_meeting(run, BY_CALLBACKS); }
+
+FOR_EACH_RANK(through_pmix) {
+#ifndef PLAIT_HAVE_PMIX
+  cr_skip_test("plait was built without PMIx");
+#endif
+  run->launch = UNDER_PMIX;
+  fail_each_call_of_meeting(run, BY_TCP);
+}
 
 FOR_EACH_RANK(through_pmi) {
   run->launch = UNDER_PMI;

@@ -10,6 +10,11 @@ add_executable(test-mpi mpi/creation.c mpi/transport.c)
 target_link_libraries(test-mpi PRIVATE test_mpirun)
 add_test(NAME mpi COMMAND test-mpi)
 
+add_executable(test-mpi-faults mpi/faults.c faults_startup/attempt.c faults_startup/saboteur.c)
+link_wrappers(test-mpi-faults ${CMAKE_CURRENT_SOURCE_DIR}/faults_startup/saboteur.c)
+target_link_libraries(test-mpi-faults PRIVATE test_mpirun redirect)
+add_test(NAME mpi_faults COMMAND test-mpi-faults --jobs 2)
+
 # The tests of the public interface once more, for tests/suites/mpi.sh.
 get_target_property(sources test-api SOURCES)
 get_target_property(libraries test-api LINK_LIBRARIES)

@@ -1,0 +1,104 @@
+/* PMIx's client library, as far as plait uses it. The real one keeps threads, descriptors and
+ * memory until exit, among which no leak would show. */
+#include "faults_startup/mock_pmix.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "faults_startup/saboteur.h"
+#include "fuzz/wrap.h"
+
+static pmix_board *board;
+static int own_rank;
+
+void use_pmix(pmix_board *shared, int rank) {
+  board = shared;
+  own_rank = rank;
+}
+
+#ifdef PLAIT_HAVE_PMIX
+#include <pmix.h>
+
+static int swaps;
+
+static pmix_status_t outcome(const char *name) {
+  return saboteur_strikes(name, 0) ? PMIX_ERR_NOMEM : PMIX_SUCCESS;
+}
+
+static pmix_status_t init(pmix_proc_t *self, pmix_info_t *info, size_t count) {
+  (void)info, (void)count;
+  *self = (pmix_proc_t){.nspace = "job", .rank = (pmix_rank_t)own_rank};
+  return outcome("PMIx_Init");
+}
+
+static pmix_status_t finalize(const pmix_info_t *info, size_t count) {
+  (void)info, (void)count;
+  return PMIX_SUCCESS;
+}
+
+static pmix_status_t put(pmix_scope_t scope, const char *key, pmix_value_t *value) {
+  (void)scope, (void)key;
+  CHECK(swaps < (int)PLAIT_LENGTH(board->cards) && value->data.bo.size == sizeof(plait_card));
+  memcpy(&board->cards[swaps++][own_rank], value->data.bo.bytes, sizeof(plait_card));
+  return outcome("PMIx_Put");
+}
+
+static pmix_status_t commit(void) { return outcome("PMIx_Commit"); }
+
+/* It stays outstanding if the other rank has failed. */
+static pmix_status_t fence(const pmix_proc_t *ranks, size_t rank_count, const pmix_info_t *info,
+                           size_t count, pmix_op_cbfunc_t done, void *user) {
+  (void)ranks, (void)rank_count, (void)info, (void)count;
+  if (outcome("PMIx_Fence_nb") != PMIX_SUCCESS) return PMIX_ERR_NOMEM;
+  board->arrivals++;
+  while (board->arrivals < RANKS * swaps && !*board->failed) test_sleep(0.001);
+  if (board->arrivals >= RANKS * swaps) done(outcome("PMIx's fence"), user);
+  return PMIX_SUCCESS;
+}
+
+static pmix_status_t get(const pmix_proc_t *owner, const char *key, const pmix_info_t *info,
+                         size_t count, pmix_value_t **value) {
+  (void)key, (void)info, (void)count;
+  char *bytes = malloc(sizeof(plait_card));
+  *value = bytes ? malloc(sizeof **value) : NULL;
+  if (!*value) {
+    free(bytes);
+    return PMIX_ERR_NOMEM;
+  }
+  memcpy(bytes, &board->cards[swaps - 1][owner->rank], sizeof(plait_card));
+  **value = (pmix_value_t){.type = PMIX_BYTE_OBJECT, .data.bo = {bytes, sizeof(plait_card)}};
+  return PMIX_SUCCESS;
+}
+
+static const char *error_string(pmix_status_t code) { return code ? "NOMEM" : "SUCCESS"; }
+
+static void *find_function(const char *name) {
+  static const struct {
+    const char *name;
+    void (*function)(void);
+  } functions[] = {{"PMIx_Init", (void (*)(void))init},
+                   {"PMIx_Finalize", (void (*)(void))finalize},
+                   {"PMIx_Put", (void (*)(void))put},
+                   {"PMIx_Commit", (void (*)(void))commit},
+                   {"PMIx_Fence_nb", (void (*)(void))fence},
+                   {"PMIx_Get", (void (*)(void))get},
+                   {"PMIx_Error_string", (void (*)(void))error_string}};
+  for (size_t i = 0; i < PLAIT_LENGTH(functions); i++)
+    if (strcmp(functions[i].name, name) == 0) return *(void *const *)&functions[i].function;
+  FAIL("%s is not imitated", name);
+}
+#else
+static void *find_function(const char *name) { FAIL("%s is not imitated", name); }
+#endif
+
+WRAP(void *, dlopen, (const char *name, int flags)) {
+  if (!board) return real_dlopen(name, flags);
+  return saboteur_strikes("dlopen", 0) ? NULL : board;
+}
+
+WRAP(void *, dlsym, (void *library, const char *name)) {
+  if (!board) return real_dlsym(library, name);
+  return saboteur_strikes("dlsym", 0) ? NULL : find_function(name);
+}
+
+WRAP(const char *, dlerror, (void)) { return board ? "out of memory" : real_dlerror(); }
