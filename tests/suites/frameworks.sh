@@ -17,7 +17,8 @@ check_jax() {
   test_on_ranks tests/frameworks/test_jax.py tests/frameworks/test_jax_failures.py
 
   code_in docs/frameworks.md python >"$scratch/script.py"
-  expect_from_ranks 2 ': 3.000' python "$scratch/script.py"
+  cd "$scratch"
+  expect_from_page 4 ': 3.000' "$OLDPWD/docs/frameworks.md" script.py
 }
 
 check_paddle() {
@@ -26,8 +27,9 @@ check_paddle() {
   install_wheel pytest
   test_on_ranks tests/frameworks/test_paddle.py
 
-  timeout 300 python -m paddle.distributed.launch --nproc_per_node 2 --log_dir "$scratch/log" \
-    examples/paddle/train.py &>"$scratch/launcher" || fail "$(<"$scratch/launcher")"
+  ln -s "$PWD/examples" "$scratch"
+  code_in docs/frameworks.md sh paddle | grep -v '^pip ' | (cd "$scratch" && timeout 300 bash -e) \
+    &>"$scratch/launcher" || fail "$(<"$scratch/launcher")"
   python examples/paddle/train.py >"$scratch/alone"
   grep -h '^rank . of 2: loss' "$scratch"/log/workerlog.* | cat "$scratch/alone" - | awk '
     { print }

@@ -2,11 +2,11 @@
 # Starts jobs under the real launchers, or under those named. It needs root, since it runs them in
 # namespaces of their own, where they reach nothing else and all end with it.
 #
-#   tests/suites/launchers.sh [plait_run open_mpi mpich slurm torchrun paddle many_hosts]
+#   tests/suites/launchers.sh [plait_run open_mpi mpich slurm torchrun paddle pods many_hosts]
 # shellcheck source=scripts/suite.sh
 source "$(dirname "$0")/../../scripts/suite.sh"
 
-all=(plait_run open_mpi mpich slurm torchrun paddle many_hosts)
+all=(plait_run open_mpi mpich slurm torchrun paddle pods many_hosts)
 out=$PWD/build
 job=$out/launched-job
 export PLAIT_TIMEOUT=60
@@ -27,6 +27,19 @@ expect() {
 
 works() { expect 0 'the job went well' "$@"; }
 
+# in_manual START LAUNCHER: the manual's command that starts so, with a ./program that expects it.
+in_manual() {
+  local command
+  command=$(code_in docs/launching.md sh | grep -m 1 -- "^$1")
+  write_program "$2"
+  (cd "$scratch" && PATH=$out:$PATH works bash -c "$command")
+}
+
+write_program() {
+  printf '#!/bin/sh\nexec "%s" %s 4\n' "$job" "$1" >"$scratch/program"
+  chmod +x "$scratch/program"
+}
+
 # compile COMPILER OUTPUT [FLAG...]
 compile() {
   "$1" tests/bootstrap/programs/job.c -Iinclude -L"$out" -lplait -Wl,-rpath,"$out" -o "${@:2}"
@@ -34,7 +47,7 @@ compile() {
 
 prepare_plait_run() { :; }
 check_plait_run() {
-  works "$out/plait-run" -n 3 "$job" environment 3
+  in_manual plait-run environment
   works "$job" none 1
   expect 0 'every pair of ranks can talk' "$out/plait-run" -n 5 "$out/plait-info"
   expect 0 '127.0.0.1:' env PLAIT_TRANSPORT=tcp "$out/plait-run" -n 3 "$out/plait-info"
@@ -49,7 +62,7 @@ prepare_open_mpi() {
 }
 check_open_mpi() {
   local mpirun=(mpirun.openmpi --oversubscribe --bind-to none -n 3)
-  works "${mpirun[@]}" "$job" mpirun 3
+  OMPI_MCA_rmaps_base_oversubscribe=1 in_manual mpirun mpirun
   works "${mpirun[@]}" -x PLAIT_TRANSPORT=tcp "$job" mpirun 3
   works "${mpirun[@]}" "$job-open-mpi" mpirun 3
   works "${mpirun[@]}" -x MPI_ORDER=late "$job-open-mpi" mpirun 3
@@ -70,7 +83,7 @@ prepare_mpich() {
   MPICH_CC=cc compile mpicc "$job-mpich" -DWITH_MPI -Wl,-rpath,"$environment/lib"
 }
 check_mpich() {
-  works mpiexec -n 3 "$job" mpiexec 3
+  in_manual mpiexec mpiexec
   works env PLAIT_TRANSPORT=tcp mpiexec -n 3 "$job" mpiexec 3
   works mpiexec -n 2 "$job-mpich" mpiexec 2
   works env MPI_ORDER=late mpiexec -n 2 "$job-mpich" mpiexec 2
@@ -102,6 +115,7 @@ PartitionName=all Nodes=node1 Default=YES
 END
   slurmctld
   slurmd
+  in_manual srun srun
   local kind
   for kind in none pmi2 pmix; do
     works srun --mpi=$kind -n 3 "$job" srun 3
@@ -114,6 +128,7 @@ END
 prepare_torchrun() { torch_environment; }
 check_torchrun() {
   local torchrun=(torchrun --nproc-per-node 3 --no-python)
+  in_manual torchrun torchrun
   works env PLAIT_TRANSPORT=tcp "${torchrun[@]}" --master-port 29500 "$job" torchrun 3
   # The first workers finish, the second are cut short during start-up, and the third meet the keys
   # of both, with rank 0 the last to come.
@@ -131,14 +146,29 @@ END
 
 prepare_paddle() { paddle_environment; }
 check_paddle() {
-  cat >"$scratch/worker.py" <<END
+  cat >"$scratch/train.py" <<END
 import subprocess
 import paddle.distributed
 paddle.distributed.init_parallel_env()
-subprocess.run(["$job", "paddle", "2"], check=True)
+subprocess.run(["./program"], check=True)
 END
-  works env PADDLE_DISTRI_BACKEND=gloo python -m paddle.distributed.launch --nproc_per_node 2 \
-    --log_dir "$scratch/paddle" "$scratch/worker.py"
+  PADDLE_DISTRI_BACKEND=gloo in_manual 'python -m paddle' paddle
+}
+
+# No cluster runs here: four processes stand for the pods, with the recipe's command and variables.
+prepare_pods() { need_packages python3-yaml; }
+check_pods() {
+  write_program environment
+  echo '10.77.0.200 train-0.train' >>"$scratch/hosts"
+  code_in docs/launching.md yaml | /usr/bin/python3 -c '
+import shlex, sys, yaml
+_, job = yaml.safe_load_all(sys.stdin)
+pod, = job["spec"]["template"]["spec"]["containers"]
+variables = [v["name"] + "=" + v.get("value", "sesame") for v in pod["env"]]
+for index in range(job["spec"]["completions"]):
+    print(shlex.join([f"JOB_COMPLETION_INDEX={index}", *variables, *pod["command"]]))
+' >"$scratch/pods"
+  (cd "$scratch" && works xargs --arg-file pods --max-lines=1 --max-procs 0 env)
 }
 
 prepare_many_hosts() { :; }
