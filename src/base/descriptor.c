@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -14,9 +13,7 @@
 uint32_t plait_fork_count;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool watching;
-/* Threads that race to install the handlers each do, so a fork may run them more than once. */
-static _Thread_local int lock_depth;
+static bool watching;
 static struct {
   bool *holds; /* by descriptor */
   size_t capacity, count;
@@ -27,13 +24,9 @@ static void empty_registry(void) {
   memset(&registry, 0, sizeof registry);
 }
 
-static void take_lock(void) {
-  if (lock_depth++ == 0) pthread_mutex_lock(&lock);
-}
+static void take_lock(void) { pthread_mutex_lock(&lock); }
 
-void plait_forks_release(void) {
-  if (--lock_depth == 0) pthread_mutex_unlock(&lock);
-}
+void plait_forks_release(void) { pthread_mutex_unlock(&lock); }
 
 static void enter_child(void) {
   for (size_t i = 0; i < registry.capacity; i++)
@@ -43,9 +36,14 @@ static void enter_child(void) {
   plait_forks_release();
 }
 
+static void install_handlers(void) {
+  watching = pthread_atfork(take_lock, plait_forks_release, enter_child) == 0;
+}
+
+/* glibc refuses every registration after one has failed, so there is no second try. */
 bool plait_watch_forks(void) {
-  if (!watching && pthread_atfork(take_lock, plait_forks_release, enter_child) == 0)
-    watching = true;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, install_handlers);
   return watching;
 }
 

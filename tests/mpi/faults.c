@@ -2,6 +2,7 @@
  */
 #include <criterion/criterion.h>
 
+#include "base/descriptor.h"
 #include "faults_startup/attempt.h"
 #include "mpi/mpirun.h"
 
@@ -14,6 +15,7 @@ static plait_status make(const plait_config *config, plait_comm **comm) {
 static void fail_each_call(test_rank *self) {
   fault_record *record = self->shared;
   begin_mpi(self, MPI_THREAD_MULTIPLE);
+  CHECK(plait_watch_forks()); /* its failure would outlast the attempt */
   int errors = 0;
   for (bool struck = true; struck;) {
     int before = record->count;
