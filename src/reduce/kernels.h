@@ -39,7 +39,7 @@ typedef struct {
   void (*widen)(const char *from, char *floats, size_t count, float weight,
                 const plait_dtype_row *row);
   void (*narrow)(const char *floats, char *to, size_t count, const plait_dtype_row *row);
-  /* Widening, arithmetic and narrowing in one loop, for the commonest work. */
+  /* Widening, arithmetic and narrowing in one loop, for the commonest work. Not for 4 bits. */
   plait_combine_fn *sum, *mean;
 } plait_codec;
 

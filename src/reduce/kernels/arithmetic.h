@@ -7,11 +7,9 @@
 INLINE double divisor_of(const plait_kernel_constants *given) { return given->divisor; }
 
 /* A kernel that gives `expression` of the vectors x and y, and the divisor. */
-#define DEFINE_GROUPED_KERNEL(name, type, group, expression)                      \
-  INLINE type name##_of(type x, type y, __attribute__((unused)) double divisor) { \
-    return (type)(expression);                                                    \
-  }                                                                               \
-  DEFINE_LOOP(name, sizeof(type), group, divisor_of,                              \
+#define DEFINE_GROUPED_KERNEL(name, type, group, expression)                                  \
+  INLINE type name##_of(type x, type y, UNUSED double divisor) { return (type)(expression); } \
+  DEFINE_LOOP(name, sizeof(type), group, divisor_of,                                          \
               name##_of(LOAD(type, a + at), LOAD(type, b + at), k), STORE)
 #define DEFINE_KERNEL(name, type, expression) DEFINE_GROUPED_KERNEL(name, type, 1, expression)
 /* Unrolled, at the price of more code. */

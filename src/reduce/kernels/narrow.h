@@ -5,17 +5,11 @@
 
 #include "reduce/kernels/vector.h"
 
-enum {
-  MANTISSA = 23,
-  BIAS = 127,
-  MAGNITUDE = 0x7fffffff,
-  INFINITE = 0x7f800000,
-  QUIET = 0x7fc00000
-};
+enum { MANTISSA = 23, BIAS = 127, MAGNITUDE = 0x7fffffff, INFINITE = 0x7f800000 };
 
 INLINE i32 splat(int32_t value) { return (i32){0} + value; }
 
-/* A minifloat as the loops want it. */
+/* A minifloat as the loops want it. A code that it lacks is -1, which matches nothing. */
 typedef struct {
   int dropped, sign_shift; /* of float32's mantissa; from float32's sign to its own */
   int32_t sign, largest, overflow, nan, infinity, unsigned_nan, rebias, smallest_normal;
@@ -53,8 +47,6 @@ INLINE format weighted_format_of(const plait_kernel_constants *given) {
 INLINE u32 round_off(u32 x, int bits) {
   return (x + ((1U << (bits - 1)) - 1) + (x >> bits & 1)) >> bits;
 }
-
-#define UNUSED __attribute__((unused))
 
 INLINE f32 load_float16(const char *from, UNUSED const format *k) { return load_halves(from); }
 INLINE f32 round_float16(f32 x, UNUSED const format *k) { return settle_f32(x); }

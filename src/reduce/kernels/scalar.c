@@ -10,7 +10,7 @@ INLINE void store_words(char *to, u32 x) {
   STORE(to, word);
 }
 
-enum { HALF_REBIAS = (127 - 15) << 23, HALF_NORMAL = 0x400, HALF_INFINITE = 0x7c00 };
+enum { HALF_REBIAS = (127 - 15) << 23, HALF_NORMAL = 0x400 };
 
 INLINE f32 load_halves(const char *from) {
   uint32_t code = LOAD(uint16_t, from), magnitude = code & 0x7fff;

@@ -32,9 +32,9 @@ typedef struct {
   i16 largest, unsigned_nan, half_unit, overflow, nan;
 } half_format;
 
-enum { HALF_SIGN = 0x8000, HALF_EXPONENT = 0x7c00 };
+enum { HALF_SIGN = 0x8000 };
 
-/* The constants are codes in the high byte of a lane, as are the values. */
+/* What is compared with a value is in the high byte of a lane, as that is, so 1 matches nothing. */
 INLINE half_format half_format_of(const plait_kernel_constants *given) {
   format k = format_of(given->row);
   int gap = given->row->minifloat.mantissa_bits - 2;
@@ -48,7 +48,7 @@ INLINE half_format half_format_of(const plait_kernel_constants *given) {
 
 INLINE u16 to_half(u16 code, const half_format *k) {
   i16 magnitude = (i16)code & 0x7fff;
-  i16 special = ((magnitude > k->largest) & HALF_EXPONENT) | ((i16)code == k->unsigned_nan);
+  i16 special = ((magnitude > k->largest) & HALF_INFINITE) | ((i16)code == k->unsigned_nan);
   return (code & HALF_SIGN) | (u16)magnitude >> k->gap | (u16)special;
 }
 
@@ -57,7 +57,7 @@ INLINE u16 from_half(u16 half, const half_format *k) {
   int dropped = 8 - k->gap;
   i16 code = (i16)((magnitude + (u16)k->half_unit + (magnitude >> dropped & 1)) >> dropped);
   code = SELECT(i16, code > k->overflow, k->overflow, code) | (i16)((half ^ magnitude) >> 8);
-  return SELECT(u16, (i16)magnitude > HALF_EXPONENT, k->nan, code);
+  return SELECT(u16, (i16)magnitude > HALF_INFINITE, k->nan, code);
 }
 
 INLINE u16 add_minifloats(u16 x, u16 y, const half_format *k) {
@@ -73,6 +73,6 @@ DEFINE_SUM(sum_through_floats, minifloat, 1, store_bytes)
 static void sum_minifloat(const char *a, const char *b, char *to, char *also, size_t bytes,
                           const plait_kernel_constants *given) {
   plait_minifloat mini = given->row->minifloat;
-  bool fits = mini.largest << (10 - mini.mantissa_bits) < HALF_EXPONENT;
+  bool fits = mini.largest << (10 - mini.mantissa_bits) < HALF_INFINITE;
   (fits ? sum_through_halves : sum_through_floats)(a, b, to, also, bytes, given);
 }

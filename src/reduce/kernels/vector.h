@@ -8,6 +8,10 @@
 #include "reduce/kernels.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNUSED __attribute__((unused))
+
+/* The codes of float32's usual NaN and of float16's infinity. */
+enum { QUIET = 0x7fc00000, HALF_INFINITE = 0x7c00 };
 
 #define VECTOR_OF(bytes) __attribute__((vector_size(VECTOR_BYTES > 1 ? VECTOR_BYTES : (bytes))))
 typedef uint8_t u8 VECTOR_OF(1);
@@ -48,7 +52,7 @@ enum { FLOAT_LANES = sizeof(f32) / sizeof(float) };
 #define DEFINE_LOOP(name, step, group, prepare, result, store)                                 \
   static void name(const char *a, const char *b, char *to, char *also, size_t bytes,           \
                    const plait_kernel_constants *given) {                                      \
-    const __auto_type k __attribute__((unused)) = prepare(given);                              \
+    const __auto_type k UNUSED = prepare(given);                                               \
     const size_t size = (step), last = bytes - size;                                           \
     size_t at = last;                                                                          \
     __auto_type ending = (result);                                                             \
@@ -73,7 +77,7 @@ enum { FLOAT_LANES = sizeof(f32) / sizeof(float) };
 
 /* Which NaN an operation gives differs between processors, and with the order in which the compiler
  * puts the operands. So every NaN is replaced by the same one. */
-INLINE f32 settle_f32(f32 x) { return (f32)SELECT(u32, x != x, (u32){0} + 0x7fc00000, x); }
+INLINE f32 settle_f32(f32 x) { return (f32)SELECT(u32, x != x, (u32){0} + QUIET, x); }
 INLINE f64 settle_f64(f64 x) {
   return (f64)SELECT(u64, x != x, (u64){0} + UINT64_C(0x7ff8000000000000), x);
 }
