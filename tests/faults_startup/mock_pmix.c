@@ -2,18 +2,30 @@
  * memory until exit, among which no leak would show. */
 #include "faults_startup/mock_pmix.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 #include "faults_startup/saboteur.h"
 #include "fuzz/wrap.h"
 
 static pmix_board *board;
 static int own_rank;
+static void (*outstanding)(int status, void *user);
 
 void use_pmix(pmix_board *shared, int rank) {
   board = shared;
   own_rank = rank;
+}
+
+void finish_pmix(void) {
+  if (!outstanding) return;
+  struct pollfd heirs[8]; /* to the numbers of the descriptors that plait has closed */
+  for (size_t i = 0; i < PLAIT_LENGTH(heirs); i++)
+    heirs[i] = (struct pollfd){eventfd(0, 0), POLLIN, 0};
+  outstanding(0, NULL);
+  CHECK_EQUAL(poll(heirs, PLAIT_LENGTH(heirs), 0), 0);
 }
 
 #ifdef PLAIT_HAVE_PMIX
@@ -52,7 +64,10 @@ static pmix_status_t fence(const pmix_proc_t *ranks, size_t rank_count, const pm
   if (outcome("PMIx_Fence_nb") != PMIX_SUCCESS) return PMIX_ERR_NOMEM;
   board->arrivals++;
   while (board->arrivals < RANKS * swaps && !*board->failed) test_sleep(0.001);
-  if (board->arrivals >= RANKS * swaps) done(outcome("PMIx's fence"), user);
+  if (board->arrivals >= RANKS * swaps)
+    done(outcome("PMIx's fence"), user);
+  else
+    outstanding = done;
   return PMIX_SUCCESS;
 }
 

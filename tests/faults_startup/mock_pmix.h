@@ -14,5 +14,7 @@ typedef struct {
 
 /* In a rank. */
 void use_pmix(pmix_board *shared, int rank);
+/* Ends a fence that plait has given up, which must then disturb nothing. */
+void finish_pmix(void);
 
 #endif

@@ -1,7 +1,9 @@
 /* Faults in the files that start-up reads and writes, whose harm a job would not show at once. */
 #include <criterion/criterion.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -13,6 +15,8 @@
 #include "engine/trace.h"
 #include "faults_startup/saboteur.h"
 #include "fuzz/wrap.h"
+
+#define MARK "TORCHELASTIC_RUN_ID=job"
 
 static fault_record record;
 static pid_t parent;
@@ -27,10 +31,23 @@ static void clean_up(void) {
 
 TestSuite(files, .fini = clean_up, .timeout = 60);
 
+/* It shows a moment after posix_spawn has returned. */
+static void await_environment(void) {
+  char path[48];
+  snprintf(path, sizeof path, "/proc/%d/environ", parent);
+  for (bool shown = false; !shown; usleep(100)) {
+    char start[sizeof MARK] = "";
+    int file = open(path, O_RDONLY);
+    shown = read(file, start, sizeof start - 1) > 0 && strcmp(start, MARK) == 0;
+    close(file);
+  }
+}
+
 Test(files, a_shortage_does_not_pick_the_outer_launcher) {
-  char *outer[] = {"TORCHELASTIC_RUN_ID=job", "RANK=0", "WORLD_SIZE=1", NULL};
+  char *outer[] = {MARK, "RANK=0", "WORLD_SIZE=1", NULL};
   cr_assert_eq(posix_spawnp(&parent, "sleep", NULL, NULL, (char *[]){"sleep", "60", NULL}, outer),
                0);
+  await_environment();
   for (char **variable = outer; *variable; variable++) putenv(*variable);
   setenv("PMI_RANK", "2", 1);
   setenv("PMI_SIZE", "3", 1);

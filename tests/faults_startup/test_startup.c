@@ -64,6 +64,7 @@ static void play_part(test_rank *self) {
   ranks_meet(self->size);
   attempt_start_up(self, self->rank == run->victim, &run->record, callback_store,
                    plait_comm_create);
+  finish_pmix();
   run->ended++;
 }
 
