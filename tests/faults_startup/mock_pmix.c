@@ -74,7 +74,7 @@ static pmix_status_t fence(const pmix_proc_t *ranks, size_t rank_count, const pm
 static pmix_status_t get(const pmix_proc_t *owner, const char *key, const pmix_info_t *info,
                          size_t count, pmix_value_t **value) {
   (void)key, (void)info, (void)count;
-  char *bytes = malloc(sizeof(plait_card));
+  void *bytes = malloc(sizeof(plait_card));
   *value = bytes ? malloc(sizeof **value) : NULL;
   if (!*value) {
     free(bytes);

@@ -4,6 +4,10 @@
 
 #include "comm/wires.h"
 
+/* As long as in this program's other suite: Criterion loses the deadlines of running tests to a
+ * shorter one. */
+TestSuite(wires, .timeout = 120);
+
 static bool count_notice(void *count, int32_t peer, uint64_t comm, const void *notice,
                          size_t size) {
   (void)peer, (void)comm, (void)notice, (void)size;
@@ -17,7 +21,7 @@ static void ignore_end(void *user, int32_t peer, plait_wire_state state, const c
 
 /* Both ranks dial. If one dial fails and the other gets through later, its rank would wait out the
  * timeout for a greeting. */
-Test(wires, a_peer_that_was_given_up_is_heard_but_not_kept_waiting, .timeout = 60) {
+Test(wires, a_peer_that_was_given_up_is_heard_but_not_kept_waiting) {
   uv_loop_t loop;
   int pair[2], notices = 0;
   plait_wires *ends[2];
