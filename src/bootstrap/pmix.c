@@ -54,10 +54,13 @@ static void on_fence(pmix_status_t code, void *unused) {
   pthread_mutex_unlock(&session.bell_lock);
 }
 
+static plait_status check_fence(pmix_status_t code) {
+  return code == PMIX_OPERATION_SUCCEEDED ? PLAIT_OK : check(code, "Fence");
+}
+
 static plait_status await_fence(const plait_settings *settings) {
   pmix_status_t code = session.Fence_nb(&session.everyone, 1, &session.collect, 1, on_fence, NULL);
-  if (code != PMIX_SUCCESS)
-    return code == PMIX_OPERATION_SUCCEEDED ? PLAIT_OK : check(code, "Fence");
+  if (code != PMIX_SUCCESS) return check_fence(code);
   plait_patience patience = plait_patience_start(settings, settings->timeout);
   plait_status status = plait_patience_await(&patience, session.bell, POLLIN);
   session.broken = status != PLAIT_OK;
@@ -65,7 +68,7 @@ static plait_status await_fence(const plait_settings *settings) {
     plait_error_set(
         "start-up timed out (PLAIT_TIMEOUT): not every rank came, and the launcher's "
         "PMIx does not say which");
-  return session.broken ? status : check(session.outcome, "Fence");
+  return session.broken ? status : check_fence(session.outcome);
 }
 
 static plait_status fence(const plait_settings *settings) {
