@@ -39,7 +39,7 @@ SPECIALISED void move_fixed(char *place, int64_t stride, char *packed, int64_t r
 }
 
 SPECIALISED void move_runs(char *place, int64_t stride, char *packed, uint64_t packed_bit,
-                           int64_t runs, uint64_t run_bits, bool writing) {
+                           int64_t runs, uint64_t run_bits, bool writing, bool streams) {
   char *bytes = packed + packed_bit / 8;
   switch (packed_bit % 8 ? 0 : run_bits) {
     case 8:
@@ -61,6 +61,8 @@ SPECIALISED void move_runs(char *place, int64_t stride, char *packed, uint64_t p
       if ((packed_bit | run_bits) % 8 || run_bits / 8 < PLAIT_CACHE_LINE) {
         for (int64_t i = 0; i < runs; i++, packed_bit += run_bits)
           move_bits(place + i * stride, 0, packed, packed_bit, run_bits, writing);
+      } else if (streams) {
+        plait_scatter_streaming(place, stride, bytes, run_bits / 8, runs);
       } else if (writing) {
         plait_copy_rows(place, stride, bytes, (int64_t)run_bits / 8, run_bits / 8, runs);
       } else {
@@ -73,9 +75,8 @@ SPECIALISED void move_runs(char *place, int64_t stride, char *packed, uint64_t p
  * need a few whole cache lines in a run. */
 static bool is_worth_streaming(const plait_view *view) {
   enum { SHORTEST_RUN_BYTES = 256, LONGEST_RUN_BYTES = 2048 };
-  uint64_t run_bits = view->run * plait_dtype_bits(view->dtype);
-  return run_bits % 8 == 0 && run_bits / 8 >= SHORTEST_RUN_BYTES &&
-         run_bits / 8 <= LONGEST_RUN_BYTES &&
+  uint64_t run_bytes = plait_dtype_bytes(view->dtype, view->run);
+  return run_bytes >= SHORTEST_RUN_BYTES && run_bytes <= LONGEST_RUN_BYTES &&
          plait_dtype_bytes(view->dtype, view->count) >= PLAIT_SHORTEST_STREAMED;
 }
 
@@ -95,11 +96,7 @@ SPECIALISED void move_strided(const plait_view *view, uint64_t first, uint64_t c
   }
   for (int64_t left = (int64_t)(count / run); left;) {
     int64_t runs = PLAIT_MIN(left, inner.length - at.index[0]);
-    if (streams && packed_bit % 8 == 0)
-      plait_scatter_streaming(at.address, inner.stride, packed + packed_bit / 8, run * bits / 8,
-                              runs);
-    else
-      move_runs(at.address, inner.stride, packed, packed_bit, runs, run * bits, writing);
+    move_runs(at.address, inner.stride, packed, packed_bit, runs, run * bits, writing, streams);
     plait_run_advance(&at, view, runs);
     packed_bit += (uint64_t)runs * run * bits;
     left -= runs;
