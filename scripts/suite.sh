@@ -33,11 +33,14 @@ expect_lines() {
 # expect_from_ranks COUNT PATTERN PROGRAM...
 expect_from_ranks() { expect_lines "$1" "$2" plait-run -n "$1" "${@:3}"; }
 
+# commands_in PAGE PATTERN: the page's block of commands, less those that install something.
+commands_in() { code_in "$1" sh "$2" | grep -vE '^(sudo|pip install) '; }
+
 # expect_from_page COUNT PATTERN PAGE COMMAND_PATTERN
-# As expect_lines, for the page's block of commands, less those that install something.
+# As expect_lines, for the page's block of commands.
 expect_from_page() {
   local commands
-  commands=$(code_in "$3" sh "$4" | grep -vE '^(sudo|pip install) ')
+  commands=$(commands_in "$3" "$4")
   expect_lines "$1" "$2" bash -ec "$commands"
 }
 

@@ -114,7 +114,8 @@ plait_status plait_trace_open(const char *path, int32_t rank, plait_trace **open
   }
   plait_trace_close(trace);
   if (code > 0) plait_error_set_system(code, "PLAIT_TRACE: cannot write %s", path);
-  if (code < 0) plait_error_set("PLAIT_TRACE: %s exists, and is no timeline of plait's", path);
+  if (code == NO_TIMELINE)
+    plait_error_set("PLAIT_TRACE: %s exists, and is no timeline of plait's", path);
   return PLAIT_ERR_ARGUMENT;
 }
 

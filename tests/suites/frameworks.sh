@@ -28,7 +28,7 @@ check_paddle() {
   test_on_ranks tests/frameworks/test_paddle.py
 
   ln -s "$PWD/examples" "$scratch"
-  code_in docs/frameworks.md sh paddle | grep -v '^pip ' | (cd "$scratch" && timeout 300 bash -e) \
+  commands_in docs/frameworks.md paddle | (cd "$scratch" && timeout 300 bash -e) \
     &>"$scratch/launcher" || fail "$(<"$scratch/launcher")"
   python examples/paddle/train.py >"$scratch/alone"
   grep -h '^rank . of 2: loss' "$scratch"/log/workerlog.* | cat "$scratch/alone" - | awk '
