@@ -50,7 +50,7 @@ diff <(grep -oP 'plait_\w+(?=\(\w)' include/plait/plait_mpi.h | sort -u) \
   <(nm -jD --defined-only "$libraries/libplait_mpi.so" | sort)
 ! nm -jg --defined-only "$libraries"/*.a | grep -v '^plait_' || fail "those lack the prefix"
 
-echo "The fault tests reach every call of libc that can fail"
+echo "The fault tests have a wrapper for every function of libc that can fail"
 ! nm -jD --undefined-only "$libraries"/libplait{,_mpi}.so | grep -oP '^\w+(?=@GLIBC)' |
   grep -vxE -f tests/faults_startup/sure_calls.txt |
   grep -vxF -f <(grep -ohP '^\w*WRAP\([^,]+, \K\w+' tests/faults_startup/*.c) ||

@@ -4,8 +4,7 @@
 
 #include "comm/wires.h"
 
-/* As long as in this program's other suite: Criterion loses the deadlines of running tests to a
- * shorter one. */
+/* As long as in this program's other suite: Criterion leaks if a shorter one starts meanwhile. */
 TestSuite(wires, .timeout = 120);
 
 static bool count_notice(void *count, int32_t peer, uint64_t comm, const void *notice,
