@@ -11,10 +11,17 @@ target_include_directories(plait_internal INTERFACE include src transports)
 target_include_directories(plait_internal SYSTEM INTERFACE ${PLAIT_DLPACK_INCLUDE_DIR})
 target_link_libraries(plait_internal INTERFACE PkgConfig::PLAIT_UV Threads::Threads m)
 
+if(PLAIT_SANITIZE)
+  target_compile_definitions(plait_internal INTERFACE PLAIT_ASSERTS_ON)
+else()
+  target_compile_definitions(plait_internal INTERFACE $<$<CONFIG:Debug>:PLAIT_ASSERTS_ON>)
+endif()
+
 add_library(plait_objects OBJECT)
 target_link_libraries(plait_objects PRIVATE plait_internal)
-foreach(folder src/api src/comm src/control src/bootstrap src/engine src/algorithms transports/tcp
-               transports/shm transports/socket src/reduce src/tensor src/base)
+foreach(folder src/api src/comm src/bootstrap src/bootstrap/launcher src/bootstrap/store src/net
+               src/coll src/p2p src/progress src/control src/algorithms transports/tcp transports/shm
+               transports/socket src/memory src/reduce src/tensor src/base src/os)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   target_sources(plait_objects PRIVATE ${sources})
   include(${PROJECT_SOURCE_DIR}/${folder}/build.cmake OPTIONAL)

@@ -9,11 +9,12 @@ if(NOT MPI_C_FOUND)
   return()
 endif()
 
-add_library(plait_mpi_objects OBJECT transports/mpi/carrier.c transports/mpi/channel.c
-  transports/mpi/create.c transports/mpi/error.c transports/mpi/mpi_link.c)
+add_library(plait_mpi_objects OBJECT mpi/net_plugin.c mpi/channel.c
+  mpi/create.c mpi/error.c mpi/mpi_link.c)
+target_include_directories(plait_mpi_objects PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(plait_mpi_objects PRIVATE plait_internal MPI::MPI_C)
 
-add_library(plait_mpi SHARED $<TARGET_OBJECTS:plait_mpi_objects> transports/mpi/shared_only.c)
+add_library(plait_mpi SHARED $<TARGET_OBJECTS:plait_mpi_objects> mpi/shared_only.c)
 add_library(plait_mpi_static STATIC $<TARGET_OBJECTS:plait_mpi_objects>)
 add_library(plait::mpi ALIAS plait_mpi)
 set_target_properties(plait_mpi PROPERTIES VERSION ${PROJECT_VERSION}

@@ -10,8 +10,8 @@
 enum {
   PLAIT_HEADER_BYTES = 40,
   PLAIT_MESSAGE_MAX = 256 * 1024,
-  PLAIT_SHORT_MESSAGE = 64 * 1024, /* the longest that is sent without a receive waiting for it */
-  PLAIT_MOST_LAG = 2,              /* the most replies that are left unread on purpose */
+  PLAIT_EAGER_LIMIT = 64 * 1024, /* the longest that is sent without a receive waiting for it */
+  PLAIT_MAX_PIPELINE_LAG = 2,    /* the most replies that are left unread on purpose */
 };
 
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
   const struct plait_region *region;
   char *span;
-} plait_loan;
+} plait_remote_buffer;
 
 typedef struct plait_link plait_link;
 
@@ -49,9 +49,9 @@ typedef struct {
   /* Optional. Sends a message whose data the peer reads where it lies, or gives false, and then a
    * send can still be tried. `reply`, if it has a region, is where the peer may write its
    * reply, which must then be received `into` that place. Both stay in use until `repaid`. */
-  bool (*lend)(plait_link *link, const void *header, plait_loan data, plait_loan reply,
-               size_t bytes);
-  bool (*repaid)(plait_link *link);
+  bool (*send_zero_copy)(plait_link *link, const void *header, plait_remote_buffer data,
+                         plait_remote_buffer reply, size_t bytes);
+  bool (*zero_copy_acknowledged)(plait_link *link);
 
   /* Shows the oldest message once its header has come, and holds it until it is released.
    * `expected` is its length, or 0 if that is not known yet; a link that was given another length

@@ -88,7 +88,7 @@ static void find_meetings(builder *b, int32_t position) {
 
 /* The parts of the top node that an owner's share spans. */
 static plait_range share_in_parts(const builder *b, const meeting *m, int32_t digit) {
-  if (b->tree->shape != PLAIT_SHAPE_SPLIT) return (plait_range){0, 1};
+  if (b->tree->shape != PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER) return (plait_range){0, 1};
   int32_t width = b->tree->nodes->parts / m->node->parts;
   int32_t first = (m->part * m->node->owners + digit) * width;
   return (plait_range){first, first + width};
@@ -134,7 +134,7 @@ static plait_range going_down(const builder *b, const meeting *m, int32_t digit,
     case PLAIT_SCATTER:
       return blocks_under(b, m, digit, child);
     default:
-      if (b->tree->shape == PLAIT_SHAPE_REPLICAS && child % m->node->owners != digit)
+      if (b->tree->shape == PLAIT_SHAPE_RECURSIVE_DOUBLING && child % m->node->owners != digit)
         return nothing;
   }
   return share(b, m, digit);
@@ -164,12 +164,12 @@ static plait_stage *begin_stage(builder *b, int32_t delay) {
  * and belong there; others wait in the stage's own buffer. */
 static void end_stage(builder *b, plait_stage *stage, plait_range result) {
   if (!plait_range_is_empty(result)) {
-    bool final = !stage->folds || stage->last;
+    bool final = !stage->reduces || stage->last;
     bool belongs = result.first >= b->wanted.first && result.end <= b->wanted.end;
     stage->target = final && belongs ? PLAIT_BUFFER_OUT : b->plan->stage_count;
     stage->result = result;
     b->plan->has_scratch |= stage->target >= 0;
-    if (stage->folds || stage->target != stage->source)
+    if (stage->reduces || stage->target != stage->source)
       stage->own = intersect(stage->own, b->held);
     else
       stage->own = nothing;
@@ -212,7 +212,7 @@ static void go_up(builder *b, const meeting *m, int32_t delay) {
       add_transfer(stage->receives, &stage->receive_count, m->members[child], range);
   }
   bool reduces = plait_collectives[b->collective].reduces;
-  stage->folds = reduces && m->digit >= 0;
+  stage->reduces = reduces && m->digit >= 0;
   stage->opens_tier = node->opens_tier;
   stage->closes_tier = node->closes_tier;
   stage->last = node == b->tree->nodes;
@@ -264,11 +264,11 @@ plait_status plait_plan_butterfly(plait_plan *plan, const plait_tree *tree,
     plan->blocks = tree->blocks;
     plan->unit_count = topology->size;
     plan->most_blocks = tree->most_blocks;
-  } else if (tree->shape == PLAIT_SHAPE_SPLIT) {
+  } else if (tree->shape == PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER) {
     plan->unit_count = tree->nodes->parts;
     plan->fewest_parts = tree->fewest_parts;
   }
-  plan->overwrites_sent = tree->shape == PLAIT_SHAPE_REPLICAS;
+  plan->overwrites_sent = tree->shape == PLAIT_SHAPE_RECURSIVE_DOUBLING;
   plan->has_partials = tree->has_partials && info->reduces;
   b.buffer = PLAIT_BUFFER_IN;
   b.held = info->root_in && rank != root ? nothing : extent_range(&b, info->in, rank);

@@ -30,7 +30,7 @@ typedef struct {
 
   /* A fold combines `own` and the receives, which all cover `result`, in the order of `receives`
    * with `own` before the one at `own_index`. Without one, they are copied. */
-  bool folds, opens_tier, closes_tier, last;
+  bool reduces, opens_tier, closes_tier, last;
   int32_t own_index, tier_ranks;
 
   int32_t send_count, receive_count;

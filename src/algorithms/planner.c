@@ -39,8 +39,10 @@ static void fill_choices(plait_planner *planner, bool networked) {
   uint64_t unchained =
       (uint64_t)PLAIT_MAX(top_leaves - 2, 1) * (link + latency) / PLAIT_MAX(copies - 1, 1);
 
-  const plait_algorithm single = PLAIT_ALGORITHM_SINGLE, replicas = PLAIT_ALGORITHM_REPLICAS,
-                        split = PLAIT_ALGORITHM_SPLIT, pairwise = PLAIT_ALGORITHM_PAIRWISE;
+  const plait_algorithm single = PLAIT_ALGORITHM_KNOMIAL,
+                        replicas = PLAIT_ALGORITHM_RECURSIVE_DOUBLING,
+                        split = PLAIT_ALGORITHM_REDUCE_SCATTER_ALLGATHER,
+                        pairwise = PLAIT_ALGORITHM_PAIRWISE;
   const plait_choice choices[PLAIT_COLLECTIVE_COUNT] = {
       [PLAIT_BARRIER] = {replicas, replicas, 0, message},
       [PLAIT_ALLREDUCE] = {replicas, split, unsplit, message},
@@ -53,7 +55,7 @@ static void fill_choices(plait_planner *planner, bool networked) {
       [PLAIT_SCATTER] = {single, single, 0, message},
   };
   memcpy(planner->choices, choices, sizeof choices);
-  planner->lag = networked ? PLAIT_MOST_LAG : 0;
+  planner->lag = networked ? PLAIT_MAX_PIPELINE_LAG : 0;
 }
 
 plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, int32_t size,

@@ -10,9 +10,9 @@
 static const struct {
   int32_t direct, bits;
 } radices[PLAIT_SHAPE_COUNT] = {
-    [PLAIT_SHAPE_SINGLE] = {8, 2},
-    [PLAIT_SHAPE_REPLICAS] = {8, 2},
-    [PLAIT_SHAPE_SPLIT] = {PLAIT_FAN_MAX, 3},
+    [PLAIT_SHAPE_KNOMIAL] = {8, 2},
+    [PLAIT_SHAPE_RECURSIVE_DOUBLING] = {8, 2},
+    [PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER] = {PLAIT_FAN_MAX, 3},
 };
 
 /* More ranks of a host on the network would only make their messages shorter. */
@@ -30,8 +30,8 @@ typedef struct {
 static int32_t floor_log2(int32_t value) { return 31 - __builtin_clz((unsigned)value); }
 
 int32_t plait_tree_copies(int32_t leaves) {
-  int32_t bits = radices[PLAIT_SHAPE_SINGLE].bits;
-  if (leaves <= radices[PLAIT_SHAPE_SINGLE].direct) return leaves - 1;
+  int32_t bits = radices[PLAIT_SHAPE_KNOMIAL].bits;
+  if (leaves <= radices[PLAIT_SHAPE_KNOMIAL].direct) return leaves - 1;
   return ((1 << bits) - 1) * floor_log2(leaves) / bits;
 }
 
@@ -94,7 +94,7 @@ static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int
   int32_t leaves =
       host < 0 ? topology->host_count : topology->host_start[host + 1] - topology->host_start[host];
   if (leaves == 1) return;
-  bool unlimited = tree->shape != PLAIT_SHAPE_SINGLE && (host < 0 || topology->host_count == 1);
+  bool unlimited = tree->shape != PLAIT_SHAPE_KNOMIAL && (host < 0 || topology->host_count == 1);
   tier t = {.tree = tree,
             .host = host,
             .pairs = leaves - (1 << floor_log2(leaves)),
@@ -109,7 +109,7 @@ static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int
 }
 
 static int32_t count_rails(const plait_topology *topology, plait_shape shape) {
-  if (shape != PLAIT_SHAPE_SPLIT) return 1;
+  if (shape != PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER) return 1;
   int32_t rails = PLAIT_MIN(topology->smallest_host, MOST_RAILS);
   /* A host of several levels can only be cut into a power of two. */
   return topology->largest_host > radices[shape].direct ? 1 << floor_log2(rails) : rails;
@@ -136,9 +136,9 @@ static void deal_blocks(plait_tree *tree) {
   /* A single tree only gathers and scatters, so a message holds one child's blocks. */
   tree->most_blocks = 1;
   for (const plait_tree_node *node = tree->nodes; node < tree->nodes + tree->node_count; node++) {
-    if (tree->shape == PLAIT_SHAPE_SINGLE && node != tree->nodes)
+    if (tree->shape == PLAIT_SHAPE_KNOMIAL && node != tree->nodes)
       tree->most_blocks = PLAIT_MAX(tree->most_blocks, node->end - node->first);
-    if (tree->shape != PLAIT_SHAPE_SPLIT || node->child_count == 0) continue;
+    if (tree->shape != PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER || node->child_count == 0) continue;
     for (int32_t part = 0, width = parts / node->parts; part < parts; part += width)
       tree->most_blocks = PLAIT_MAX(tree->most_blocks, start[part + width] - start[part]);
   }

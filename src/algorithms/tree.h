@@ -12,9 +12,9 @@
 enum { PLAIT_FAN_MAX = 16, PLAIT_DEPTH_MAX = 20 };
 
 typedef enum {
-  PLAIT_SHAPE_SINGLE,   /* one rank holds a node's result: the fewest messages */
-  PLAIT_SHAPE_REPLICAS, /* several hold all of it: the fewest latencies */
-  PLAIT_SHAPE_SPLIT,    /* several hold a part each: the fewest bytes */
+  PLAIT_SHAPE_KNOMIAL,                  /* one rank holds a node's result: the fewest messages */
+  PLAIT_SHAPE_RECURSIVE_DOUBLING,       /* several hold all of it: the fewest latencies */
+  PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER, /* several hold a part each: the fewest bytes */
   PLAIT_SHAPE_COUNT
 } plait_shape;
 

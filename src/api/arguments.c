@@ -29,7 +29,7 @@ static plait_status check_overlap(plait_call *call, const plait_view *part, cons
                                   uint64_t first) {
   plait_overlap overlap = plait_view_overlap(part, whole, first);
   call->in_place = overlap == PLAIT_IN_PLACE;
-  if (overlap != PLAIT_ENTANGLED) return PLAIT_OK;
+  if (overlap != PLAIT_PARTIAL_OVERLAP) return PLAIT_OK;
   return plait_fail(PLAIT_ERR_ARGUMENT, "in and out overlap without being in place");
 }
 
@@ -69,7 +69,7 @@ static plait_status check_list(const plait_arguments *a, plait_request *request)
   call->out = (plait_operand){.views = out, .view_count = length, .view_starts = starts};
   call->signature.dtype = in->dtype;
   call->signature.count = starts[length];
-  return plait_views_check_apart(in, out, length);
+  return plait_views_check_disjoint(in, out, length);
 }
 
 /* ---- Blocks ---- */
@@ -227,7 +227,7 @@ static plait_status check_reduction(const plait_comm *comm, const plait_argument
     return PLAIT_OK;
   }
   plait_status status =
-      plait_reducer_init(&call->reducer, a->reduction, signature->dtype, comm->node->isa);
+      plait_reducer_init(&call->reducer, a->reduction, signature->dtype, comm->context->isa);
   if (status != PLAIT_OK) return status;
   if (call->reducer.type != PLAIT_REDUCTION_CUSTOM) {
     signature->reduction = (uint8_t)call->reducer.type;

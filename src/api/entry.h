@@ -7,7 +7,7 @@
 
 /* A forked child has a copy of the memory, but none of the connections, and not the thread. */
 static inline bool plait_is_inherited(const plait_comm *comm) {
-  return comm->node->generation != plait_fork_generation();
+  return comm->context->generation != plait_fork_generation();
 }
 
 __attribute__((cold)) plait_status plait_refuse_entry(const plait_comm *comm, const char *function);

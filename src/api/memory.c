@@ -1,6 +1,6 @@
 /* The public functions for memory that needs no staging. */
 #include "api/entry.h"
-#include "shm/region.h"
+#include "memory/region.h"
 
 plait_status plait_alloc(plait_comm *comm, size_t bytes, void **memory) {
   if (!memory) return plait_fail(PLAIT_ERR_ARGUMENT, "plait_alloc: memory is NULL");
@@ -9,7 +9,7 @@ plait_status plait_alloc(plait_comm *comm, size_t bytes, void **memory) {
   if (status != PLAIT_OK) return status;
   if (plait_monitor_forbids(&comm->monitor, comm->monitor.ledger.entered + 1))
     return plait_monitor_report(&comm->monitor);
-  status = plait_region_allocate(comm->node->regions, bytes, memory);
+  status = plait_region_allocate(comm->context->regions, bytes, memory);
   return status == PLAIT_OK ? status : plait_fail(status, "plait_alloc: %s", plait_last_error());
 }
 

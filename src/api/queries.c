@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "api/entry.h"
-#include "comm/routing.h"
+#include "comm/dispatch.h"
 
 int32_t plait_comm_rank(const plait_comm *comm) { return comm ? comm->rank : -1; }
 
@@ -28,7 +28,7 @@ static plait_status check_struct(const plait_comm *comm, const char *function, c
                     function, name);
 }
 
-static char *list_addresses(const plait_member *member) {
+static char *list_addresses(const plait_peer_entry *member) {
   size_t capacity = PLAIT_MAX_ADDRESSES * (sizeof(plait_address_text) + 1);
   char *text = calloc(1, capacity);
   for (int32_t i = 0; text && i < member->address_count; i++)
@@ -37,13 +37,14 @@ static char *list_addresses(const plait_member *member) {
   return text;
 }
 
-static const char *addresses_of(plait_node *node, int32_t rank) {
-  pthread_mutex_lock(&node->lock);
-  if (!node->address_texts) node->address_texts = calloc((size_t)node->roster.size, sizeof(char *));
-  char **texts = node->address_texts;
-  if (texts && !texts[rank]) texts[rank] = list_addresses(&node->roster.members[rank]);
+static const char *addresses_of(plait_context *context, int32_t rank) {
+  pthread_mutex_lock(&context->lock);
+  if (!context->address_texts)
+    context->address_texts = calloc((size_t)context->peers.size, sizeof(char *));
+  char **texts = context->address_texts;
+  if (texts && !texts[rank]) texts[rank] = list_addresses(&context->peers.entries[rank]);
   const char *text = texts ? texts[rank] : NULL;
-  pthread_mutex_unlock(&node->lock);
+  pthread_mutex_unlock(&context->lock);
   return text;
 }
 
@@ -54,16 +55,16 @@ plait_status plait_comm_get_peer(const plait_comm *comm, int32_t rank, plait_pee
   if (rank < 0 || rank >= comm->size)
     return plait_fail(PLAIT_ERR_ARGUMENT, "%s: there is no rank %d; the ranks are 0 to %d",
                       __func__, rank, comm->size - 1);
-  plait_node *node = comm->node;
-  const plait_member *member = &node->roster.members[comm->members[rank]];
+  plait_context *context = comm->context;
+  const plait_peer_entry *member = &context->peers.entries[comm->members[rank]];
   *info = (plait_peer_info){.struct_size = info->struct_size,
                             .host = comm->by_hosts.topology.host_of[rank],
                             .pid = member->pid,
                             .hostname = member->hostname,
-                            .addresses = addresses_of(node, comm->members[rank]),
-                            .transport = plait_routing_transport(comm, rank),
-                            .launcher = node->roster.launcher,
-                            .isa = plait_isa_name(node->isa)};
+                            .addresses = addresses_of(context, comm->members[rank]),
+                            .transport = plait_dispatch_transport(comm, rank),
+                            .launcher = context->peers.launcher,
+                            .isa = plait_isa_name(context->isa)};
   return info->addresses ? PLAIT_OK : plait_fail_memory("a list of addresses");
 }
 

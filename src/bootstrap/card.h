@@ -3,7 +3,7 @@
 #ifndef PLAIT_BOOTSTRAP_CARD_H
 #define PLAIT_BOOTSTRAP_CARD_H
 
-#include "bootstrap/roster.h"
+#include "bootstrap/bootstrap.h"
 
 typedef struct {
   /* Every wire version starts with these three, so that any two can refuse each other by name. */

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/descriptor.h"
-#include "bootstrap/roster.h"
+#include "bootstrap/bootstrap.h"
 
 enum { MARKS = 3, MOST_ANCESTORS = 32 };
 

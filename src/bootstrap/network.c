@@ -182,7 +182,7 @@ static int listen_in_range(const plait_settings *settings, int32_t rank, plait_a
 }
 
 plait_status plait_network_listen(const plait_settings *settings, plait_card *card,
-                                  plait_roster *roster) {
+                                  plait_peer_table *roster) {
   int count = card->address_count;
   card->address_count = 0;
   for (int i = 0; i < count; i++) {

@@ -20,6 +20,6 @@ plait_status plait_network_choose(const plait_settings *settings, const plait_ca
 
 /* Listens on the card's addresses and writes their ports. The roster gets the sockets. */
 plait_status plait_network_listen(const plait_settings *settings, plait_card *card,
-                                  plait_roster *roster);
+                                  plait_peer_table *roster);
 
 #endif

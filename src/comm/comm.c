@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "comm/routing.h"
-#include "engine/waiting.h"
+#include "comm/dispatch.h"
+#include "progress/waiting.h"
 
 #define LONGEST_PAUSE (50 * PLAIT_MILLISECOND)
 
@@ -13,16 +13,18 @@
 
 static void send_notice(void *user, int32_t rank, const void *notice, size_t size) {
   const plait_comm *comm = user;
-  plait_wires_send(comm->node->wires, comm->members[rank], comm->id, notice, size);
+  plait_control_channel_send(comm->context->control, comm->members[rank], comm->id, notice, size);
 }
 
-static void flush_notices(void *user) { plait_wires_flush(((plait_comm *)user)->node->wires); }
+static void flush_notices(void *user) {
+  plait_control_channel_flush(((plait_comm *)user)->context->control);
+}
 
 static void on_change(void *user) {
   plait_comm *comm = user;
   if (comm->monitor.status != PLAIT_OK && !comm->logged_failure) {
     comm->logged_failure = true;
-    plait_log(comm->node->settings.log, PLAIT_LOG_ERROR, "%s", comm->monitor.message);
+    plait_log(comm->context->settings.log, PLAIT_LOG_ERROR, "%s", comm->monitor.message);
   }
   plait_lane_ring(comm->sequence.lane);
   plait_lane_ring(comm->mailbox.lane);
@@ -30,7 +32,7 @@ static void on_change(void *user) {
 
 static void locate(void *user, int32_t rank, char *text, size_t capacity) {
   const plait_comm *comm = user;
-  const plait_member *member = &comm->node->roster.members[comm->members[rank]];
+  const plait_peer_entry *member = &comm->context->peers.entries[comm->members[rank]];
   (void)snprintf(text, capacity, "%s, pid %d", member->hostname, member->pid);
 }
 
@@ -39,10 +41,10 @@ static void locate(void *user, int32_t rank, char *text, size_t capacity) {
 plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, bool networked,
                                  plait_time timeout, plait_monitor_hooks hooks,
                                  void (*dial)(void *user, plait_port_kind kind, int32_t peer)) {
-  const plait_settings *settings = &comm->node->settings;
+  const plait_settings *settings = &comm->context->settings;
   int32_t size = comm->size;
   plait_executor_init(&comm->sequence.executor, &comm->ports, &comm->monitor, &comm->by_hosts,
-                      &comm->by_runs, comm->node->regions);
+                      &comm->by_runs, comm->context->regions);
   comm->mailbox.ports = &comm->ports;
   comm->mailbox.monitor = &comm->monitor;
   plait_status status = plait_monitor_init(&comm->monitor, comm->rank, size, timeout, hooks);
@@ -72,30 +74,30 @@ void plait_comm_disassemble(plait_comm *comm) {
 }
 
 static void equip(plait_comm *comm, plait_lane *lane, const char *what) {
-  lane->ranks_share_cores = comm->node->ranks_share_cores;
-  if (!comm->node->trace) return;
+  lane->ranks_share_cores = comm->context->ranks_share_cores;
+  if (!comm->context->trace) return;
   char name[80];
   (void)snprintf(name, sizeof name, "%s, as rank %d of %d", what, comm->rank, comm->size);
-  lane->trace = comm->node->trace;
+  lane->trace = comm->context->trace;
   lane->track = plait_trace_add_track(lane->trace, name);
 }
 
 static plait_status assemble_from_roster(plait_comm *comm, plait_time timeout) {
-  const plait_roster *roster = &comm->node->roster;
+  const plait_peer_table *peers = &comm->context->peers;
   uint64_t *hosts = malloc((size_t)comm->size * sizeof *hosts);
-  comm->rank_of = malloc((size_t)roster->size * sizeof *comm->rank_of);
+  comm->rank_of = malloc((size_t)peers->size * sizeof *comm->rank_of);
   plait_status status = hosts && comm->rank_of ? PLAIT_OK : plait_fail_memory("the list of ranks");
   if (status == PLAIT_OK) {
-    bool networked = comm->node->settings.transport == PLAIT_TRANSPORT_TCP;
-    for (int32_t rank = 0; rank < roster->size; rank++) comm->rank_of[rank] = -1;
+    bool networked = comm->context->settings.transport == PLAIT_TRANSPORT_TCP;
+    for (int32_t rank = 0; rank < peers->size; rank++) comm->rank_of[rank] = -1;
     for (int32_t rank = 0; rank < comm->size; rank++) {
       comm->rank_of[comm->members[rank]] = rank;
-      hosts[rank] = roster->members[comm->members[rank]].host;
+      hosts[rank] = peers->entries[comm->members[rank]].host;
       networked |= hosts[rank] != hosts[0];
     }
-    comm->rank = comm->rank_of[roster->rank];
+    comm->rank = comm->rank_of[peers->rank];
     plait_monitor_hooks hooks = {comm, send_notice, flush_notices, on_change, locate};
-    status = plait_comm_assemble(comm, hosts, networked, timeout, hooks, plait_routing_dial);
+    status = plait_comm_assemble(comm, hosts, networked, timeout, hooks, plait_dispatch_dial);
   }
   free(hosts);
   if (status == PLAIT_OK) {
@@ -109,24 +111,24 @@ static void free_comm(plait_comm *comm) {
   plait_comm_disassemble(comm);
   free(comm->members);
   free(comm->rank_of);
-  plait_node_release(comm->node);
+  plait_context_release(comm->context);
   free(comm);
 }
 
-plait_status plait_comm_open(plait_node *node, uint64_t id, int32_t *members, int32_t size,
+plait_status plait_comm_open(plait_context *context, uint64_t id, int32_t *members, int32_t size,
                              plait_time timeout, plait_comm **opened) {
   plait_comm *comm = members ? calloc(1, sizeof *comm) : NULL;
   if (!comm) {
     free(members);
     return plait_fail_memory("a communicator");
   }
-  node->references++;
-  comm->node = node;
+  context->references++;
+  comm->context = context;
   comm->id = id | 1;
   comm->members = members;
   comm->size = size;
   plait_status status = assemble_from_roster(comm, timeout);
-  if (status == PLAIT_OK) status = plait_node_call(node, plait_routing_add, comm);
+  if (status == PLAIT_OK) status = plait_context_call(context, plait_dispatch_add, comm);
   if (status == PLAIT_OK)
     *opened = comm;
   else
@@ -149,26 +151,27 @@ plait_status plait_comm_settle(plait_comm *comm) {
   return status;
 }
 
-plait_status plait_comm_open_job(const plait_config *config, const plait_guest *guest,
+plait_status plait_comm_open_job(const plait_config *config, const plait_plugin *plugin,
                                  plait_comm **opened) {
-  plait_node *node = NULL;
-  plait_status status = plait_node_create(config, guest, &node);
+  plait_context *context = NULL;
+  plait_status status = plait_context_create(config, plugin, &context);
   if (status != PLAIT_OK) return status;
-  int32_t size = node->roster.size, *members = malloc((size_t)size * sizeof *members);
+  int32_t size = context->peers.size, *members = malloc((size_t)size * sizeof *members);
   for (int32_t rank = 0; members && rank < size; rank++) members[rank] = rank;
   plait_comm *comm = NULL;
-  status = plait_comm_open(node, 1, members, size, node->settings.timeout, &comm);
-  if (status == PLAIT_OK) status = plait_node_start(node);
+  status = plait_comm_open(context, 1, members, size, context->settings.timeout, &comm);
+  if (status == PLAIT_OK) status = plait_context_start(context);
   if (status == PLAIT_OK) status = plait_comm_settle(comm);
   if (status == PLAIT_OK) {
-    plait_log(node->settings.log, PLAIT_LOG_INFO,
+    plait_log(context->settings.log, PLAIT_LOG_INFO,
               "rank %d of %d on %d host(s), launcher %s, %s kernels", comm->rank, size,
-              comm->by_hosts.topology.host_count, node->roster.launcher, plait_isa_name(node->isa));
+              comm->by_hosts.topology.host_count, context->peers.launcher,
+              plait_isa_name(context->isa));
     *opened = comm;
   } else {
     plait_comm_discard(comm);
   }
-  plait_node_release(node);
+  plait_context_release(context);
   return status;
 }
 
@@ -178,14 +181,14 @@ plait_status plait_comm_close(plait_comm *comm) {
   plait_lane_close(comm->sequence.lane);
   plait_lane_close(comm->mailbox.lane);
   if (comm->sequence.lane->reported || comm->mailbox.lane->reported) comm->monitor.reported = true;
-  plait_node_call(comm->node, plait_routing_detach, comm);
+  plait_context_call(comm->context, plait_dispatch_detach, comm);
   plait_departure departure = {.began = plait_now()};
   plait_status status = PLAIT_OK;
   while (!plait_monitor_depart(&comm->monitor, &departure,
                                plait_ports_close_delivered(&comm->ports), plait_now(), &status))
     plait_comm_pause(comm, departure.began);
-  plait_node_call(comm->node, plait_routing_remove, comm);
-  if (comm->node->trace) plait_trace_flush(comm->node->trace);
+  plait_context_call(comm->context, plait_dispatch_remove, comm);
+  if (comm->context->trace) plait_trace_flush(comm->context->trace);
   free_comm(comm);
   return status;
 }

@@ -2,12 +2,12 @@
 #ifndef PLAIT_COMM_COMM_H
 #define PLAIT_COMM_COMM_H
 
-#include "comm/node.h"
-#include "engine/mailbox.h"
-#include "engine/sequence.h"
+#include "coll/collectives.h"
+#include "comm/context.h"
+#include "p2p/matching.h"
 
 struct plait_comm {
-  plait_node *node;
+  plait_context *context;
   uint64_t id; /* the same on all its ranks, and never 0 */
   int32_t rank, size;
   int32_t *members; /* by rank: the rank in the job */
@@ -33,10 +33,10 @@ plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, bool n
 void plait_comm_disassemble(plait_comm *comm);
 
 /* All the ranks of a new job. `guest` may be NULL. */
-plait_status plait_comm_open_job(const plait_config *config, const plait_guest *guest,
+plait_status plait_comm_open_job(const plait_config *config, const plait_plugin *plugin,
                                  plait_comm **comm);
 /* This rank's side of a communicator of `members`, which it takes, also on failure. */
-plait_status plait_comm_open(plait_node *node, uint64_t id, int32_t *members, int32_t size,
+plait_status plait_comm_open(plait_context *context, uint64_t id, int32_t *members, int32_t size,
                              plait_time timeout, plait_comm **comm);
 /* Once every rank has opened it: joins its control plane. */
 plait_status plait_comm_settle(plait_comm *comm);

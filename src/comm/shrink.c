@@ -25,7 +25,7 @@ static plait_status open_survivors(plait_comm *failed, plait_comm **survivors) {
     members[rank] = failed->members[members[rank]];
     id = plait_hash(id, (uint64_t)members[rank]);
   }
-  return plait_comm_open(failed->node, id, members, size, failed->monitor.timeout, survivors);
+  return plait_comm_open(failed->context, id, members, size, failed->monitor.timeout, survivors);
 }
 
 plait_status plait_comm_make_survivors(plait_comm *failed, plait_comm **made) {

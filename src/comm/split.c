@@ -42,7 +42,7 @@ static plait_status open_group(plait_comm *parent, wish *wishes, int32_t color,
   for (int32_t rank = 0; members && rank < size; rank++)
     members[rank] = parent->members[wishes[rank].rank];
   uint64_t id = plait_hash(plait_hash(plait_hash(parent->id, 0), parent->splits), (uint64_t)color);
-  return plait_comm_open(parent->node, id, members, size, parent->monitor.timeout, group);
+  return plait_comm_open(parent->context, id, members, size, parent->monitor.timeout, group);
 }
 
 /* The other ranks are left waiting in the split, so a failure of this rank's is the parent's. */

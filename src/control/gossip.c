@@ -26,7 +26,7 @@ typedef struct {
   char message[PLAIT_ERROR_CAPACITY];
 } long_notice;
 
-_Static_assert(sizeof(long_notice) <= PLAIT_NOTICE_MAX, "the limit covers every notice");
+_Static_assert(sizeof(long_notice) <= PLAIT_CONTROL_MESSAGE_MAX, "the limit covers every notice");
 
 static void tell_of_rank(plait_monitor *monitor, int32_t neighbour, int32_t rank) {
   const plait_peer *peer = &monitor->peers[rank];

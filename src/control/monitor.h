@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "control/ledger.h"
+#include "control/call_history.h"
 
 typedef struct {
   void *user;
@@ -24,7 +24,7 @@ typedef struct {
   void (*locate)(void *user, int32_t rank, char *text, size_t capacity);
 } plait_monitor_hooks;
 
-enum { PLAIT_NOTICE_MAX = 128 + PLAIT_ERROR_CAPACITY };
+enum { PLAIT_CONTROL_MESSAGE_MAX = 128 + PLAIT_ERROR_CAPACITY };
 
 /* Two calls that differ, perhaps only because of earlier ones. */
 typedef struct {

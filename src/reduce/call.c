@@ -1,7 +1,7 @@
 /* One step of a reduction on two local arrays, with no communicator. */
 #include "base/copy.h"
 #include "base/error.h"
-#include "reduce/fold.h"
+#include "reduce/builtin.h"
 
 static plait_status check_arrays(DLDataType dtype, const void *x, const void *y, size_t n) {
   uint64_t bits;
@@ -28,17 +28,17 @@ plait_status plait_reduction_call(const plait_reduction *r, DLDataType dtype, vo
   if (status != PLAIT_OK) return status;
 
   _Alignas(PLAIT_PAIR_ALIGNMENT) char workspace[PLAIT_PAIR_WORKSPACE];
-  plait_fold fold = {.sources = {x, y},
-                     .targets = {x},
-                     .source_count = 2,
-                     .target_count = 1,
-                     .count = n,
-                     .opens_tier = true,
-                     .closes_tier = true,
-                     .workspace = workspace};
+  plait_reduce_args fold = {.sources = {x, y},
+                            .targets = {x},
+                            .source_count = 2,
+                            .target_count = 1,
+                            .count = n,
+                            .opens_tier = true,
+                            .closes_tier = true,
+                            .workspace = workspace};
   uint64_t bits = n * plait_dtype_bits(dtype), spare = -bits % 8;
   uint8_t last_byte = spare ? ((const uint8_t *)x)[bits / 8] : 0;
-  int32_t failure = reducer.fold(&reducer, &fold);
+  int32_t failure = reducer.reduce(&reducer, &fold);
   if (spare) plait_copy_bits(x, bits, &last_byte, bits % 8, spare);
   if (failure)
     return plait_fail(PLAIT_ERR_ABORTED, "the function of the reduction \"%s\" returned %d",

@@ -5,7 +5,7 @@
 #include "base/settings.h"
 #include "tensor/dtype.h"
 
-enum { PLAIT_FOLD_MAX = 16, PLAIT_FOLD_WORKSPACE = 128 * 1024 };
+enum { PLAIT_REDUCE_MAX_SOURCES = 16, PLAIT_REDUCE_WORKSPACE = 128 * 1024 };
 
 /* One node of the tree of a reduction. Its k = 2^m + r sources are combined in the fixed order:
  * the first 2r in pairs, and then a perfect binary tree, left to right.
@@ -14,10 +14,10 @@ enum { PLAIT_FOLD_MAX = 16, PLAIT_FOLD_WORKSPACE = 128 * 1024 };
  * folds. Values enter and leave a tier in the tensor's dtype, and pass between its levels in
  * `partial_dtype`. */
 typedef struct {
-  const void *sources[PLAIT_FOLD_MAX];
+  const void *sources[PLAIT_REDUCE_MAX_SOURCES];
   /* Each gets the result. A target may be exactly a source; there is no other overlap. Nothing is
    * aligned. Spare bits in a target's last byte may be overwritten. */
-  void *targets[PLAIT_FOLD_MAX + 1];
+  void *targets[PLAIT_REDUCE_MAX_SOURCES + 1];
   int32_t source_count; /* 2 or more */
   int32_t target_count; /* 1 or more */
   uint64_t count;       /* elements, each with all its lanes; may be 0 */
@@ -27,13 +27,13 @@ typedef struct {
   /* For avg: the ranks that the whole tier covers, and, where the fold opens it, each source. */
   int32_t tier_ranks;
   const int32_t *source_ranks;
-  void *workspace; /* PLAIT_FOLD_WORKSPACE bytes, aligned to a page */
-} plait_fold;
+  void *workspace; /* PLAIT_REDUCE_WORKSPACE bytes, aligned to a page */
+} plait_reduce_args;
 
 typedef struct plait_reducer plait_reducer;
 struct plait_reducer {
   /* Returns 0, or what a user's function failed with. */
-  int32_t (*fold)(const plait_reducer *reducer, const plait_fold *fold);
+  int32_t (*reduce)(const plait_reducer *reducer, const plait_reduce_args *fold);
   DLDataType dtype;
   DLDataType partial_dtype; /* float32 lanes for narrow floats; otherwise `dtype` */
   plait_reduction_type type;

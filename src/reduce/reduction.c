@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "reduce/fold.h"
+#include "reduce/builtin.h"
 #include "reduce/kernels.h"
 
 typedef struct {
@@ -100,18 +100,18 @@ static inline bool bind_built_in(plait_reducer *reducer, DLDataType dtype, plait
   if (!row || !plait_dtype_is_usable(dtype)) return false;
   int width = __builtin_ctz(row->bits), operand = PLAIT_OPERAND_INT2 + width - 1;
   int operation = reducer->type;
-  reducer->fold = plait_fold_integers;
+  reducer->reduce = plait_reduce_integers;
   if (row->family >= PLAIT_FAMILY_FLOAT16) {
-    reducer->fold = plait_fold_narrow_floats;
+    reducer->reduce = plait_reduce_narrow_floats;
     DLDataType partial = {kDLFloat, 32, dtype.lanes};
     if (!plait_dtype_is_usable(partial)) return false;
     reducer->partial_dtype = partial;
     operand = PLAIT_OPERAND_FLOAT32;
   } else if (row->family == PLAIT_FAMILY_FLOAT) {
-    reducer->fold = plait_fold_floats;
+    reducer->reduce = plait_reduce_floats;
     operand = row->bits == 32 ? PLAIT_OPERAND_FLOAT32 : PLAIT_OPERAND_FLOAT64;
   } else if (row->family == PLAIT_FAMILY_COMPLEX) {
-    reducer->fold = plait_fold_floats;
+    reducer->reduce = plait_reduce_floats;
     operand = row->bits == 64 ? PLAIT_OPERAND_COMPLEX64 : PLAIT_OPERAND_COMPLEX128;
   } else if (row->family == PLAIT_FAMILY_BOOL) {
     operand = PLAIT_OPERAND_BOOL;
@@ -136,7 +136,7 @@ static inline __attribute__((always_inline)) bool bind(plait_reducer *reducer,
   if (r->type != PLAIT_REDUCTION_CUSTOM) return bind_built_in(reducer, dtype, isa);
   const binding *found = find_binding(r, dtype);
   if (!found) return false;
-  reducer->fold = plait_fold_custom;
+  reducer->reduce = plait_reduce_custom;
   reducer->function = found->function;
   reducer->user = found->user;
   return true;

@@ -177,23 +177,24 @@ __attribute__((noinline)) static plait_overlap overlap_strided(const plait_view 
                                                                const plait_view *whole,
                                                                uint64_t first) {
   extent a = extent_of(part), b = extent_of(whole);
-  if (a.high < b.low || b.high < a.low) return PLAIT_APART;
+  if (a.high < b.low || b.high < a.low) return PLAIT_DISJOINT;
   /* In a view that repeats its elements, one block's memory may be another's too. */
   if (is_range_of(part, whole, (int64_t)first))
-    return part->count < whole->count && plait_view_overlaps_itself(whole) ? PLAIT_ENTANGLED
+    return part->count < whole->count && plait_view_overlaps_itself(whole) ? PLAIT_PARTIAL_OVERLAP
                                                                            : PLAIT_IN_PLACE;
   int64_t steps = SEARCH_STEPS;
-  return share_a_byte(part, whole, &steps) ? PLAIT_ENTANGLED : PLAIT_APART;
+  return share_a_byte(part, whole, &steps) ? PLAIT_PARTIAL_OVERLAP : PLAIT_DISJOINT;
 }
 
 plait_overlap plait_view_overlap(const plait_view *part, const plait_view *whole, uint64_t first) {
-  if (!part->count) return PLAIT_APART;
+  if (!part->count) return PLAIT_DISJOINT;
   if (part->dimension_count || whole->dimension_count) return overlap_strided(part, whole, first);
   uintptr_t a = (uintptr_t)part->base, b = (uintptr_t)whole->base;
   if (a >= b + plait_dtype_bytes(whole->dtype, whole->count) ||
       b >= a + plait_dtype_bytes(part->dtype, part->count))
-    return PLAIT_APART;
-  return (a - b) * 8 == first * plait_dtype_bits(part->dtype) ? PLAIT_IN_PLACE : PLAIT_ENTANGLED;
+    return PLAIT_DISJOINT;
+  return (a - b) * 8 == first * plait_dtype_bits(part->dtype) ? PLAIT_IN_PLACE
+                                                              : PLAIT_PARTIAL_OVERLAP;
 }
 
 typedef struct {
@@ -233,7 +234,7 @@ static plait_status sweep(entry *entries, size_t count) {
   return PLAIT_OK;
 }
 
-plait_status plait_views_check_apart(const plait_view *in, const plait_view *out, size_t count) {
+plait_status plait_views_check_disjoint(const plait_view *in, const plait_view *out, size_t count) {
   if (!count) return PLAIT_OK;
   entry *entries = calloc(count, 2 * sizeof *entries);
   if (!entries) return plait_fail_memory("checking a list of tensors");

@@ -7,17 +7,17 @@
 #include <string.h>
 #include <unistd.h>
 
-plait_status gather_with(plait_config *config, plait_roster *roster) {
+plait_status gather_with(plait_config *config, plait_peer_table *roster) {
   if (!config->store) config->store = callback_store;
   plait_settings settings;
   plait_status status = plait_settings_read(config, &settings);
   if (status != PLAIT_OK) return status;
-  status = plait_roster_gather(&settings, roster);
+  status = plait_bootstrap(&settings, roster);
   plait_settings_free(&settings);
   return status;
 }
 
-plait_status gather(plait_roster *roster) {
+plait_status gather(plait_peer_table *roster) {
   plait_config config;
   plait_config_init(&config);
   return gather_with(&config, roster);
@@ -44,7 +44,7 @@ int connect_to(const plait_address *address) {
   return connect_at(&place, plait_address_to_socket(address, &place));
 }
 
-static void check_reachable(const plait_member *member, bool local) {
+static void check_reachable(const plait_peer_entry *member, bool local) {
   struct sockaddr_storage place;
   plait_address_text address = plait_address_describe(&member->addresses[0]);
   int descriptor = local ? connect_at(&place, plait_name_to_socket(member->socket_name, &place))
@@ -53,13 +53,13 @@ static void check_reachable(const plait_member *member, bool local) {
   close(descriptor);
 }
 
-void check_roster(test_rank *self, const plait_roster *roster) {
+void check_roster(test_rank *self, const plait_peer_table *roster) {
   CHECK_EQUAL(roster->rank, self->rank);
   CHECK_EQUAL(roster->size, self->size);
-  const plait_member *own = &roster->members[self->rank];
+  const plait_peer_entry *own = &roster->entries[self->rank];
   CHECK_EQUAL(roster->listener_count, own->address_count);
   for (int rank = 0; rank < self->size; rank++) {
-    const plait_member *member = &roster->members[rank];
+    const plait_peer_entry *member = &roster->entries[rank];
     bool local = !self->hosts || self->hosts[rank] == self->hosts[self->rank];
     CHECK_EQUAL(member->pid, rank_pid(rank));
     CHECK_EQUAL(member->host == own->host, local);
@@ -67,15 +67,15 @@ void check_roster(test_rank *self, const plait_roster *roster) {
   }
   uint64_t *digests = self->shared;
   digests[self->rank] = plait_hash_bytes(plait_hash_bytes(0, roster->job, sizeof roster->job),
-                                         roster->members, self->size * sizeof *own);
+                                         roster->entries, self->size * sizeof *own);
   ranks_meet(self->size);
   CHECK(digests[self->rank] == digests[0]);
   ranks_meet(self->size);
 }
 
 void gather_and_check(test_rank *self) {
-  plait_roster roster;
+  plait_peer_table roster;
   if (gather(&roster) != PLAIT_OK) FAIL("start-up failed");
   check_roster(self, &roster);
-  plait_roster_free(&roster);
+  plait_peer_table_free(&roster);
 }

@@ -3,14 +3,14 @@
 #ifndef PLAIT_TESTS_BOOTSTRAP_GATHER_H
 #define PLAIT_TESTS_BOOTSTRAP_GATHER_H
 
-#include "bootstrap/roster.h"
+#include "bootstrap/bootstrap.h"
 #include "support/ranks.h"
 
 /* From the environment, and through the store that `rendezvous_use` chose. */
-plait_status gather(plait_roster *roster);
-plait_status gather_with(plait_config *config, plait_roster *roster);
+plait_status gather(plait_peer_table *roster);
+plait_status gather_with(plait_config *config, plait_peer_table *roster);
 /* Fails unless the roster is whole, fresh, the same on every rank, and its listeners answer. */
-void check_roster(test_rank *self, const plait_roster *roster);
+void check_roster(test_rank *self, const plait_peer_table *roster);
 /* A body that gathers and checks. */
 void gather_and_check(test_rank *self);
 

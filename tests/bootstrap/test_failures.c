@@ -24,7 +24,7 @@ static void expect_trouble(test_rank *self) {
   if (self->rank == what->odd_one && !what->setting) return;
   if (self->rank == what->odd_one) putenv((char *)what->setting);
   test_resources before = held_resources();
-  plait_roster roster;
+  plait_peer_table roster;
   CHECK_FAILS(gather(&roster), what->status, what->words[0], what->words[1], what->words[2]);
   check_resources(before);
 }
@@ -88,7 +88,7 @@ static plait_status wait_in_vain(test_rank *self, int32_t (*interrupted)(void *m
   plait_config_init(&config);
   if (self->rank == *(const int *)self->argument) config.interrupted = interrupted;
   config.interrupted_user = &(double){test_seconds() + 0.4};
-  plait_roster roster;
+  plait_peer_table roster;
   return gather_with(&config, &roster);
 }
 
@@ -129,7 +129,7 @@ static void mistype_the_secret(test_rank *self) {
   setenv("PLAIT_SECRET", self->rank ? "sesame" : "barley", 1);
   if (self->rank == 0) setenv("PLAIT_TIMEOUT", "1", 1);
   ranks_meet(self->size);
-  plait_roster roster;
+  plait_peer_table roster;
   CHECK_FAILS(gather(&roster), self->rank ? PLAIT_ERR_AUTH : PLAIT_ERR_TIMEOUT,
               "another PLAIT_SECRET");
   CHECK(!strstr(plait_last_error(), "sesame") && !strstr(plait_last_error(), "barley"));
@@ -142,7 +142,7 @@ Test(failures, rank_0_refuses_a_wrong_secret_and_waits_on) {
 
 static void speak_another_version(test_rank *self) {
   ranks_meet(self->size);
-  plait_roster roster;
+  plait_peer_table roster;
   if (self->rank < 2) {
     CHECK_FAILS(gather(&roster), PLAIT_ERR_MISMATCH, "wire version 999", "9.9.9");
     return;
@@ -175,13 +175,13 @@ Test(failures, a_taken_port_is_named_with_its_setting, .timeout = 20) {
   setenv("MASTER_ADDR", "localhost", 1);
   setenv("RANK", "0", 1);
   setenv("WORLD_SIZE", "2", 1);
-  plait_roster roster;
+  plait_peer_table roster;
   CHECK_FAILS(gather(&roster), PLAIT_ERR_SYSTEM, getenv("MASTER_PORT"), "in use", "MASTER_PORT");
 }
 
 static void run_out_of_ports(test_rank *self) {
   if (self->rank == 1) set_variable("PLAIT_PORTS", "%d", *(const int *)self->argument);
-  plait_roster roster;
+  plait_peer_table roster;
   if (self->rank == 1)
     CHECK_FAILS(gather(&roster), PLAIT_ERR_SYSTEM, "PLAIT_PORTS", getenv("PLAIT_PORTS"));
   else
@@ -211,7 +211,7 @@ Test(failures, a_frameworks_store_that_fails_is_blamed, .fini = rendezvous_end) 
   config.rank = 0;
   config.size = 2;
   config.store = &store;
-  plait_roster roster;
+  plait_peer_table roster;
   CHECK_FAILS(gather_with(&config, &roster), PLAIT_ERR_SYSTEM, "the program's store", "set");
 }
 
@@ -220,7 +220,7 @@ Test(failures, redis_is_named_and_its_password_is_not, .fini = rendezvous_end) {
   setenv("RANK", "1", 1);
   setenv("WORLD_SIZE", "2", 1);
   char *place = strdup(strrchr(plait_variable("PLAIT_STORE"), '@') + 1);
-  plait_roster roster;
+  plait_peer_table roster;
   set_variable("PLAIT_STORE", "redis://:hunter2@%s", place);
   CHECK_FAILS(gather(&roster), PLAIT_ERR_AUTH, "Redis", "PLAIT_STORE", "password");
   cr_assert_null(strstr(plait_last_error(), "hunter2"));

@@ -47,7 +47,7 @@ Test(input, a_bad_setting_is_refused_at_once_by_name, .timeout = 20) {
   };
   for (size_t i = 0; i < PLAIT_LENGTH(cases); i++) {
     use_environment(cases[i][0]);
-    plait_roster roster;
+    plait_peer_table roster;
     cr_assert_eq(gather(&roster), PLAIT_ERR_ARGUMENT, "%s: %s", cases[i][0], plait_last_error());
     CHECK_CONTAINS(plait_last_error(), cases[i][1], cases[i][2]);
   }
@@ -56,7 +56,7 @@ Test(input, a_bad_setting_is_refused_at_once_by_name, .timeout = 20) {
 /* In a namespace, so that no name server is asked. */
 Test(input, a_host_that_does_not_resolve_is_refused, .timeout = 30) {
   network_create(0);
-  plait_roster roster;
+  plait_peer_table roster;
   use_environment(PAIR "MASTER_ADDR=nowhere.invalid;MASTER_PORT=80");
   CHECK_FAILS(gather(&roster), PLAIT_ERR_ARGUMENT, "MASTER_ADDR", "nowhere.invalid", "resolve");
   use_environment("SLURM_PROCID=0;SLURM_STEP_NUM_TASKS=2;SLURM_STEP_NODELIST=n[07-09].invalid");

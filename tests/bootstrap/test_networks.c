@@ -14,9 +14,9 @@
 
 /* The job's argument has, for each host, all that its ranks must offer, without ports. */
 static void expect_addresses(test_rank *self) {
-  plait_roster roster;
+  plait_peer_table roster;
   CHECK_OK(gather(&roster));
-  const plait_member *own = &roster.members[self->rank];
+  const plait_peer_entry *own = &roster.entries[self->rank];
   char offered[512] = "";
   for (int i = 0; i < own->address_count; i++) {
     plait_address_text text = plait_address_describe(&own->addresses[i]);
@@ -27,7 +27,7 @@ static void expect_addresses(test_rank *self) {
   const char *expected = ((const char *const *)self->argument)[self->hosts[self->rank] - 'a'];
   CHECK_THAT(strcmp(offered, expected) == 0, "it offers \"%s\", not \"%s\"", offered, expected);
   check_roster(self, &roster);
-  plait_roster_free(&roster);
+  plait_peer_table_free(&roster);
 }
 
 static void run_two_hosts(test_rank_fn prepare, const char *on_a, const char *on_b) {
@@ -194,11 +194,11 @@ static void watch_listeners(test_rank *self) {
   if (self->rank == 0) config.interrupted = check_listeners;
   config.interrupted_user = " 127.0.0.1:";
   network_enter(0);
-  plait_roster roster;
+  plait_peer_table roster;
   CHECK_OK(gather_with(&config, &roster));
   check_listeners((void *)self->argument);
   check_roster(self, &roster);
-  plait_roster_free(&roster);
+  plait_peer_table_free(&roster);
 }
 
 Test(networks, a_job_on_one_host_listens_on_no_outside_address) {
@@ -221,7 +221,7 @@ Test(networks, another_user_is_another_host) {
 }
 
 static void expect_no_address(test_rank *self) {
-  plait_roster roster;
+  plait_peer_table roster;
   if (self->rank == 1)
     CHECK_FAILS(gather(&roster), PLAIT_ERR_SYSTEM, "several hosts", "no address");
   else

@@ -78,7 +78,7 @@ Test(strangers, the_oldest_is_dropped_when_there_are_too_many) {
 #ifdef PLAIT_HAVE_OPENSSL
 static void come_after_another_job(test_rank *self) {
   if (self->rank == 1) {
-    plait_roster roster;
+    plait_peer_table roster;
     setenv("PLAIT_SECRET", "theirs", 1);
     CHECK_FAILS(gather(&roster), PLAIT_ERR_AUTH, "PLAIT_SECRET");
     unsetenv("PLAIT_SECRET");

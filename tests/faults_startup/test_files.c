@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 #include "bootstrap/launcher.h"
-#include "engine/trace.h"
 #include "faults_startup/saboteur.h"
 #include "fuzz/wrap.h"
+#include "progress/trace.h"
 
 #define MARK "TORCHELASTIC_RUN_ID=job"
 

@@ -5,7 +5,7 @@ enum { NOTICE, CALL, STALL, DEATH, SHRINK, DEPART, ACTIONS };
 enum { RANKS = 6, SELF = 1 };
 
 static void receive(plait_monitor *monitor, int32_t from, fuzz_input *input, plait_time now) {
-  size_t size = take_number(input) % (PLAIT_NOTICE_MAX + 1);
+  size_t size = take_number(input) % (PLAIT_CONTROL_MESSAGE_MAX + 1);
   void *notice = exact_block(size);
   take_bytes(input, notice, size);
   plait_monitor_receive(monitor, from, notice, size, now);

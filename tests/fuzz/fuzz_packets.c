@@ -2,9 +2,9 @@
  * call, or has the peer send a packet, and every call must end exactly once. */
 #include <sys/socket.h>
 
-#include "engine/post.h"
 #include "fuzz/hooks.h"
 #include "fuzz/wrap.h"
+#include "p2p/protocol.h"
 #include "tcp/tcp_link.h"
 
 enum { RECEIVE, SEND, PACKET, ANSWER, ACTIONS };

@@ -113,10 +113,10 @@ static plait_status store_get(void *user, const char *key, double seconds, void 
   return *size ? PLAIT_OK : PLAIT_ERR_TIMEOUT;
 }
 
-static void check_roster(const plait_roster *roster) {
+static void check_roster(const plait_peer_table *roster) {
   REQUIRE(roster->size == RANKS);
   for (int rank = 0; rank < RANKS; rank++) {
-    const plait_member *member = &roster->members[rank];
+    const plait_peer_entry *member = &roster->entries[rank];
     REQUIRE(member->address_count >= 0 && member->address_count <= PLAIT_MAX_ADDRESSES);
     REQUIRE(memchr(member->hostname, 0, sizeof member->hostname));
     REQUIRE(memchr(member->socket_name, 0, sizeof member->socket_name));
@@ -149,11 +149,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   if (way == FRAMEWORK) config.store = &store;
   plait_settings settings;
   REQUIRE(plait_settings_read(&config, &settings) == PLAIT_OK);
-  plait_roster roster;
+  plait_peer_table roster;
   world.running = true;
-  if (plait_roster_gather(&settings, &roster) == PLAIT_OK) {
+  if (plait_bootstrap(&settings, &roster) == PLAIT_OK) {
     check_roster(&roster);
-    plait_roster_free(&roster);
+    plait_peer_table_free(&roster);
   }
   world.running = false;
   plait_settings_free(&settings);

@@ -3,15 +3,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "comm/wires.h"
 #include "control/monitor.h"
 #include "fuzz/fuzz.h"
+#include "net/control_channel.h"
 
 enum { RANKS = 2, PEER = 1 };
 
 static bool on_notice(void *user, int32_t peer, uint64_t comm, const void *notice, size_t size) {
   (void)user;
-  REQUIRE(peer == PEER && size <= PLAIT_NOTICE_MAX);
+  REQUIRE(peer == PEER && size <= PLAIT_CONTROL_MESSAGE_MAX);
   touch(notice, size);
   return comm % 2 == 0;
 }
@@ -21,9 +21,9 @@ static void on_forgotten(void *user, int32_t peer, uint64_t comm) {
   REQUIRE(peer == PEER);
 }
 
-static void on_ended(void *endings, int32_t peer, plait_wire_state state, const char *reason) {
+static void on_ended(void *endings, int32_t peer, plait_channel_state state, const char *reason) {
   (void)reason;
-  REQUIRE(peer == PEER && state != PLAIT_WIRE_ALIVE);
+  REQUIRE(peer == PEER && state != PLAIT_CHANNEL_ALIVE);
   ++*(int *)endings;
 }
 
@@ -37,11 +37,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   size_t piece = 1 + 37 * (size_t)take_byte(&input);
   uv_loop_t loop;
   int pair[2], endings = 0;
-  plait_wires *wires;
-  plait_wires_callbacks callbacks = {&endings, on_notice, on_forgotten, on_ended, on_failed};
+  plait_control_channel *wires;
+  plait_control_channel_callbacks callbacks = {&endings, on_notice, on_forgotten, on_ended,
+                                               on_failed};
   REQUIRE(uv_loop_init(&loop) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
-  REQUIRE(plait_wires_open(&loop, NULL, RANKS, callbacks, &wires) == PLAIT_OK);
-  plait_wires_connected(wires, &(plait_connection){.peer = PEER, .stream.descriptor = pair[0]});
+  REQUIRE(plait_control_channel_open(&loop, NULL, RANKS, callbacks, &wires) == PLAIT_OK);
+  plait_control_channel_connected(wires,
+                                  &(plait_connection){.peer = PEER, .stream.descriptor = pair[0]});
   for (size_t at = 0; at < input.size && !endings; at += piece) {
     (void)send(pair[1], input.bytes + at, PLAIT_MIN(piece, input.size - at),
                MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -50,9 +52,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   close(pair[1]);
   uv_run(&loop, UV_RUN_NOWAIT);
   REQUIRE(endings == 1);
-  plait_wires_stop(wires);
+  plait_control_channel_stop(wires);
   uv_run(&loop, UV_RUN_DEFAULT);
-  plait_wires_close(wires);
+  plait_control_channel_close(wires);
   REQUIRE(uv_loop_close(&loop) == 0);
   return 0;
 }

@@ -6,7 +6,7 @@
 #include "fuzz/fuzz.h"
 
 static void check_notice(void *size, int32_t rank, const void *notice, size_t bytes) {
-  REQUIRE(rank >= 0 && rank < *(int32_t *)size && bytes <= PLAIT_NOTICE_MAX);
+  REQUIRE(rank >= 0 && rank < *(int32_t *)size && bytes <= PLAIT_CONTROL_MESSAGE_MAX);
   touch(notice, bytes);
 }
 

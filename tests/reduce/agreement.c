@@ -9,7 +9,7 @@
 
 enum { ROOM = 4608, MARGIN = 64, GUARD = 0xa5, MOST_TARGETS = 4 };
 
-static uint8_t values[PLAIT_FOLD_MAX][ROOM], expected[ROOM];
+static uint8_t values[PLAIT_REDUCE_MAX_SOURCES][ROOM], expected[ROOM];
 
 typedef struct {
   plait_reducer reducer;
@@ -20,8 +20,8 @@ typedef struct {
 static void fold_with_scalar(const trial *t, int32_t sources) {
   plait_reducer scalar = t->reducer;
   scalar.kernels = &plait_kernels_scalar;
-  plait_fold fold = whole_fold(values, ROOM, sources, expected, t->count);
-  scalar.fold(&scalar, &fold);
+  plait_reduce_args fold = whole_fold(values, ROOM, sources, expected, t->count);
+  scalar.reduce(&scalar, &fold);
 }
 
 /* Besides any bits at all: floats of like size, whose sums round, and tiny ones, and NaNs. */
@@ -33,7 +33,7 @@ static void draw_values(trial *t) {
   random_fill(&t->seed, values, sizeof values);
   for (size_t at = size - 1; at < ROOM; at += size) {
     uint64_t kind = random_below(&t->seed, 4);
-    for (size_t source = 0; kind < 3 && source < PLAIT_FOLD_MAX; source++)
+    for (size_t source = 0; kind < 3 && source < PLAIT_REDUCE_MAX_SOURCES; source++)
       values[source][at] = top_bytes[kind][values[source][at] % 4];
   }
 }
@@ -68,13 +68,13 @@ static bool is_guarded(const uint8_t *array, size_t bytes) {
 
 /* Folds a part of the values, at any alignment, into targets of which some are sources. */
 static bool window_agrees(trial *t, int32_t sources, uint64_t count) {
-  static uint8_t space[PLAIT_FOLD_MAX + MOST_TARGETS][ROOM + 3 * MARGIN];
-  uint8_t *arrays[PLAIT_FOLD_MAX + MOST_TARGETS];
-  bool written[PLAIT_FOLD_MAX + MOST_TARGETS] = {false};
+  static uint8_t space[PLAIT_REDUCE_MAX_SOURCES + MOST_TARGETS][ROOM + 3 * MARGIN];
+  uint8_t *arrays[PLAIT_REDUCE_MAX_SOURCES + MOST_TARGETS];
+  bool written[PLAIT_REDUCE_MAX_SOURCES + MOST_TARGETS] = {false};
   size_t bytes = plait_dtype_bytes(t->reducer.dtype, count);
   size_t start =
       plait_dtype_bytes(t->reducer.dtype, random_below(&t->seed, t->count - count + 1) / 4 * 4);
-  plait_fold fold = whole_fold(values, 0, sources, NULL, count);
+  plait_reduce_args fold = whole_fold(values, 0, sources, NULL, count);
   for (int32_t i = 0; i < sources + MOST_TARGETS; i++) {
     arrays[i] = space[i] + MARGIN + random_below(&t->seed, MARGIN);
     memset(arrays[i] - MARGIN, GUARD, bytes + 2 * MARGIN);
@@ -87,7 +87,7 @@ static bool window_agrees(trial *t, int32_t sources, uint64_t count) {
     written[choice] = true;
     fold.targets[i] = arrays[choice];
   }
-  bool right = t->reducer.fold(&t->reducer, &fold) == 0;
+  bool right = t->reducer.reduce(&t->reducer, &fold) == 0;
   for (int32_t i = 0; i < sources + MOST_TARGETS; i++) {
     right &= is_guarded(arrays[i], bytes);
     if (written[i])
@@ -102,7 +102,7 @@ static bool window_agrees(trial *t, int32_t sources, uint64_t count) {
 }
 
 static bool windows_agree(trial *t) {
-  for (int32_t sources = 2; sources <= PLAIT_FOLD_MAX; sources++) {
+  for (int32_t sources = 2; sources <= PLAIT_REDUCE_MAX_SOURCES; sources++) {
     fold_with_scalar(t, sources);
     uint64_t longest = sources <= 3 ? 280 : 0;
     for (uint64_t count = 0; count <= longest; count++)
@@ -124,13 +124,13 @@ static bool two_levels_agree(trial *t) {
     fold_with_scalar(t, radix * radix);
     for (int32_t node = 0; node <= radix; node++) {
       bool root = node == radix;
-      plait_fold fold =
+      plait_reduce_args fold =
           root ? whole_fold(partials, ROOM, radix, result, t->count)
                : whole_fold(values[node * radix], ROOM, radix, partials[node], t->count);
       fold.opens_tier = !root;
       fold.closes_tier = fold.last = root;
       fold.tier_ranks = radix * radix;
-      t->reducer.fold(&t->reducer, &fold);
+      t->reducer.reduce(&t->reducer, &fold);
     }
     if (!same_bits(result, expected, t->count * t->reducer.dtype.bits)) return false;
   }
@@ -153,13 +153,13 @@ static bool modes_agree(trial *t) {
   static uint8_t result[ROOM];
   for (int32_t sources = 2; sources <= 3; sources++) {
     fold_with_scalar(t, sources);
-    plait_fold fold = whole_fold(values, ROOM, sources, result, t->count);
+    plait_reduce_args fold = whole_fold(values, ROOM, sources, result, t->count);
     for (size_t i = 0; i < PLAIT_LENGTH(odd_modes); i++) {
       plait_float_mode usual, before, after;
       PLAIT_FLOAT_READ(usual);
       PLAIT_FLOAT_WRITE(odd_modes[i]);
       PLAIT_FLOAT_READ(before);
-      t->reducer.fold(&t->reducer, &fold);
+      t->reducer.reduce(&t->reducer, &fold);
       PLAIT_FLOAT_READ(after);
       PLAIT_FLOAT_WRITE(usual);
       if (after != before || !same_bits(result, expected, t->count * t->reducer.dtype.bits))

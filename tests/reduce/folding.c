@@ -32,18 +32,18 @@ bool bind_reducer(plait_reducer *reducer, const char *reduction, DLDataType dtyp
   return true;
 }
 
-plait_fold whole_fold(const void *sources, size_t spacing, int32_t source_count, void *target,
-                      uint64_t count) {
-  static _Alignas(4096) char workspace[PLAIT_FOLD_WORKSPACE];
-  plait_fold fold = {.targets = {target},
-                     .source_count = source_count,
-                     .target_count = 1,
-                     .count = count,
-                     .opens_tier = true,
-                     .closes_tier = true,
-                     .last = true,
-                     .tier_ranks = source_count,
-                     .workspace = workspace};
+plait_reduce_args whole_fold(const void *sources, size_t spacing, int32_t source_count,
+                             void *target, uint64_t count) {
+  static _Alignas(4096) char workspace[PLAIT_REDUCE_WORKSPACE];
+  plait_reduce_args fold = {.targets = {target},
+                            .source_count = source_count,
+                            .target_count = 1,
+                            .count = count,
+                            .opens_tier = true,
+                            .closes_tier = true,
+                            .last = true,
+                            .tier_ranks = source_count,
+                            .workspace = workspace};
   for (int32_t i = 0; i < source_count; i++)
     fold.sources[i] = (const char *)sources + (size_t)i * spacing;
   return fold;

@@ -21,8 +21,8 @@ bool bind_reducer(plait_reducer *reducer, const char *reduction, DLDataType dtyp
                   const plait_kernels *kernels);
 
 /* A whole reduction of arrays that lie `spacing` bytes apart. */
-plait_fold whole_fold(const void *sources, size_t spacing, int32_t source_count, void *target,
-                      uint64_t count);
+plait_reduce_args whole_fold(const void *sources, size_t spacing, int32_t source_count,
+                             void *target, uint64_t count);
 
 /* Each tries every dtype and built-in reduction, and prints the first case that fails. */
 bool agrees_with_scalar_at_any_length_and_position(const instruction_set *set);

@@ -11,12 +11,12 @@ enum { LANES = 3, COUNT = 45, ROOM = LANES * COUNT * 8 };
 /* Each source repeats one value, given by its bits. Sub-byte values are given a byte at a time. */
 static void expect_weighted(const char *name, const char *reduction, const uint64_t *codes,
                             int32_t count, const int32_t *ranks, uint64_t wanted) {
-  static char sources[PLAIT_FOLD_MAX][ROOM], result[ROOM];
+  static char sources[PLAIT_REDUCE_MAX_SOURCES][ROOM], result[ROOM];
   DLDataType dtype;
   cr_assert_eq(plait_dtype_from_name(name, &dtype), PLAIT_OK);
   dtype.lanes = LANES;
   size_t size = PLAIT_MAX(1, dtype.bits / 8), bytes = (size_t)COUNT * LANES * dtype.bits / 8;
-  plait_fold fold = whole_fold(sources, ROOM, count, result, COUNT);
+  plait_reduce_args fold = whole_fold(sources, ROOM, count, result, COUNT);
   fold.source_ranks = ranks;
   for (int32_t i = 0; i < count; i++) {
     for (size_t at = 0; at < ROOM; at += size) memcpy(sources[i] + at, &codes[i], size);
@@ -26,7 +26,7 @@ static void expect_weighted(const char *name, const char *reduction, const uint6
     plait_reducer reducer;
     cr_assert(bind_reducer(&reducer, reduction, dtype, set->kernels));
     memset(result, 0x5a, ROOM);
-    reducer.fold(&reducer, &fold);
+    reducer.reduce(&reducer, &fold);
     for (size_t at = 0; at < bytes; at += size) {
       uint64_t got = 0;
       memcpy(&got, result + at, size);
@@ -118,10 +118,10 @@ Test(arithmetic, a_wide_mean_divides_only_in_the_last_fold) {
   float values[] = {2, 3, 0}, result;
   plait_reducer reducer;
   cr_assert(bind_reducer(&reducer, "avg", (DLDataType){kDLFloat, 32, 1}, &plait_kernels_scalar));
-  plait_fold fold = whole_fold(values, sizeof(float), 3, &result, 1);
-  reducer.fold(&reducer, &fold);
+  plait_reduce_args fold = whole_fold(values, sizeof(float), 3, &result, 1);
+  reducer.reduce(&reducer, &fold);
   cr_expect_eq(result, 5.0F / 3);
   fold.last = false;
-  reducer.fold(&reducer, &fold);
+  reducer.reduce(&reducer, &fold);
   cr_expect_eq(result, 5);
 }

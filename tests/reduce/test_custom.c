@@ -8,12 +8,13 @@
 
 TestSuite(custom, .timeout = 120);
 
-static int32_t fold_with(plait_reduce_fn function, DLDataType dtype, const plait_fold *fold) {
+static int32_t fold_with(plait_reduce_fn function, DLDataType dtype,
+                         const plait_reduce_args *fold) {
   plait_reduction *r = plait_reduction_create("mine");
   plait_reducer reducer;
   cr_assert(plait_reduction_set(r, dtype, function, &dtype) == PLAIT_OK &&
             plait_reducer_init(&reducer, r, dtype, PLAIT_ISA_SCALAR) == PLAIT_OK);
-  int32_t failure = reducer.fold(&reducer, fold);
+  int32_t failure = reducer.reduce(&reducer, fold);
   plait_reduction_destroy(r);
   return failure;
 }
@@ -29,19 +30,20 @@ static int32_t bracket(void *x, const void *y, size_t n, void *user) {
 }
 
 Test(custom, sources_meet_in_the_fixed_tree) {
-  const char *trees[PLAIT_FOLD_MAX + 1] = {[2] = "(ab)",
-                                           [3] = "((ab)c)",
-                                           [4] = "((ab)(cd))",
-                                           [5] = "(((ab)c)(de))",
-                                           [6] = "(((ab)(cd))(ef))",
-                                           [7] = "(((ab)(cd))((ef)g))",
-                                           [11] = "((((ab)(cd))((ef)g))((hi)(jk)))",
-                                           [16] = "((((ab)(cd))((ef)(gh)))(((ij)(kl))((mn)(op))))"};
-  char letters[PLAIT_FOLD_MAX][TEXT] = {{0}}, result[TEXT];
-  for (int32_t k = 1; k <= PLAIT_FOLD_MAX; k++) {
+  const char *trees[PLAIT_REDUCE_MAX_SOURCES + 1] = {
+      [2] = "(ab)",
+      [3] = "((ab)c)",
+      [4] = "((ab)(cd))",
+      [5] = "(((ab)c)(de))",
+      [6] = "(((ab)(cd))(ef))",
+      [7] = "(((ab)(cd))((ef)g))",
+      [11] = "((((ab)(cd))((ef)g))((hi)(jk)))",
+      [16] = "((((ab)(cd))((ef)(gh)))(((ij)(kl))((mn)(op))))"};
+  char letters[PLAIT_REDUCE_MAX_SOURCES][TEXT] = {{0}}, result[TEXT];
+  for (int32_t k = 1; k <= PLAIT_REDUCE_MAX_SOURCES; k++) {
     letters[k - 1][0] = (char)('a' + k - 1);
     if (!trees[k]) continue;
-    plait_fold fold = whole_fold(letters, TEXT, k, result, 1);
+    plait_reduce_args fold = whole_fold(letters, TEXT, k, result, 1);
     cr_assert_eq(fold_with(bracket, (DLDataType){kDLUInt, 8, TEXT}, &fold), 0);
     cr_expect_str_eq(result, trees[k]);
   }
@@ -59,15 +61,15 @@ static int32_t wary_xor(void *x, const void *y, size_t n, void *user) {
 
 Test(custom, any_dtype_comes_whole_aligned_and_apart) {
   enum { ROOM = 40000 };
-  static uint8_t sources[PLAIT_FOLD_MAX + 1][ROOM + 16], original[PLAIT_FOLD_MAX + 1][ROOM + 16],
-      wanted[ROOM], other[ROOM];
+  static uint8_t sources[PLAIT_REDUCE_MAX_SOURCES + 1][ROOM + 16],
+      original[PLAIT_REDUCE_MAX_SOURCES + 1][ROOM + 16], wanted[ROOM], other[ROOM];
   const DLDataType dtypes[] = {{2, 64, 1}, {2, 32, 3},    {15, 6, 1}, {15, 6, 5001},
                                {0, 4, 1},  {2, 32, 4096}, {3, 128, 1}};
   uint64_t seed = 1;
   random_fill(&seed, original, sizeof original);
   for (size_t round = 0; round < 200; round++) {
     DLDataType dtype = dtypes[round % PLAIT_LENGTH(dtypes)];
-    int32_t k = round % 2 ? 2 : (int32_t)random_between(&seed, 3, PLAIT_FOLD_MAX);
+    int32_t k = round % 2 ? 2 : (int32_t)random_between(&seed, 3, PLAIT_REDUCE_MAX_SOURCES);
     size_t skew = random_below(&seed, 2) * random_below(&seed, 16),
            target = random_below(&seed, (uint64_t)k + 1);
     uint64_t count = random_below(&seed, ROOM * 8 / plait_dtype_bits(dtype) + 1),
@@ -76,7 +78,7 @@ Test(custom, any_dtype_comes_whole_aligned_and_apart) {
     memset(wanted, 0, ROOM);
     for (int32_t source = 0; source < k; source++)
       for (size_t i = 0; i < (bits + 7) / 8; i++) wanted[i] ^= sources[source][skew + i];
-    plait_fold fold =
+    plait_reduce_args fold =
         whole_fold(sources[0] + skew, sizeof sources[0], k, sources[target] + skew, count);
     fold.targets[1] = other;
     fold.target_count = (int32_t)random_between(&seed, 1, 2);
@@ -98,7 +100,7 @@ static int32_t fail_with_seven(void *x, const void *y, size_t n, void *user) {
 Test(custom, a_failure_is_passed_on) {
   const DLDataType int8 = {kDLInt, 8, 1};
   char values[3] = {0};
-  plait_fold fold = whole_fold(values, 1, 3, values, 1);
+  plait_reduce_args fold = whole_fold(values, 1, 3, values, 1);
   cr_expect_eq(fold_with(fail_with_seven, int8, &fold), 7);
   plait_reduction *r = plait_reduction_create("mine");
   cr_assert_eq(plait_reduction_set(r, int8, fail_with_seven, NULL), PLAIT_OK);

@@ -275,7 +275,7 @@ world *world_create(world_options options) {
                .network = {20 * PLAIT_MICROSECOND, 2 * PLAIT_MICROSECOND, 3000},
                .random = options.seed,
                .now = PLAIT_SECOND,
-               .node.isa = plait_isa_choose(PLAIT_ISA_AUTO),
+               .context.isa = plait_isa_choose(PLAIT_ISA_AUTO),
                .ranks = calloc(size, sizeof *w->ranks),
                .uplink_free = calloc(size, sizeof(plait_time)),
                .downlink_free = calloc(size, sizeof(plait_time)),
@@ -285,7 +285,7 @@ world *world_create(world_options options) {
   for (int32_t rank = 0; rank < options.size; rank++) {
     simulated_rank *self = &w->ranks[rank];
     self->world = w;
-    self->comm = (plait_comm){.node = &w->node, .rank = rank, .size = options.size};
+    self->comm = (plait_comm){.context = &w->context, .rank = rank, .size = options.size};
     check(plait_comm_assemble(
         &self->comm, hosts, networked, options.timeout ? options.timeout : 60 * PLAIT_SECOND,
         (plait_monitor_hooks){self, memory_wire_send, flush_notices, on_change, locate}, dial));

@@ -89,7 +89,7 @@ typedef struct world {
   cost_model memory, network;
   uint64_t random;
   plait_time now;
-  plait_node node;
+  plait_context context;
   simulated_rank *ranks;
   plait_time *uplink_free, *downlink_free; /* by host */
   memory_wire *wires;                      /* by sender and receiver */

@@ -19,7 +19,7 @@ static plait_overlap naive_overlap(const layout *part, const layout *whole, int6
       meet = llabs(bit - bit_of(whole, j)) < plait_dtype_bits(part->dtype);
   }
   if (same && (count_of(part) == count_of(whole) || !repeats_a_bit(whole))) return PLAIT_IN_PLACE;
-  return meet ? PLAIT_ENTANGLED : PLAIT_APART;
+  return meet ? PLAIT_PARTIAL_OVERLAP : PLAIT_DISJOINT;
 }
 
 Test(overlap, an_output_is_refused_exactly_when_it_overlaps_itself) {
@@ -83,19 +83,20 @@ static plait_overlap judge(plait_view part, plait_view whole) {
 
 Test(overlap, slices_of_huge_tensors_are_judged_exactly) {
   const int64_t n = 100000000, w = 100000;
-  cr_expect_eq(judge(matrix(0, n, 7, 1, 1), matrix(3, n, 7, 1, 1)), PLAIT_APART, "two columns");
-  cr_expect_eq(judge(matrix(0, n, 2, 1, 1), matrix(1, n, 4, 1, 1)), PLAIT_APART, "even and odd");
-  cr_expect_eq(judge(matrix(0, n, 2, 1, 1), matrix(2, n, 4, 1, 1)), PLAIT_ENTANGLED);
-  cr_expect_eq(judge(matrix(0, n, 20, 5, 1), matrix(5, n, 30, 5, 1)), PLAIT_APART, "bands");
-  cr_expect_eq(judge(matrix(0, w, 2 * w, w, 1), matrix(w, w, 1, w, 2 * w)), PLAIT_APART,
+  cr_expect_eq(judge(matrix(0, n, 7, 1, 1), matrix(3, n, 7, 1, 1)), PLAIT_DISJOINT, "two columns");
+  cr_expect_eq(judge(matrix(0, n, 2, 1, 1), matrix(1, n, 4, 1, 1)), PLAIT_DISJOINT, "even and odd");
+  cr_expect_eq(judge(matrix(0, n, 2, 1, 1), matrix(2, n, 4, 1, 1)), PLAIT_PARTIAL_OVERLAP);
+  cr_expect_eq(judge(matrix(0, n, 20, 5, 1), matrix(5, n, 30, 5, 1)), PLAIT_DISJOINT, "bands");
+  cr_expect_eq(judge(matrix(0, w, 2 * w, w, 1), matrix(w, w, 1, w, 2 * w)), PLAIT_DISJOINT,
                "one half, and the other transposed");
-  cr_expect_eq(judge(matrix(0, w, w, w, 1), matrix(0, w, 1, w, w)), PLAIT_ENTANGLED, "a transpose");
-  cr_expect_eq(judge(matrix(0, w, w + 1, 1, 1), matrix(1, w, w + 1, 1, 1)), PLAIT_APART,
+  cr_expect_eq(judge(matrix(0, w, w, w, 1), matrix(0, w, 1, w, w)), PLAIT_PARTIAL_OVERLAP,
+               "a transpose");
+  cr_expect_eq(judge(matrix(0, w, w + 1, 1, 1), matrix(1, w, w + 1, 1, 1)), PLAIT_DISJOINT,
                "diagonals");
-  cr_expect_eq(judge(matrix(w, w - 1, w, 1, 1), matrix(0, w, w + 1, 1, 1)), PLAIT_APART,
+  cr_expect_eq(judge(matrix(w, w - 1, w, 1, 1), matrix(0, w, w + 1, 1, 1)), PLAIT_DISJOINT,
                "a column below the diagonal");
   cr_expect_eq(judge(matrix(0, n, 6, 3, 2), matrix(0, 3 * n, 2, 1, 1)), PLAIT_IN_PLACE, "reshaped");
-  cr_expect_eq(judge(matrix(0, n, 2, 1, 1), matrix(1, n, 0, 1, 1)), PLAIT_APART, "a broadcast");
+  cr_expect_eq(judge(matrix(0, n, 2, 1, 1), matrix(1, n, 0, 1, 1)), PLAIT_DISJOINT, "a broadcast");
 }
 
 Test(overlap, a_search_with_no_structure_ends_in_a_refusal) {
@@ -116,17 +117,17 @@ Test(overlap, a_list_may_share_inputs_and_interleave_but_not_overlap_an_output) 
     out[i] = matrix(i, 10, COLUMNS, 1, 1);
     in[i] = i % 2 ? out[i] : matrix(-100, 10, 1, 1, 1);
   }
-  cr_expect_eq(plait_views_check_apart(in, out, COLUMNS), PLAIT_OK);
-  cr_expect_eq(plait_views_check_apart(NULL, NULL, 0), PLAIT_OK);
+  cr_expect_eq(plait_views_check_disjoint(in, out, COLUMNS), PLAIT_OK);
+  cr_expect_eq(plait_views_check_disjoint(NULL, NULL, 0), PLAIT_OK);
   in[4] = matrix(7 + 9 * COLUMNS, 10, COLUMNS, 1, 1);
-  expect_refusal(plait_views_check_apart(in, out, COLUMNS), PLAIT_ERR_ARGUMENT,
+  expect_refusal(plait_views_check_disjoint(in, out, COLUMNS), PLAIT_ERR_ARGUMENT,
                  "out[7] overlaps in[4]");
   in[4] = matrix(4 + COLUMNS, 10, COLUMNS, 1, 1);
-  expect_refusal(plait_views_check_apart(in, out, COLUMNS), PLAIT_ERR_ARGUMENT,
+  expect_refusal(plait_views_check_disjoint(in, out, COLUMNS), PLAIT_ERR_ARGUMENT,
                  "out[4] overlaps in[4]");
   out[4] = in[4] = matrix(9 + COLUMNS, 10, COLUMNS, 1, 1);
-  expect_refusal(plait_views_check_apart(in, out, COLUMNS), PLAIT_ERR_ARGUMENT,
+  expect_refusal(plait_views_check_disjoint(in, out, COLUMNS), PLAIT_ERR_ARGUMENT,
                  "out[9] overlaps out[4]");
   out[4] = in[4] = matrix(9, 0, 1, 1, 1);
-  cr_expect_eq(plait_views_check_apart(in, out, COLUMNS), PLAIT_OK);
+  cr_expect_eq(plait_views_check_disjoint(in, out, COLUMNS), PLAIT_OK);
 }

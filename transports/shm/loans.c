@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 
 #include "base/descriptor.h"
-#include "shm/region.h"
-#include "shm/segment.h"
+#include "memory/region.h"
+#include "memory/segment.h"
 
 typedef struct plait_loan_entry {
   uint64_t own_region; /* the id of the one that the peer has here, or 0 */
@@ -70,8 +70,8 @@ static entry *announce(plait_loans *loans, const plait_region *region, uint32_t 
   return e;
 }
 
-bool plait_loans_offer(plait_loans *loans, plait_loan loan, uint32_t sent, uint32_t released,
-                       plait_place *place) {
+bool plait_loans_offer(plait_loans *loans, plait_remote_buffer loan, uint32_t sent,
+                       uint32_t released, plait_place *place) {
   if (!has_entries(loans)) return false;
   entry *e = loans->entries, *end = e + PLAIT_MIN(loans->announced, PLAIT_LOAN_ENTRIES);
   while (e < end && e->own_region != loan.region->id) e++;

@@ -31,8 +31,8 @@ bool plait_loans_listen(plait_loans *loans);
 /* Makes sure that the peer knows the region, for the message `sent`. False if it cannot now. An
  * entry is given to another region only when the peer has `released` the last message that used it.
  */
-bool plait_loans_offer(plait_loans *loans, plait_loan loan, uint32_t sent, uint32_t released,
-                       plait_place *place);
+bool plait_loans_offer(plait_loans *loans, plait_remote_buffer loan, uint32_t sent,
+                       uint32_t released, plait_place *place);
 /* NULL unless the place lies in a region that the peer has offered. */
 char *plait_loans_find(plait_loans *loans, plait_place place, size_t bytes);
 

@@ -12,16 +12,16 @@
 #include "base/copy.h"
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "memory/segment.h"
 #include "shm/filler.h"
 #include "shm/loans.h"
-#include "shm/segment.h"
 
 /* Each side may have QUOTA slots on their way. They can all be held by replies that it is not ready
  * for, unless there are two more of them than the chunks by which a stage lags. Beyond those it has
  * a spare one, which lets it keep the slot that it has read and give back another. */
 enum {
   CELLS = 64,
-  QUOTA = PLAIT_MOST_LAG + 2,
+  QUOTA = PLAIT_MAX_PIPELINE_LAG + 2,
   SLOTS = 2 * (QUOTA + 1),
   CELL_DATA_BYTES = 1024,
   PAGE = 4096
@@ -169,8 +169,8 @@ static bool shm_send(plait_link *link, const void *header, const void *data, siz
   return true;
 }
 
-static bool shm_lend(plait_link *link, const void *header, plait_loan data, plait_loan reply,
-                     size_t bytes) {
+static bool shm_lend(plait_link *link, const void *header, plait_remote_buffer data,
+                     plait_remote_buffer reply, size_t bytes) {
   shm_link *self = as_shm(link);
   loan lent = {.reply.entry = PLAIT_LOAN_ENTRIES};
   if (self->reserved != NOWHERE || !has_free_cell(self) ||
@@ -259,8 +259,8 @@ static const plait_transport transport = {.name = "shm",
                                           .reserve = shm_reserve,
                                           .reserve_reply = shm_reserve_reply,
                                           .send = shm_send,
-                                          .lend = shm_lend,
-                                          .repaid = shm_repaid,
+                                          .send_zero_copy = shm_lend,
+                                          .zero_copy_acknowledged = shm_repaid,
                                           .receive = shm_receive,
                                           .release = shm_release,
                                           .arm = shm_arm,

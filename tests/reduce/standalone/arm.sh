@@ -6,6 +6,6 @@ build_driver_for_arm() {
   mkdir -p build-neon
   aarch64-linux-gnu-gcc -std=gnu11 -D_GNU_SOURCE -O3 -ffp-contract=off -Wall -Wextra -Werror \
     -static -Iinclude -Isrc -Itests -o build-neon/fold-driver \
-    src/base/{copy,error}.c src/tensor/*.c src/reduce/{fold,fold_custom,isa,reduction}.c \
+    src/base/{copy,error}.c src/tensor/*.c src/reduce/{builtin,custom,isa,reduction}.c \
     src/reduce/kernels/{scalar,neon}.c tests/reduce/{agreement,folding,standalone/driver}.c
 }

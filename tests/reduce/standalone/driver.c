@@ -20,8 +20,8 @@ static bool answer(const instruction_set *set, char *request) {
   bool right = arrays && fread(arrays + bytes, bytes, sources, stdin) == sources;
   plait_reducer reducer;
   if (right && bind_reducer(&reducer, reduction, dtype, set->kernels)) {
-    plait_fold fold = whole_fold(arrays + bytes, bytes, (int32_t)sources, arrays, count);
-    right = reducer.fold(&reducer, &fold) == 0 && putchar('y') != EOF &&
+    plait_reduce_args fold = whole_fold(arrays + bytes, bytes, (int32_t)sources, arrays, count);
+    right = reducer.reduce(&reducer, &fold) == 0 && putchar('y') != EOF &&
             fwrite(arrays, bytes, 1, stdout) == 1;
   } else {
     right = right && putchar('n') != EOF;

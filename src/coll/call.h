@@ -1,0 +1,34 @@
+/* A collective whose arguments have been checked. */
+#ifndef PLAIT_COLL_CALL_H
+#define PLAIT_COLL_CALL_H
+
+#include "control/signature.h"
+#include "reduce/reducer.h"
+#include "tensor/view.h"
+
+/* One view, or several that count as one, end to end. */
+typedef struct {
+  const plait_view *views;
+  size_t view_count;
+  const uint64_t *view_starts;  /* for several: by view, and one more */
+  const uint64_t *block_starts; /* for uneven blocks: by rank, and one more */
+} plait_operand;
+
+/* Whether it is one view, whose elements are back to back. */
+static inline bool plait_operand_is_dense(const plait_operand *operand) {
+  return operand->view_count == 1 && operand->views->dimension_count == 0;
+}
+
+typedef struct {
+  plait_signature signature;
+  plait_operand in, out;  /* without views where this rank has no such tensor */
+  uint64_t longest_block; /* in elements, on either side */
+  bool in_place;          /* never for a list, some of whose tensors may be and some not */
+  plait_reducer reducer;  /* if the collective reduces */
+} plait_call;
+
+static inline bool plait_call_may_overwrite_input(const plait_call *call) {
+  return call->in_place || call->in.view_starts;
+}
+
+#endif

@@ -1,0 +1,62 @@
+/* Makes connections between ranks: it dials, listens, and admits only members of the job. A rank
+ * on this host is reached through its Unix socket, unless TCP is forced. Everything here runs on
+ * the thread of the loop, and no callback runs inside a call to the switchboard. */
+#ifndef PLAIT_NET_CONNECTION_MANAGER_H
+#define PLAIT_NET_CONNECTION_MANAGER_H
+
+#include <uv.h>
+
+#include "net/peer_table.h"
+#include "socket/stream.h"
+
+typedef struct plait_connection_manager plait_connection_manager;
+
+enum { PLAIT_CONNECTION_CONTROL, PLAIT_CONNECTION_COLLECTIVE, PLAIT_CONNECTION_P2P };
+
+/* What a connection is for. The other end is told. */
+typedef struct {
+  uint64_t comm;
+  uint32_t kind;
+} plait_connection_id;
+
+typedef struct {
+  int32_t peer; /* its rank in the roster */
+  plait_connection_id id;
+  bool dialled; /* by this rank */
+  /* The callee owns these. The stream is polled by no handle, nothing past the handshake has been
+   * read from it, and on TCP it has TCP_NODELAY and keep-alives. */
+  plait_stream stream;
+  int passed_descriptor; /* the descriptor that was dialled with, at both ends, or -1 */
+} plait_connection;
+
+typedef struct {
+  void *user;
+  void (*connected)(void *user, const plait_connection *connection);
+  /* A dial failed. PLAIT_ERR_PEER_LOST: every address refused, broke or could not be reached.
+   * A peer whose kernel accepts while the process does not answer is waited for without limit,
+   * since it may only be stopped. */
+  void (*unreachable)(void *user, int32_t peer, plait_connection_id id, plait_status status,
+                      const char *message);
+} plait_connection_manager_callbacks;
+
+/* Borrows the roster and the settings until it is closed. */
+plait_status plait_connection_manager_open(uv_loop_t *loop, const plait_peer_table *peers,
+                                           const plait_settings *settings,
+                                           plait_connection_manager_callbacks callbacks,
+                                           plait_connection_manager **manager);
+
+/* Whether `peer` is reached through a Unix socket. From any thread. */
+bool plait_connection_manager_is_local(const plait_connection_manager *manager, int32_t peer);
+
+/* Takes `parcel`, which is -1 or a descriptor to hand to a local peer once both are admitted.
+ * Under PLAIT_OK exactly one callback follows, unless the dial is cancelled. */
+plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
+                                           plait_connection_id id, int passed_descriptor);
+
+/* Drops this rank's unfinished dials for a communicator. */
+void plait_connection_manager_cancel(plait_connection_manager *manager, uint64_t comm);
+
+/* No callback follows. The memory goes as the loop closes the handles. */
+void plait_connection_manager_close(plait_connection_manager *manager);
+
+#endif

@@ -1,4 +1,0 @@
-add_executable(test-silence switchboard/slow/silence.c switchboard/office.c)
-target_link_libraries(test-silence PRIVATE test_helpers)
-# Some of the cases only sleep, so more of them than there are cores can run at once.
-set_tests_properties(switchboard PROPERTIES ENVIRONMENT CRITERION_JOBS=8)
