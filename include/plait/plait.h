@@ -14,10 +14,10 @@ extern "C" {
 
 #define PLAIT_API __attribute__((visibility("default")))
 
-/* Who owns a handle after a call. */
-#define PLAIT_GIVE /* the caller, who must release it */
-#define PLAIT_TAKE /* the callee */
-#define PLAIT_KEEP /* whoever did before: it is borrowed for the call */
+/* These mark who owns a handle or pointer after a call. */
+#define PLAIT_GIVE /* the caller now owns it, and must release it */
+#define PLAIT_TAKE /* the function takes it over, so the caller must not use it again */
+#define PLAIT_KEEP /* the owner does not change */
 
 typedef struct plait_comm plait_comm;
 typedef struct plait_reduction plait_reduction;
@@ -39,7 +39,8 @@ enum {
   PLAIT_ERR_NO_MEMORY = 9
 };
 
-/* This thread's last failure: what, which rank, what to do. Valid until its next failure. */
+/* The message of this thread's last failure: what failed, on which rank, and what to do about it.
+ * It is valid until the thread's next failure. */
 PLAIT_API const char *plait_last_error(void);
 /* "PLAIT_ERR_TIMEOUT" for PLAIT_ERR_TIMEOUT, and so on. */
 PLAIT_API const char *plait_status_name(plait_status status);
@@ -49,20 +50,23 @@ PLAIT_API const char *plait_version(void);
 /* ---- Configuration ---- */
 
 /* A key-value store through which the ranks find each other, for a framework that has its own.
- * It is used only inside plait_comm_create, on the calling thread. Keys are printable text, values
- * are bytes. A store may hold keys of earlier jobs and of other communicators. */
+ * plait uses it only inside plait_comm_create, on the calling thread. Keys are printable text, and
+ * values are bytes. The store need not be empty: it may hold keys of earlier jobs and of other
+ * communicators. */
 typedef struct plait_store {
   size_t struct_size; /* sizeof(plait_store) */
   void *user;
   /* Stores a value, replacing any that the key had. */
   plait_status (*set)(void *user, const char *key, const void *value, size_t size);
-  /* Copies up to `capacity` bytes of the key's value and gives its whole size. If the key is
-   * absent, it may wait up to `seconds` for it, and then returns PLAIT_ERR_TIMEOUT. */
+  /* Copies up to `capacity` bytes of the key's value, and sets `size` to the value's full size. If
+   * the key is absent, it may wait up to `seconds` for it, and returns PLAIT_ERR_TIMEOUT if it is
+   * still absent. */
   plait_status (*get)(void *user, const char *key, double seconds, void *value, size_t capacity,
                       size_t *size);
 } plait_store;
 
-/* Start from plait_config_init. A field left unset comes from the variable named beside it. */
+/* Call plait_config_init, and then set the fields that you need. A field that is left unset is read
+ * from the environment variable named beside it. */
 typedef struct plait_config {
   size_t struct_size;
   int32_t rank;                  /* RANK, or the launcher's */
@@ -81,10 +85,11 @@ typedef struct plait_config {
   const char *trace;        /* PLAIT_TRACE: a file for a timeline */
   const char *store_url;    /* PLAIT_STORE: tcp://, file:// or redis:// */
   const plait_store *store; /* used instead of any other rendezvous */
-  /* Polled on the caller's thread while a call sleeps. Anything but 0 aborts the communicator. */
+  /* plait polls this on the caller's thread while a call sleeps, for example to notice Ctrl-C.
+   * Returning anything but 0 aborts the communicator. */
   int32_t (*interrupted)(void *user);
   void *interrupted_user;
-  uint64_t reserved[16]; /* later fields take their room from here, so that the size stays */
+  uint64_t reserved[16]; /* room for later fields, so that the size never changes */
 } plait_config;
 
 /* Marks every field unset. */
@@ -94,56 +99,65 @@ PLAIT_API void plait_config_init(plait_config *config);
 
 /* Collective. A NULL config takes everything from the environment. */
 PLAIT_API plait_status plait_comm_create(const plait_config *config, PLAIT_GIVE plait_comm **comm);
-/* Always frees. Delivers what was sent and says goodbye; pending requests end as aborted and can
- * still be waited for. Returns a failure that no call has reported, if it concerns a call that this
- * rank made. Groups outlive their parent. NULL is accepted. */
+/* Frees the communicator, whatever it returns. It first delivers the messages that were sent, and
+ * tells the other ranks that this one is leaving. Pending requests end with PLAIT_ERR_ABORTED, and
+ * can still be waited for. If a call that this rank made has failed and nothing has reported that
+ * yet, this returns the failure. Communicators that were split from this one keep working. NULL is
+ * accepted. */
 PLAIT_API plait_status plait_comm_destroy(PLAIT_TAKE plait_comm *comm);
-/* The sticky failure, or NULL. Valid until the communicator is destroyed. */
+/* Once a communicator has failed, later calls on it return the same error. This gives that error's
+ * message, or NULL if there is none. It is valid until the communicator is destroyed. */
 PLAIT_API const char *plait_comm_error(PLAIT_KEEP const plait_comm *comm);
-/* Both give -1 for NULL. */
+/* Both return -1 for NULL. */
 PLAIT_API int32_t plait_comm_rank(PLAIT_KEEP const plait_comm *comm);
 PLAIT_API int32_t plait_comm_size(PLAIT_KEEP const plait_comm *comm);
-/* Replaces the timeout of this rank's calls. A group starts with its parent's. */
+/* Sets how long this rank's calls may go without progress. A communicator made by plait_comm_split
+ * starts with its parent's timeout. */
 PLAIT_API plait_status plait_comm_set_timeout(PLAIT_KEEP plait_comm *comm, double seconds);
 
-/* Collective. The same colour makes a group, ordered by key and then by rank; a negative colour
- * gets NULL. */
+/* Collective, like MPI_Comm_split. The ranks that pass the same `color` form a new communicator,
+ * called a group, in which they are ordered by `key` and then by their old rank. A rank that passes
+ * a negative `color` gets NULL. */
 PLAIT_API plait_status plait_comm_split(PLAIT_KEEP plait_comm *comm, int32_t color, int32_t key,
                                         PLAIT_GIVE plait_comm **group);
 
-/* From any thread. Pending and later calls on every rank return PLAIT_ERR_ABORTED. */
+/* Makes pending and later calls on every rank return PLAIT_ERR_ABORTED. Any thread may call it. */
 PLAIT_API void plait_comm_abort(PLAIT_KEEP plait_comm *comm);
-/* The ranks that the failure is laid on: those that died, or that a timeout waited for. Writes up
- * to `capacity` of them in ascending order, and returns how many there are. */
+/* The ranks that caused the communicator's failure: those that died, or those that a call was
+ * waiting for when it timed out. Writes up to `capacity` of them in ascending order, and returns
+ * how many there are in all. */
 PLAIT_API int32_t plait_comm_failed_ranks(PLAIT_KEEP const plait_comm *comm, int32_t *ranks,
                                           int32_t capacity);
-/* After a failure: a new communicator of the ranks that join within the timeout, in their old
- * order. Survivors may differ on which calls completed, so they must agree on where to resume. */
+/* After a failure, creates a communicator of the ranks that call this within the timeout, in their
+ * old order. The last calls before the failure may have completed on some ranks and not on others,
+ * so the program must agree on where to resume. */
 PLAIT_API plait_status plait_comm_shrink(PLAIT_KEEP plait_comm *failed,
                                          PLAIT_GIVE plait_comm **survivors);
 
-/* Where a rank is and how this rank reaches it. The texts live as long as the communicator. */
+/* Where a rank is and how this rank reaches it. The strings are valid until the communicator is
+ * destroyed. */
 typedef struct plait_peer_info {
   size_t struct_size; /* set by the caller */
   int32_t host;       /* hosts are numbered from 0, in the order of their lowest ranks */
   int32_t pid;
   const char *hostname;
-  const char *addresses; /* those that it listens on, separated by commas */
+  const char *addresses; /* the addresses that it listens on, separated by commas */
   const char *transport; /* self, shm, tcp or mpi */
-  const char *launcher;  /* what started this process */
-  const char *isa;       /* the kernels that this process uses */
+  const char *launcher;  /* the launcher that started the calling process */
+  const char *isa;       /* the instruction set that the calling process reduces with */
 } plait_peer_info;
 
 PLAIT_API plait_status plait_comm_get_peer(PLAIT_KEEP const plait_comm *comm, int32_t rank,
                                            plait_peer_info *info);
 
-/* What this rank has done on a communicator. The straggler is the rank that waits least. */
+/* What this rank has done on a communicator. To find a straggler, compare `seconds_waiting` across
+ * the ranks: the slowest rank waits least. */
 typedef struct plait_counters {
   size_t struct_size; /* set by the caller */
-  uint64_t calls;     /* that have ended */
+  uint64_t calls;     /* calls that have ended */
   uint64_t bytes_sent;
   uint64_t bytes_received;
-  double seconds_waiting; /* inside calls, for other ranks */
+  double seconds_waiting; /* time spent inside calls, waiting for other ranks */
 } plait_counters;
 
 PLAIT_API plait_status plait_comm_get_counters(PLAIT_KEEP const plait_comm *comm,
@@ -151,9 +165,11 @@ PLAIT_API plait_status plait_comm_get_counters(PLAIT_KEEP const plait_comm *comm
 
 /* ---- Dtypes ----
  *
- * Where there is no counterpart, a conversion is PLAIT_ERR_UNSUPPORTED and writes nothing. */
+ * A conversion of a type that has no counterpart returns PLAIT_ERR_UNSUPPORTED and writes
+ * nothing. */
 
-/* NumPy's or ml_dtypes' name, as "bfloat16". NULL for an unknown dtype, or one with lanes. */
+/* The dtype's name in NumPy or ml_dtypes, such as "bfloat16". NULL for an unknown dtype, and for a
+ * vector dtype (one with several DLPack lanes). */
 PLAIT_API const char *plait_dtype_name(DLDataType dtype);
 /* Letter case and surrounding blanks do not matter. "float32x4" has four lanes. */
 PLAIT_API plait_status plait_dtype_from_name(const char *name, DLDataType *dtype);
@@ -169,26 +185,29 @@ PLAIT_API plait_status plait_device_from_paddle_place(int32_t place, int32_t *de
 
 /* ---- Managed tensors ---- */
 
-/* DLPack has it from 1.0 on; plait reads it whichever header it was built with. */
+/* DLPack defines this struct from version 1.0 on. plait can read it even if it was built with an
+ * older dlpack.h. */
 struct DLManagedTensorVersioned;
 
 typedef int32_t plait_access;
 enum { PLAIT_ACCESS_READ = 0, PLAIT_ACCESS_WRITE = 1 };
 
-/* Gives the descriptor inside, valid until the release, or refuses a tensor that cannot serve:
- * another major version, padded sub-byte elements, and for writing, a read-only one or a copy. */
+/* These give the DLTensor inside a managed tensor, which is valid until that is released. They
+ * refuse a tensor of another major version of DLPack, and one with padded sub-byte elements. With
+ * PLAIT_ACCESS_WRITE they also refuse one that is flagged as read-only or as a copy. */
 PLAIT_API plait_status plait_managed_borrow(PLAIT_KEEP const DLManagedTensor *managed,
                                             const DLTensor **tensor);
 PLAIT_API plait_status
 plait_versioned_borrow(PLAIT_KEEP const struct DLManagedTensorVersioned *managed,
                        plait_access access, const DLTensor **tensor);
-/* Calls the deleter, if there is one. Needed after a refusal too. NULL is accepted. */
+/* These call the tensor's deleter, if it has one. A tensor that was refused above must be released
+ * too. NULL is accepted. */
 PLAIT_API void plait_managed_release(PLAIT_TAKE DLManagedTensor *managed);
 PLAIT_API void plait_versioned_release(PLAIT_TAKE struct DLManagedTensorVersioned *managed);
 
 /* ---- Reductions ---- */
 
-/* The first four and PLAIT_REDUCTION_CUSTOM have gloo's numbers. */
+/* The first four and PLAIT_REDUCTION_CUSTOM have the same values as in gloo. */
 typedef int32_t plait_reduction_type;
 enum {
   PLAIT_REDUCTION_SUM = 1,
@@ -202,32 +221,39 @@ enum {
   PLAIT_REDUCTION_CUSTOM = 1000
 };
 
-/* x[i] = x[i] op y[i], for n whole elements of the dtype as registered, lanes included. x holds
- * the earlier ranks. It must be associative, need not be commutative, gets aligned buffers that do
- * not overlap, may run on plait's thread, and must not call plait. Anything but 0 aborts the
- * collective on every rank. */
+/* A user-defined reduction. It computes x[i] = x[i] op y[i] for `n` elements of the dtype that it
+ * was registered for; an element of a vector dtype includes all its lanes. x comes from lower ranks
+ * than y. The operation must be associative, and need not be commutative. The buffers are aligned
+ * and do not overlap. The function may run on plait's background thread, and must not call plait.
+ * Returning anything but 0 aborts the collective on every rank. */
 typedef int32_t (*plait_reduce_fn)(void *x, const void *y, size_t n, void *user);
 
-/* Built in: sum, prod, min, max, avg, band, bor, bxor. NULL for any other name. */
+/* Finds a built-in reduction: sum, prod, min, max, avg, band, bor or bxor. NULL for any other
+ * name. */
 PLAIT_API PLAIT_KEEP const plait_reduction *plait_reduction_find(const char *name);
-/* A reduction with no functions yet, or NULL. Ranks match reductions by name. */
+/* Creates a user-defined reduction, or returns NULL. Give it a function for each dtype with
+ * plait_reduction_set. Ranks check that they use the same reduction by comparing names. */
 PLAIT_API PLAIT_GIVE plait_reduction *plait_reduction_create(const char *name);
 PLAIT_API plait_status plait_reduction_set(PLAIT_KEEP plait_reduction *r, DLDataType dtype,
                                            plait_reduce_fn fn, void *user);
 PLAIT_API int32_t plait_reduction_supports(PLAIT_KEEP const plait_reduction *r, DLDataType dtype);
 PLAIT_API plait_reduction_type plait_reduction_get_type(PLAIT_KEEP const plait_reduction *r);
 PLAIT_API const char *plait_reduction_get_name(PLAIT_KEEP const plait_reduction *r);
-/* One local step, x[i] = x[i] op y[i]. It refuses avg, which is not one. */
+/* Computes x[i] = x[i] op y[i] locally, like MPI_Reduce_local. It refuses avg, which is not an
+ * operation on two values. */
 PLAIT_API plait_status plait_reduction_call(PLAIT_KEEP const plait_reduction *r, DLDataType dtype,
                                             void *x, const void *y, size_t n);
 PLAIT_API void plait_reduction_destroy(PLAIT_TAKE plait_reduction *r);
 
 /* ---- Collectives ----
  *
- * With `request` NULL a call blocks. Otherwise it starts the work and gives a request. Descriptors
- * and counts are copied; the data and the reduction must outlive the request. Every rank issues a
- * communicator's collectives in the same order. Elements are matched in row-major order, whatever
- * the shapes and strides, and all counts are in elements. in == out works in place. */
+ * If `request` is NULL, a call blocks. Otherwise it starts the operation and returns a request. The
+ * DLTensor structs and the counts are copied, but the data and the reduction must stay valid until
+ * the request has ended.
+ *
+ * Every rank must issue a communicator's collectives in the same order. Elements are matched in
+ * row-major order, whatever the shapes and strides, and all counts are in elements. To work in
+ * place, pass the same tensor as `in` and `out`. */
 
 PLAIT_API plait_status plait_allreduce(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
                                        const DLTensor *out, PLAIT_KEEP const plait_reduction *r,
@@ -237,7 +263,7 @@ PLAIT_API plait_status plait_allreduce_list(PLAIT_KEEP plait_comm *comm, const D
                                             const DLTensor *out, size_t count,
                                             PLAIT_KEEP const plait_reduction *r,
                                             PLAIT_GIVE plait_request **request);
-/* out is written at the root alone, and may be NULL elsewhere. */
+/* Only the root's `out` is written. The other ranks may pass NULL. */
 PLAIT_API plait_status plait_reduce(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
                                     const DLTensor *out, PLAIT_KEEP const plait_reduction *r,
                                     int32_t root, PLAIT_GIVE plait_request **request);
@@ -246,9 +272,10 @@ PLAIT_API plait_status plait_broadcast(PLAIT_KEEP plait_comm *comm, const DLTens
 PLAIT_API plait_status plait_barrier(PLAIT_KEEP plait_comm *comm,
                                      PLAIT_GIVE plait_request **request);
 
-/* In the calls below, a whole tensor is one block for each rank, back to back in rank order. The
- * blocks are equal, except in the forms that end in v, where `counts` has a length for each rank.
- * The tensor that holds one block may be this rank's block of the whole one. */
+/* In the calls below, one or both tensors consist of one block for each rank, back to back in rank
+ * order. The blocks have equal lengths, except in the functions whose names end in v, where
+ * `counts` gives a length for each rank. Where the other tensor is a single block, it may be this
+ * rank's block of the larger tensor, which makes the call work in place. */
 
 /* Every rank's `in` becomes a block of every rank's `out`. */
 PLAIT_API plait_status plait_allgather(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
@@ -265,8 +292,8 @@ PLAIT_API plait_status plait_reduce_scatterv(PLAIT_KEEP plait_comm *comm, const 
                                              const DLTensor *out, const int64_t *counts,
                                              PLAIT_KEEP const plait_reduction *r,
                                              PLAIT_GIVE plait_request **request);
-/* Block j of rank i's `in` becomes block i of rank j's `out`. In place, the two lists of counts
- * must be equal. */
+/* Block j of rank i's `in` becomes block i of rank j's `out`. To work in place, `in_counts` and
+ * `out_counts` must be equal. */
 PLAIT_API plait_status plait_alltoall(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
                                       const DLTensor *out, PLAIT_GIVE plait_request **request);
 PLAIT_API plait_status plait_alltoallv(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
@@ -284,46 +311,58 @@ PLAIT_API plait_status plait_scatter(PLAIT_KEEP plait_comm *comm, const DLTensor
 
 /* ---- Send and receive ----
  *
- * A receive takes the oldest message with its sender and tag, which must have its dtype and
- * length. Any int32_t is a tag. Beyond a fixed allowance, a send waits for its receive. */
+ * A receive matches the oldest message with the given sender and tag. That message must have the
+ * same dtype and number of elements as `out`. Any int32_t is a valid tag.
+ *
+ * A send of up to 64 KiB completes without waiting for its receive, as long as the peer holds no
+ * more than about 256 KiB of this rank's unreceived messages. Any other send waits for its receive.
+ * So two ranks that both send first can deadlock, unless they start the sends as requests. */
 
 PLAIT_API plait_status plait_send(PLAIT_KEEP plait_comm *comm, const DLTensor *in, int32_t to,
                                   int32_t tag, PLAIT_GIVE plait_request **request);
 PLAIT_API plait_status plait_recv(PLAIT_KEEP plait_comm *comm, const DLTensor *out, int32_t from,
                                   int32_t tag, PLAIT_GIVE plait_request **request);
-/* From any rank. `from` may be NULL; otherwise it gets the sender, and must outlive the request. */
+/* Receives from any rank, like MPI_ANY_SOURCE. Unless `from` is NULL, it is set to the sender's
+ * rank, and must stay valid until the request has ended. */
 PLAIT_API plait_status plait_recv_any(PLAIT_KEEP plait_comm *comm, const DLTensor *out,
                                       int32_t *from, int32_t tag,
                                       PLAIT_GIVE plait_request **request);
 
-/* ---- Memory that needs no staging ---- */
+/* ---- Shared memory for zero-copy collectives ---- */
 
-/* Collective; the ranks may ask for different sizes. Gives zeroed memory, aligned to a page, that
- * the ranks of a host map from each other: in collectives on this communicator, its groups and its
- * survivors, they read and write tensors in it directly. Any mix of such tensors and ordinary ones
- * gives the same bits. A forked child shares the memory with its parent. */
+/* Collective, though the ranks may ask for different sizes. Allocates zeroed, page-aligned memory
+ * that the other ranks on the same host can map. In collectives they then read and write tensors in
+ * it directly, with no copy through a staging buffer. This holds on `comm` and on the communicators
+ * that are split or shrunk from it. Such tensors can be mixed freely with ordinary ones, and the
+ * results have the same bits. A forked child shares the memory with its parent. */
 PLAIT_API plait_status plait_alloc(PLAIT_KEEP plait_comm *comm, size_t bytes,
                                    PLAIT_GIVE void **memory);
-/* Local. The memory outlives its communicator. NULL is accepted. */
+/* Not collective. The memory stays valid until this call, even after its communicator is destroyed.
+ * NULL is accepted. */
 PLAIT_API void plait_free(PLAIT_TAKE void *memory);
 
 /* ---- Requests ---- */
 
-/* Waits until the request has ended, frees it, and returns how it went. */
+/* Waits until the request has ended, frees it, and returns the operation's status. */
 PLAIT_API plait_status plait_wait(PLAIT_TAKE plait_request *request);
-/* 1 if the request has ended, or ends within `seconds`; otherwise 0, and it goes on. */
+/* Waits up to `seconds`. Returns 1 if the request has ended, and otherwise 0, in which case the
+ * operation goes on. It does not free the request. */
 PLAIT_API int32_t plait_wait_for(PLAIT_KEEP plait_request *request, double seconds);
-/* 1 if the request has ended, so that plait_wait returns at once. */
+/* Returns 1 if the request has ended, so that plait_wait will return at once. Unlike MPI_Test, it
+ * does not free the request. */
 PLAIT_API int32_t plait_test(PLAIT_KEEP const plait_request *request);
 
-/* `message` is NULL under PLAIT_OK, and lives for the call. */
+/* `message` is NULL if `status` is PLAIT_OK, and is valid only during the callback. */
 typedef void (*plait_completion_fn)(plait_status status, const char *message, void *user);
-/* Has `fn` called once when the work ends, before any wait returns: at once if it has ended, and
- * otherwise on plait's thread or on one that waits. It may start requests and release them, but
- * must not wait, make a blocking call or destroy a communicator. One for each request. */
+/* Registers a callback, at most one for each request. It is called once when the operation ends,
+ * before any wait on the request returns. If the operation has already ended, it is called at once.
+ * Otherwise it runs on plait's background thread, or on a thread that is waiting inside plait. It
+ * may start and release requests, but must not wait, make a blocking call or destroy a
+ * communicator. */
 PLAIT_API plait_status plait_request_on_completion(PLAIT_KEEP plait_request *request,
                                                    plait_completion_fn fn, void *user);
-/* Gives up the handle without waiting. The work goes on, and its callback is still called. */
+/* Frees the handle without waiting, like MPI_Request_free. The operation goes on, and its callback
+ * is still called. */
 PLAIT_API void plait_request_release(PLAIT_TAKE plait_request *request);
 
 #ifdef __cplusplus
