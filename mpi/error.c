@@ -1,15 +1,15 @@
-/* MPI's words for its error codes. */
+/* Describes MPI's error codes with MPI_Error_string. */
 #include "mpi/error.h"
 
 #include <mpi.h>
 #include <stdio.h>
 
 plait_mpi_text plait_mpi_describe(const char *function, int code) {
-  char words[MPI_MAX_ERROR_STRING] = "";
+  char reason[MPI_MAX_ERROR_STRING] = "";
   int length = 0;
-  MPI_Error_string(code, words, &length);
+  MPI_Error_string(code, reason, &length);
   plait_mpi_text message;
-  (void)snprintf(message.text, sizeof message.text, "%s failed: %.512s", function, words);
+  (void)snprintf(message.text, sizeof message.text, "%s failed: %.512s", function, reason);
   return message;
 }
 

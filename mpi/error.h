@@ -10,7 +10,7 @@ typedef struct {
   char text[PLAIT_ERROR_CAPACITY];
 } plait_mpi_text;
 
-/* As "MPI_Isend failed: MPI's own words". */
+/* For example "MPI_Isend failed: ", followed by MPI's text for the code. */
 plait_mpi_text plait_mpi_describe(const char *function, int code);
 /* PLAIT_OK for MPI_SUCCESS. Anything else is PLAIT_ERR_SYSTEM, and sets the last error. */
 plait_status plait_mpi_check(const char *function, int code);

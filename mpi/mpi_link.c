@@ -1,156 +1,171 @@
-/* The two ends greet each other over TCP with the tags that they receive with, so nothing is sent
- * to an end that never opened. A farewell says how many messages were sent, and is answered at once
- * by one of the other end's. Each end then takes exactly that many out of MPI, which is left with
- * nothing pending. A connection that ends between the two notes is the peer's death. */
+/* Opens and shuts down an MPI link, with two messages over TCP in each direction.
+ *
+ * OPEN carries the tag that its sender receives with. An end sends nothing through MPI before it
+ * has the peer's OPEN, so no MPI message goes to an end that never opened.
+ *
+ * SHUTDOWN carries the number of MPI messages that its sender has sent, and the other end answers
+ * it at once with its own. Each end then receives exactly that many, which leaves nothing pending
+ * in MPI. If the TCP connection ends between OPEN and SHUTDOWN, the peer has died. */
 #include "mpi/mpi_link.h"
 
 #include <string.h>
 
-enum { GREETING, FAREWELL };
+enum { OPEN, SHUTDOWN };
 
 typedef struct {
-  uint64_t number; /* the tag, or the count */
+  uint64_t number; /* the tag in an OPEN, and the count of messages in a SHUTDOWN */
   char unused[PLAIT_HEADER_BYTES - sizeof(uint64_t)];
-} note;
+} tcp_message;
 
-/* ---- The side link ---- */
+/* ---- The TCP link ---- */
 
-static bool has_note_due(const plait_mpi_link *self) {
-  return self->notes_said <= (self->parting ? FAREWELL : GREETING) &&
-         !(self->side->ended & POLLOUT);
+static bool has_tcp_message_to_send(const plait_mpi_link *self) {
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
+  return self->next_message <= (self->shutting_down ? SHUTDOWN : OPEN) &&
+         !(self->tcp->ended & POLLOUT);
 }
 
-static void speak(plait_mpi_link *self) {
-  while (has_note_due(self)) {
-    note due = {.number = self->notes_said == GREETING ? (uint64_t)self->channel.tag
-                                                       : self->channel.sent};
-    if (!self->side->transport->send(self->side, &due, NULL, 0)) return;
-    self->notes_said++;
+static void send_tcp_messages(plait_mpi_link *self) {
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
+  while (has_tcp_message_to_send(self)) {
+    tcp_message message = {.number = self->next_message == OPEN ? (uint64_t)self->channel.tag
+                                                                : self->channel.sent};
+    if (!self->tcp->transport->send(self->tcp, &message, NULL, 0)) return;
+    self->next_message++;
   }
 }
 
-static bool listens(const plait_mpi_link *self) {
-  return !self->channel.limited && !self->channel.severed;
+static bool expects_tcp_message(const plait_mpi_link *self) {
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
+  return !self->channel.draining && !self->channel.abandoned;
 }
 
-static void hear(plait_mpi_link *self) {
-  plait_link *side = self->side;
-  for (plait_message message; listens(self) && side->transport->receive(side, 0, NULL, &message);) {
-    note heard;
-    memcpy(&heard, message.header, sizeof heard);
-    side->transport->release(side);
-    if (self->greeted)
-      plait_mpi_channel_limit(&self->channel, heard.number);
+static void receive_tcp_messages(plait_mpi_link *self) {
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
+  plait_link *tcp = self->tcp;
+  for (plait_message message;
+       expects_tcp_message(self) && tcp->transport->receive(tcp, 0, NULL, &message);) {
+    tcp_message received;
+    memcpy(&received, message.header, sizeof received);
+    tcp->transport->release(tcp);
+    if (self->has_peer_tag)
+      plait_mpi_channel_drain(&self->channel, received.number);
     else
-      self->channel.peer_tag = (int)heard.number;
-    self->greeted = true;
+      self->channel.peer_tag = (int)received.number;
+    self->has_peer_tag = true;
   }
-  if (listens(self) && (side->ended & POLLIN)) {
-    if (self->greeted)
-      plait_mpi_channel_sever(&self->channel);
+  if (expects_tcp_message(self) && (tcp->ended & POLLIN)) {
+    if (self->has_peer_tag)
+      plait_mpi_channel_abandon(&self->channel);
     else
-      plait_mpi_channel_limit(&self->channel, 0);
+      plait_mpi_channel_drain(&self->channel, 0);
   }
-  self->parting |= self->channel.limited;
+  self->shutting_down |= self->channel.draining;
 }
 
-/* ---- For the carrier ---- */
+/* ---- Called by the network plugin ---- */
 
-void plait_mpi_link_listen(plait_mpi_link *self) {
-  pthread_mutex_lock(&self->lock);
-  hear(self);
-  pthread_mutex_unlock(&self->lock);
+void plait_mpi_link_read_tcp(plait_mpi_link *self) {
+  plait_mutex_lock(&self->lock);
+  receive_tcp_messages(self);
+  plait_mutex_unlock(&self->lock);
 }
 
-plait_mpi_standing plait_mpi_link_tend(plait_mpi_link *self, bool part) {
+plait_mpi_link_state plait_mpi_link_progress(plait_mpi_link *self, bool shut_down) {
   plait_mpi_channel *channel = &self->channel;
-  pthread_mutex_lock(&self->lock);
-  self->parting |= part || self->closed;
-  if (self->parting) hear(self);
-  if (!channel->severed) speak(self);
-  plait_mpi_standing standing = {.closed = self->closed};
-  standing.moved = !channel->severed && plait_mpi_channel_advance(channel);
-  standing.listens = listens(self);
-  standing.severed = channel->severed;
-  standing.over = channel->severed || (plait_mpi_channel_is_quiet(channel) && !has_note_due(self));
-  standing.busy = !standing.over && (self->parting || channel->left.first || has_note_due(self));
-  pthread_mutex_unlock(&self->lock);
-  return standing;
+  plait_mutex_lock(&self->lock);
+  self->shutting_down |= shut_down || self->closed;
+  if (self->shutting_down) receive_tcp_messages(self);
+  if (!channel->abandoned) send_tcp_messages(self);
+  plait_mpi_link_state state = {.closed = self->closed};
+  state.progressed = !channel->abandoned && plait_mpi_channel_progress(channel);
+  state.expects_tcp_message = expects_tcp_message(self);
+  state.abandoned = channel->abandoned;
+  state.finished = channel->abandoned ||
+                   (plait_mpi_channel_is_drained(channel) && !has_tcp_message_to_send(self));
+  state.busy = !state.finished &&
+               (self->shutting_down || channel->buffered.first || has_tcp_message_to_send(self));
+  plait_mutex_unlock(&self->lock);
+  return state;
 }
 
 static bool has_new_fault(const plait_mpi_link *self) {
-  return !self->reported && (self->used_too_late || self->channel.failed_function);
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
+  return !self->fault_reported && (self->used_after_finalize || self->channel.failed_function);
 }
 
 bool plait_mpi_link_take_fault(plait_mpi_link *self, plait_mpi_text *fault) {
-  pthread_mutex_lock(&self->lock);
+  plait_mutex_lock(&self->lock);
   bool taken = has_new_fault(self);
   if (taken && self->finalized)
     *fault = (plait_mpi_text){PLAIT_MPI_FINALIZED};
   else if (taken)
     *fault = plait_mpi_describe(self->channel.failed_function, self->channel.failed_code);
-  self->reported |= taken;
-  pthread_mutex_unlock(&self->lock);
+  self->fault_reported |= taken;
+  plait_mutex_unlock(&self->lock);
   return taken;
 }
 
 void plait_mpi_link_finalize(plait_mpi_link *self) {
-  pthread_mutex_lock(&self->lock);
-  plait_mpi_channel_sever(&self->channel);
+  plait_mutex_lock(&self->lock);
+  plait_mpi_channel_abandon(&self->channel);
   self->finalized = true;
-  pthread_mutex_unlock(&self->lock);
+  plait_mutex_unlock(&self->lock);
 }
 
-/* ---- For the lane's driver ---- */
+/* ---- Called by the work queue's driver ---- */
 
-static plait_mpi_link *enter(plait_link *link) {
+static plait_mpi_link *lock_link(plait_link *link) {
   plait_mpi_link *self = PLAIT_CONTAINER(link, plait_mpi_link, link);
-  pthread_mutex_lock(&self->lock);
+  plait_mutex_lock(&self->lock);
+  PLAIT_ASSERT(!self->closed);
   return self;
 }
 
-/* `ended` is the direction that was found to be of no more use, or 0. */
-static void leave(plait_mpi_link *self, short ended) {
+/* `ended` is POLLIN or POLLOUT if that direction will never work again, and otherwise 0. */
+static void unlock_link(plait_mpi_link *self, short ended) {
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
   self->link.ended = (short)(self->link.ended | ended);
-  self->used_too_late |= ended && self->finalized;
-  if (has_new_fault(self)) self->alert(self->user, true);
-  pthread_mutex_unlock(&self->lock);
+  self->used_after_finalize |= ended && self->finalized;
+  if (has_new_fault(self)) self->request_progress(self->user, true);
+  plait_mutex_unlock(&self->lock);
 }
 
 static void *mpi_reserve(plait_link *link, size_t bytes) {
   (void)bytes;
-  plait_mpi_link *self = enter(link);
+  plait_mpi_link *self = lock_link(link);
   void *buffer = plait_mpi_channel_reserve(&self->channel);
-  leave(self, buffer ? 0 : POLLOUT);
+  unlock_link(self, buffer ? 0 : POLLOUT);
   return buffer;
 }
 
 static bool mpi_send(plait_link *link, const void *header, const void *data, size_t bytes) {
-  plait_mpi_link *self = enter(link);
+  plait_mpi_link *self = lock_link(link);
   plait_mpi_channel *channel = &self->channel;
-  if (!self->greeted) hear(self);
-  /* The farewell has counted a send that is under way, and no later one. */
-  bool refused = self->parting && !channel->sending;
-  bool sent = !refused && self->greeted &&
-              plait_mpi_channel_send(channel, header, data, bytes,
-                                     self->mail && bytes <= PLAIT_EAGER_LIMIT);
-  if (sent && channel->left.first) self->alert(self->user, false);
-  leave(self, !sent && (refused || channel->severed) ? POLLOUT : 0);
+  if (!self->has_peer_tag) receive_tcp_messages(self);
+  /* SHUTDOWN's count includes a send that is in flight, but no later one. */
+  bool refused = self->shutting_down && !channel->sending;
+  bool sent =
+      !refused && self->has_peer_tag &&
+      plait_mpi_channel_send(channel, header, data, bytes, self->p2p && bytes <= PLAIT_EAGER_LIMIT);
+  PLAIT_ASSERT(self->p2p || !channel->buffered.first);
+  if (sent && channel->buffered.first) self->request_progress(self->user, false);
+  unlock_link(self, !sent && (refused || channel->abandoned) ? POLLOUT : 0);
   return sent;
 }
 
 static bool mpi_receive(plait_link *link, size_t expected, void *into, plait_message *message) {
   (void)expected, (void)into;
-  plait_mpi_link *self = enter(link);
-  bool came = plait_mpi_channel_receive(&self->channel, message);
-  leave(self, !came && plait_mpi_channel_is_exhausted(&self->channel) ? POLLIN : 0);
-  return came;
+  plait_mpi_link *self = lock_link(link);
+  bool received = plait_mpi_channel_receive(&self->channel, message);
+  unlock_link(self, !received && plait_mpi_channel_is_exhausted(&self->channel) ? POLLIN : 0);
+  return received;
 }
 
 static void mpi_release(plait_link *link) {
-  plait_mpi_link *self = enter(link);
+  plait_mpi_link *self = lock_link(link);
   plait_mpi_channel_release(&self->channel);
-  leave(self, 0);
+  unlock_link(self, 0);
 }
 
 static short mpi_arm(plait_link *link, short events) {
@@ -159,15 +174,15 @@ static short mpi_arm(plait_link *link, short events) {
 }
 
 static bool mpi_delivered(plait_link *link) {
-  return plait_mpi_link_tend(PLAIT_CONTAINER(link, plait_mpi_link, link), true).over;
+  return plait_mpi_link_progress(PLAIT_CONTAINER(link, plait_mpi_link, link), true).finished;
 }
 
-/* The carrier frees it. */
+/* The network plugin frees the link once it has shut down. */
 static void mpi_close(plait_link *link) {
-  plait_mpi_link *self = enter(link);
+  plait_mpi_link *self = lock_link(link);
   self->closed = true;
-  self->alert(self->user, true);
-  leave(self, 0);
+  self->request_progress(self->user, true);
+  unlock_link(self, 0);
 }
 
 static const plait_transport transport = {.name = "mpi",
@@ -181,11 +196,11 @@ static const plait_transport transport = {.name = "mpi",
 
 plait_status plait_mpi_link_open(plait_mpi_link *self) {
   self->link = (plait_link){.transport = &transport, .waitable.descriptor = -1};
-  pthread_mutex_init(&self->lock, NULL);
+  self->lock = (plait_mutex)PLAIT_MUTEX_INITIALIZER;
   return plait_mpi_channel_open(&self->channel);
 }
 
 void plait_mpi_link_free(plait_mpi_link *self) {
   plait_mpi_channel_free(&self->channel);
-  self->side->transport->close(self->side);
+  self->tcp->transport->close(self->tcp);
 }

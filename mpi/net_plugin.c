@@ -1,221 +1,238 @@
-/* Keeps a node's MPI links, and tends them on its background thread. MPI moves data only while it
- * is being called and has nothing to sleep on, so a timer ticks: quickly after something has
- * happened, and then ever more slowly. */
+/* Holds a context's MPI links, and makes progress on them from its background thread. MPI moves
+ * data only while it is being called, and offers no descriptor to sleep on. So a timer polls it:
+ * often just after an event, and then less and less often. */
 #include "mpi/net_plugin.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "mpi/mpi_link.h"
 
-/* Even with nothing under way here, MPI may owe a peer an acknowledgement. */
-enum { QUICKEST_TICK_MS = 1, SLOWEST_BUSY_TICK_MS = 4, SLOWEST_TICK_MS = 100 };
-#define LONGEST_PARTING (2 * PLAIT_SECOND)
-#define PARTING_PAUSE (200 * PLAIT_MICROSECOND)
+/* The timer never stops while there are links: even with nothing in flight at this end, MPI may
+ * have to acknowledge a peer's send. */
+enum { FASTEST_TICK_MS = 1, SLOWEST_BUSY_TICK_MS = 4, SLOWEST_TICK_MS = 100 };
+#define SHUTDOWN_TIMEOUT (2 * PLAIT_SECOND)
+#define SHUTDOWN_POLL_INTERVAL (200 * PLAIT_MICROSECOND)
 
-/* No link has it. */
-enum { IDLE_TAG = 0 };
+/* No link has this tag, so probing for it only makes MPI progress. */
+enum { UNUSED_TAG = 0 };
 
-typedef struct entry {
+typedef struct link_entry {
   plait_mpi_link link;
-  uv_poll_t poll; /* of the side link */
-  uint64_t comm;
-  struct entry *next;
-} entry;
+  uv_poll_t poll; /* watches the TCP link */
+  uint64_t comm;  /* the id of plait's communicator */
+  struct link_entry *next;
+} link_entry;
 
 typedef struct {
-  plait_net_plugin carrier;
+  plait_net_plugin net_plugin;
   uv_async_t wake;
   uv_timer_t timer;
   uint64_t last_event_ms;
-  /* A driver sets `alerted` and then reads `dozing`, and the loop does the reverse, so one of them
-   * sees the other. */
-  _Atomic bool alerted, dozing;
+  /* A driver sets `progress_requested` and then reads `tick_is_slow`. The background thread sets
+   * `tick_is_slow` and then reads `progress_requested`. So at least one sees the other's write. */
+  _Atomic bool progress_requested, tick_is_slow;
   int finalize_key;
 
-  pthread_mutex_t lock; /* over the rest, and taken before a link's */
-  MPI_Comm comm;        /* MPI_COMM_NULL once it has retired */
-  entry *entries;
+  plait_mutex lock; /* guards the fields below, and is taken before a link's lock */
+  MPI_Comm comm;    /* MPI_COMM_NULL after release_mpi */
+  link_entry *entries;
   int last_tag, highest_tag;
-  bool has_strays; /* a link was severed, so MPI may hold messages with its tag */
-} mpi_carrier;
+  bool may_have_stale_messages; /* for an abandoned link, so tags must not be used again */
+} mpi_net_plugin;
 
-static mpi_carrier *as_mpi(plait_net_plugin *carrier) {
-  return PLAIT_CONTAINER(carrier, mpi_carrier, carrier);
+static mpi_net_plugin *as_mpi(plait_net_plugin *net_plugin) {
+  return PLAIT_CONTAINER(net_plugin, mpi_net_plugin, net_plugin);
 }
 
-/* ---- Tending ---- */
+/* ---- Progress ---- */
 
 static void on_entry_closed(uv_handle_t *handle) {
-  entry *e = PLAIT_CONTAINER(handle, entry, poll);
-  plait_mpi_link_free(&e->link);
-  free(e);
+  link_entry *item = PLAIT_CONTAINER(handle, link_entry, poll);
+  plait_mpi_link_free(&item->link);
+  free(item);
 }
 
-static void drop(entry **place) {
-  entry *e = *place;
-  *place = e->next;
-  uv_close((uv_handle_t *)&e->poll, on_entry_closed);
+static void remove_link(mpi_net_plugin *self, link_entry **position) {
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
+  link_entry *item = *position;
+  *position = item->next;
+  uv_close((uv_handle_t *)&item->poll, on_entry_closed);
 }
 
 static void on_timer(uv_timer_t *handle);
 
-static void set_timer(mpi_carrier *self, bool eventful, bool busy) {
+static void set_timer(mpi_net_plugin *self, bool had_event, bool busy) {
   uint64_t now = uv_now(self->timer.loop);
-  if (eventful) self->last_event_ms = now;
-  uint64_t tick = PLAIT_MIN(QUICKEST_TICK_MS + (now - self->last_event_ms) / 4,
+  if (had_event) self->last_event_ms = now;
+  uint64_t tick = PLAIT_MIN(FASTEST_TICK_MS + (now - self->last_event_ms) / 4,
                             busy ? SLOWEST_BUSY_TICK_MS : SLOWEST_TICK_MS);
-  self->dozing = tick > QUICKEST_TICK_MS;
-  uv_timer_start(&self->timer, on_timer, self->alerted ? QUICKEST_TICK_MS : tick, 0);
+  self->tick_is_slow = tick > FASTEST_TICK_MS;
+  uv_timer_start(&self->timer, on_timer, self->progress_requested ? FASTEST_TICK_MS : tick, 0);
 }
 
-static void tend(mpi_carrier *self, bool eventful) {
-  eventful |= atomic_exchange(&self->alerted, false);
-  bool busy = false, moved = false;
-  pthread_mutex_lock(&self->lock);
-  bool ticks = self->comm != MPI_COMM_NULL && self->entries;
-  if (ticks) MPI_Iprobe(MPI_ANY_SOURCE, IDLE_TAG, self->comm, &(int){0}, MPI_STATUS_IGNORE);
-  for (entry **place = &self->entries, *e; (e = *place);) {
-    plait_mpi_standing standing = plait_mpi_link_tend(&e->link, false);
+static void progress_links(mpi_net_plugin *self, bool had_event) {
+  had_event |= atomic_exchange(&self->progress_requested, false);
+  bool busy = false, progressed = false;
+  plait_mutex_lock(&self->lock);
+  bool needs_timer = self->comm != MPI_COMM_NULL && self->entries;
+  if (needs_timer) MPI_Iprobe(MPI_ANY_SOURCE, UNUSED_TAG, self->comm, &(int){0}, MPI_STATUS_IGNORE);
+  for (link_entry **position = &self->entries, *item; (item = *position);) {
+    plait_mpi_link_state state = plait_mpi_link_progress(&item->link, false);
     plait_mpi_text fault;
-    if (standing.severed && plait_mpi_link_take_fault(&e->link, &fault))
-      self->carrier.failed(self->carrier.user, e->comm, e->link.channel.peer, fault.text);
-    moved |= standing.moved;
-    busy |= standing.busy;
-    self->has_strays |= standing.severed;
-    if (!standing.listens) uv_poll_stop(&e->poll);
-    if (standing.closed && standing.over)
-      drop(place);
+    if (state.abandoned && plait_mpi_link_take_fault(&item->link, &fault))
+      self->net_plugin.failed(self->net_plugin.user, item->comm, item->link.channel.peer,
+                              fault.text);
+    progressed |= state.progressed;
+    busy |= state.busy;
+    self->may_have_stale_messages |= state.abandoned;
+    if (!state.expects_tcp_message) uv_poll_stop(&item->poll);
+    if (state.closed && state.finished)
+      remove_link(self, position);
     else
-      place = &e->next;
+      position = &item->next;
   }
-  pthread_mutex_unlock(&self->lock);
-  if (ticks) set_timer(self, eventful || moved, busy);
-  if (moved && busy) uv_async_send(&self->wake);
+  plait_mutex_unlock(&self->lock);
+  if (needs_timer) set_timer(self, had_event || progressed, busy);
+  if (progressed && busy) uv_async_send(&self->wake);
 }
 
-static void on_timer(uv_timer_t *handle) { tend(handle->data, false); }
-static void on_wake(uv_async_t *handle) { tend(handle->data, true); }
+static void on_timer(uv_timer_t *handle) { progress_links(handle->data, false); }
+static void on_wake(uv_async_t *handle) { progress_links(handle->data, true); }
 
-/* The wake-up makes one round of all the descriptors that are ready. */
+/* libuv merges wake-ups, so one pass over the links serves all the descriptors that are ready. */
 static void on_readable(uv_poll_t *handle, int status, int events) {
   (void)status, (void)events;
-  plait_mpi_link_listen(&PLAIT_CONTAINER(handle, entry, poll)->link);
-  uv_async_send(&((mpi_carrier *)handle->data)->wake);
+  plait_mpi_link_read_tcp(&PLAIT_CONTAINER(handle, link_entry, poll)->link);
+  uv_async_send(&((mpi_net_plugin *)handle->data)->wake);
 }
 
-static void alert(void *user, bool urgent) {
-  mpi_carrier *self = user;
-  self->alerted = true;
-  if (urgent || atomic_exchange(&self->dozing, false)) uv_async_send(&self->wake);
+static void request_progress(void *user, bool urgent) {
+  mpi_net_plugin *self = user;
+  self->progress_requested = true;
+  if (urgent || atomic_exchange(&self->tick_is_slow, false)) uv_async_send(&self->wake);
 }
 
 /* ---- Opening a link ---- */
 
-static bool is_taken(const mpi_carrier *self, int peer, int tag) {
-  for (const entry *e = self->entries; e; e = e->next)
-    if (e->link.channel.tag == tag && e->link.channel.peer == peer) return true;
+static bool tag_is_in_use(const mpi_net_plugin *self, int peer, int tag) {
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
+  for (const link_entry *item = self->entries; item; item = item->next)
+    if (item->link.channel.tag == tag && item->link.channel.peer == peer) return true;
   return false;
 }
 
-static plait_status choose_tag(mpi_carrier *self, plait_mpi_channel *channel) {
+static plait_status choose_tag(mpi_net_plugin *self, plait_mpi_channel *channel) {
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
   for (int tries = 0; tries < self->highest_tag; tries++) {
-    if (self->last_tag == self->highest_tag && self->has_strays) break;
+    if (self->last_tag == self->highest_tag && self->may_have_stale_messages) break;
     channel->tag = self->last_tag = self->last_tag % self->highest_tag + 1;
-    if (!is_taken(self, channel->peer, channel->tag)) return PLAIT_OK;
+    if (!tag_is_in_use(self, channel->peer, channel->tag)) return PLAIT_OK;
   }
   return plait_fail(PLAIT_ERR_UNSUPPORTED, "all of MPI's %d tags are used up", self->highest_tag);
 }
 
-static plait_status admit(mpi_carrier *self, entry *e) {
+static plait_status add_link(mpi_net_plugin *self, link_entry *item) {
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
   if (self->comm == MPI_COMM_NULL) return plait_fail(PLAIT_ERR_SYSTEM, PLAIT_MPI_FINALIZED);
-  e->link.channel.comm = self->comm;
-  plait_status status = choose_tag(self, &e->link.channel);
-  if (status == PLAIT_OK) status = plait_mpi_link_open(&e->link);
+  item->link.channel.comm = self->comm;
+  plait_status status = choose_tag(self, &item->link.channel);
+  if (status == PLAIT_OK) status = plait_mpi_link_open(&item->link);
   if (status != PLAIT_OK) return status;
-  int code = uv_poll_init(self->wake.loop, &e->poll, e->link.side->waitable.descriptor);
+  int code = uv_poll_init(self->wake.loop, &item->poll, item->link.tcp->waitable.descriptor);
   if (code != 0) {
-    plait_mpi_link_finalize(&e->link);
+    plait_mpi_link_finalize(&item->link);
     return plait_fail(PLAIT_ERR_SYSTEM, "cannot watch a link: %s", uv_strerror(code));
   }
-  e->poll.data = self;
-  uv_poll_start(&e->poll, UV_READABLE, on_readable);
-  e->next = self->entries;
-  self->entries = e;
+  PLAIT_ASSERT(item->link.channel.tag != UNUSED_TAG);
+  item->poll.data = self;
+  uv_poll_start(&item->poll, UV_READABLE, on_readable);
+  item->next = self->entries;
+  self->entries = item;
   return PLAIT_OK;
 }
 
-static plait_status open_link(plait_net_plugin *carrier, uint64_t comm, int32_t peer, bool mail,
-                              plait_link *side, plait_link **link) {
-  mpi_carrier *self = as_mpi(carrier);
-  entry *e = malloc(sizeof *e);
-  if (!e) {
-    side->transport->close(side);
+static plait_status open_link(plait_net_plugin *net_plugin, uint64_t comm, int32_t peer, bool p2p,
+                              plait_link *tcp, plait_link **link) {
+  mpi_net_plugin *self = as_mpi(net_plugin);
+  link_entry *item = malloc(sizeof *item);
+  if (!item) {
+    tcp->transport->close(tcp);
     return plait_fail_memory("an MPI link");
   }
-  *e = (entry){
-      .link = {.alert = alert, .user = self, .mail = mail, .side = side, .channel.peer = peer},
-      .comm = comm};
-  pthread_mutex_lock(&self->lock);
-  plait_status status = admit(self, e);
-  pthread_mutex_unlock(&self->lock);
+  *item = (link_entry){.link = {.request_progress = request_progress,
+                                .user = self,
+                                .p2p = p2p,
+                                .tcp = tcp,
+                                .channel.peer = peer},
+                       .comm = comm};
+  plait_mutex_lock(&self->lock);
+  plait_status status = add_link(self, item);
+  plait_mutex_unlock(&self->lock);
   if (status != PLAIT_OK) {
-    on_entry_closed((uv_handle_t *)&e->poll);
+    on_entry_closed((uv_handle_t *)&item->poll);
     return status;
   }
-  /* Under TLS, the handshake's last read may have taken the greeting off the socket. */
-  plait_mpi_link_listen(&e->link);
+  /* Under TLS, the handshake's last read may have already taken the peer's OPEN off the socket. */
+  plait_mpi_link_read_tcp(&item->link);
   uv_async_send(&self->wake);
-  *link = &e->link.link;
+  *link = &item->link.link;
   return PLAIT_OK;
 }
 
-/* ---- Retiring ---- */
+/* ---- Shutting down ---- */
 
-/* Ends every link, as far as the peers answer in time. */
-static void part_from_all(mpi_carrier *self) {
-  struct timespec pause = plait_time_to_timespec(PARTING_PAUSE);
-  for (plait_time end = plait_now() + LONGEST_PARTING; plait_now() < end; nanosleep(&pause, NULL)) {
-    bool over = true;
-    for (entry *e = self->entries; e; e = e->next) over &= plait_mpi_link_tend(&e->link, true).over;
-    if (over) break;
+/* Shuts every link down, and abandons those whose peers do not answer in time. */
+static void shut_down_links(mpi_net_plugin *self) {
+  PLAIT_ASSERT(plait_mutex_is_held(&self->lock));
+  struct timespec pause = plait_time_to_timespec(SHUTDOWN_POLL_INTERVAL);
+  for (plait_time end = plait_now() + SHUTDOWN_TIMEOUT; plait_now() < end;
+       nanosleep(&pause, NULL)) {
+    bool finished = true;
+    for (link_entry *item = self->entries; item; item = item->next)
+      finished &= plait_mpi_link_progress(&item->link, true).finished;
+    if (finished) break;
   }
-  for (entry *e = self->entries; e; e = e->next) plait_mpi_link_finalize(&e->link);
+  for (link_entry *item = self->entries; item; item = item->next)
+    plait_mpi_link_finalize(&item->link);
 }
 
-/* The deleter of an attribute of MPI_COMM_SELF, which MPI_Finalize runs while MPI still works. So
- * the background thread lets go of MPI in time, even if the program destroys nothing. */
-static int retire(MPI_Comm owner, int key, void *value, void *unused) {
+/* This is the delete callback of an attribute of MPI_COMM_SELF, which MPI_Finalize runs while MPI
+ * still works. So the background thread stops calling MPI in time, even if the program never
+ * destroys its communicators. */
+static int release_mpi(MPI_Comm owner, int key, void *value, void *unused) {
   (void)owner, (void)key, (void)unused;
-  mpi_carrier *self = value;
-  pthread_mutex_lock(&self->lock);
-  part_from_all(self);
+  mpi_net_plugin *self = value;
+  plait_mutex_lock(&self->lock);
+  shut_down_links(self);
   MPI_Comm comm = self->comm;
   self->comm = MPI_COMM_NULL;
-  pthread_mutex_unlock(&self->lock);
+  plait_mutex_unlock(&self->lock);
   if (comm != MPI_COMM_NULL) MPI_Comm_free(&comm);
   return MPI_SUCCESS;
 }
 
-/* This retires too. */
-static void stop_watching_finalize(mpi_carrier *self) {
+/* Deleting the attribute calls release_mpi. */
+static void stop_watching_finalize(mpi_net_plugin *self) {
   MPI_Comm_delete_attr(MPI_COMM_SELF, self->finalize_key);
   MPI_Comm_free_keyval(&self->finalize_key);
 }
 
-static void stop(plait_net_plugin *carrier) {
-  mpi_carrier *self = as_mpi(carrier);
-  pthread_mutex_lock(&self->lock);
-  part_from_all(self);
-  while (self->entries) drop(&self->entries);
-  pthread_mutex_unlock(&self->lock);
+static void stop(plait_net_plugin *net_plugin) {
+  mpi_net_plugin *self = as_mpi(net_plugin);
+  plait_mutex_lock(&self->lock);
+  shut_down_links(self);
+  while (self->entries) remove_link(self, &self->entries);
+  plait_mutex_unlock(&self->lock);
   uv_close((uv_handle_t *)&self->wake, NULL);
   uv_close((uv_handle_t *)&self->timer, NULL);
 }
 
-static void free_carrier(plait_net_plugin *carrier) {
-  mpi_carrier *self = as_mpi(carrier);
+static void free_net_plugin(plait_net_plugin *net_plugin) {
+  mpi_net_plugin *self = as_mpi(net_plugin);
+  PLAIT_ASSERT(!self->entries);
   if (self->comm != MPI_COMM_NULL) stop_watching_finalize(self);
   free(self);
 }
@@ -236,10 +253,10 @@ static plait_status check_threads(void) {
                                      : "SINGLE");
 }
 
-static plait_status watch_finalize(mpi_carrier *self) {
+static plait_status watch_finalize(mpi_net_plugin *self) {
   plait_status status = plait_mpi_check(
       "MPI_Comm_create_keyval",
-      MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, retire, &self->finalize_key, NULL));
+      MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, release_mpi, &self->finalize_key, NULL));
   if (status != PLAIT_OK) return status;
   status = plait_mpi_check("MPI_Comm_set_attr",
                            MPI_Comm_set_attr(MPI_COMM_SELF, self->finalize_key, self));
@@ -247,15 +264,17 @@ static plait_status watch_finalize(mpi_carrier *self) {
   return status;
 }
 
-plait_status plait_mpi_net_plugin_open(MPI_Comm comm, uv_loop_t *loop, plait_net_plugin **carrier) {
+plait_status plait_mpi_net_plugin_open(MPI_Comm comm, uv_loop_t *loop,
+                                       plait_net_plugin **net_plugin) {
   plait_status status = check_threads();
   if (status != PLAIT_OK) return status;
-  mpi_carrier *self = malloc(sizeof *self);
+  mpi_net_plugin *self = malloc(sizeof *self);
   if (!self) return plait_fail_memory("the MPI transport");
-  *self = (mpi_carrier){.carrier = {.open_link = open_link, .stop = stop, .free = free_carrier},
-                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .comm = MPI_COMM_NULL,
-                        .highest_tag = INT16_MAX};
+  *self = (mpi_net_plugin){
+      .net_plugin = {.open_link = open_link, .stop = stop, .free = free_net_plugin},
+      .lock = PLAIT_MUTEX_INITIALIZER,
+      .comm = MPI_COMM_NULL,
+      .highest_tag = INT16_MAX};
   int *highest_tag = NULL, found = 0;
   MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &highest_tag, &found);
   if (found) self->highest_tag = *highest_tag;
@@ -272,6 +291,6 @@ plait_status plait_mpi_net_plugin_open(MPI_Comm comm, uv_loop_t *loop, plait_net
   uv_timer_init(loop, &self->timer);
   self->wake.data = self->timer.data = self;
   self->comm = comm;
-  *carrier = &self->carrier;
+  *net_plugin = &self->net_plugin;
   return PLAIT_OK;
 }

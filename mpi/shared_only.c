@@ -1,5 +1,5 @@
-/* libplait.so hides the function behind plait_fail, so libplait_mpi.so has a hidden one of its own.
- * The static library uses the core's. */
+/* plait_fail calls plait_error_set, which libplait.so does not export. So libplait_mpi.so has its
+ * own, which passes the message on to the core. The static library uses the core's directly. */
 #include <stdarg.h>
 #include <stdio.h>
 
