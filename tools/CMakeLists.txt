@@ -1,5 +1,7 @@
 # plait-run needs nothing of the library, so it starts programs in any language.
-add_executable(plait-run run/main.c run/job.c run/rank.c run/environment.c run/cores.c run/relay.c)
+set(os ${PROJECT_SOURCE_DIR}/src/os/tools)
+add_executable(plait-run run/main.c run/job.c run/rank.c run/environment.c run/cores.c run/output.c
+  ${os}/affinity.c ${os}/child.c ${os}/events.c)
 target_include_directories(plait-run PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(plait-run PRIVATE
   PLAIT_RUN_VERSION="${PROJECT_VERSION}" PLAIT_RUN_MAKES_SECRET=$<BOOL:${PLAIT_HAVE_OPENSSL}>)

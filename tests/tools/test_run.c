@@ -6,7 +6,7 @@
 /* A zombie is gone too: a container may have nobody to collect it. */
 #define GONE "gone() { ! grep -qs '^State:.[^Z]' /proc/$1/status; };"
 
-Test(run, tells_each_rank_its_place) {
+Test(run, tells_each_rank_its_number_and_the_jobs_size) {
   EXPECT_SHELL(
       "plait-run -n 3 sh -c 'echo $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE $MASTER_ADDR' |"
       "sort",
@@ -60,7 +60,7 @@ Test(run, ends_when_its_reader_does) {
                141, "\\[[01]] y\n");
 }
 
-Test(run, tells_of_output_that_is_lost) {
+Test(run, reports_output_that_is_lost) {
   EXPECT_SHELL("plait-run -n 1 --tag echo word >/dev/full", 0, "output of rank 0: No space left");
 }
 
@@ -89,7 +89,7 @@ Test(run, names_the_rank_that_failed_and_ends_the_rest) {
                "^plait-run: rank 1 \\(pid [0-9]+\\) exited with status 7; ending the others\n$");
 }
 
-Test(run, blames_the_rank_that_left_first_and_not_those_that_noticed) {
+Test(run, reports_the_rank_that_exited_first_and_not_those_that_noticed) {
   EXPECT_SHELL(
       "for round in {1..20}; do mkfifo $round.{0,1,2}; export round; plait-run -n 4 bash -c '"
       "  if ((RANK == 3)); then exec 3>$round.0 4>$round.1 5>$round.2; sleep 0.01; exit 9; fi;"
@@ -97,7 +97,7 @@ Test(run, blames_the_rank_that_left_first_and_not_those_that_noticed) {
       0, "^rank 3\n$");
 }
 
-Test(run, blames_a_killed_rank_before_one_that_gave_up) {
+Test(run, reports_a_killed_rank_before_one_that_exited_with_an_error) {
   EXPECT_SHELL(
       "plait-run -n 2 bash -c 'if ((RANK)); then await test -e left; kill -KILL $$; fi;"
       "  : >left; exit 1'",

@@ -28,7 +28,8 @@ static plait_peer_info peer_of(const plait_comm *comm, int32_t rank) {
 
 static const char *plural(int32_t count) { return count == 1 ? "" : "s"; }
 
-/* It needs nothing from the other ranks, so it is there to read if they cannot be reached. */
+/* This needs no communication, so the table is printed even if the other ranks cannot be reached.
+ */
 static void print_ranks(const plait_comm *comm) {
   int32_t size = plait_comm_size(comm);
   int32_t hosts = 0;
@@ -63,8 +64,8 @@ static void print_kernels(char (*kernels)[KERNELS_BYTES], int32_t size) {
   printf("\n");
 }
 
-/* What each rank tells every other is the name of its kernels. */
-static plait_status talk(plait_comm *comm, char (*kernels)[KERNELS_BYTES]) {
+/* Tests every link: each rank sends every other the name of its instruction set. */
+static plait_status exchange_with_all(plait_comm *comm, char (*kernels)[KERNELS_BYTES]) {
   int32_t rank = plait_comm_rank(comm);
   int32_t size = plait_comm_size(comm);
   int64_t length = KERNELS_BYTES;
@@ -100,20 +101,20 @@ static bool succeeded(plait_status status, const char *what) {
 
 static bool inspect(plait_comm *comm) {
   int32_t size = plait_comm_size(comm);
-  bool speaks = plait_comm_rank(comm) == 0;
-  if (speaks) print_ranks(comm);
+  bool prints = plait_comm_rank(comm) == 0;
+  if (prints) print_ranks(comm);
   char(*kernels)[KERNELS_BYTES] = calloc((size_t)size, KERNELS_BYTES);
   if (!kernels) {
     perror("plait-info");
     return false;
   }
-  bool well = succeeded(talk(comm, kernels), "not every pair of ranks can talk");
-  if (well && speaks) {
+  bool ok = succeeded(exchange_with_all(comm, kernels), "not every pair of ranks can talk");
+  if (ok && prints) {
     print_kernels(kernels, size);
     printf("links:    %s\n", size > 1 ? "every pair of ranks can talk" : "none to check");
   }
   free(kernels);
-  return well;
+  return ok;
 }
 
 int main(int count, char **arguments) {
@@ -132,7 +133,7 @@ int main(int count, char **arguments) {
   if (!timeout || !timeout[strspn(timeout, " \t\r\n")]) config.timeout = DEFAULT_TIMEOUT_SECONDS;
   plait_comm *comm;
   if (!succeeded(plait_comm_create(&config, &comm), "the job cannot start")) return EXIT_FAILURE;
-  bool well = inspect(comm);
-  plait_status ending = plait_comm_destroy(comm);
-  return well && succeeded(ending, "the job did not end cleanly") ? EXIT_SUCCESS : EXIT_FAILURE;
+  bool ok = inspect(comm);
+  plait_status destroyed = plait_comm_destroy(comm);
+  return ok && succeeded(destroyed, "the job did not end cleanly") ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -2,38 +2,36 @@
 #include "cores.h"
 
 #include <err.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-#include "job.h"
+#include "exit_status.h"
 
-/* The lowest processor of its core. */
-static int first_sibling(int processor) {
-  char text[96];
-  snprintf(text, sizeof text, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list",
-           processor);
-  FILE *file = fopen(text, "re");
-  if (!file) return processor;
-  long first = fgets(text, sizeof text, file) ? strtol(text, NULL, 10) : processor;
-  fclose(file);
-  return first >= 0 && first < processor ? (int)first : processor;
+static plait_os_processor_set allowed;
+/* For each allowed processor, the index of its core among the cores that have one. */
+static int core_of[PLAIT_OS_MOST_PROCESSORS];
+static int core_count;
+
+static void find_cores(void) {
+  if (plait_os_get_affinity(&allowed)) err(EXIT_CANNOT_START, "cannot list the cores for --bind");
+  int first_of[PLAIT_OS_MOST_PROCESSORS];
+  for (int i = 0; i < PLAIT_OS_MOST_PROCESSORS; i++)
+    first_of[i] = allowed.contains[i] ? plait_os_first_processor_of_core(i) : -1;
+  for (int first = 0; first < PLAIT_OS_MOST_PROCESSORS; first++) {
+    bool found = false;
+    for (int i = first; i < PLAIT_OS_MOST_PROCESSORS; i++) {
+      if (first_of[i] != first) continue;
+      core_of[i] = core_count;
+      found = true;
+    }
+    core_count += found;
+  }
+  if (!core_count) errx(EXIT_CANNOT_START, "found no cores for --bind");
 }
 
-cpu_set_t cores_of_rank(int rank, int size) {
-  static cpu_set_t cores[CPU_SETSIZE];
-  static int count;
-  if (!count) {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed))
-      err(EXIT_CANNOT_START, "cannot list the cores for --bind");
-    for (int processor = 0; processor < CPU_SETSIZE; processor++)
-      if (CPU_ISSET(processor, &allowed)) CPU_SET(processor, &cores[first_sibling(processor)]);
-    for (int i = 0; i < CPU_SETSIZE; i++)
-      if (CPU_COUNT(&cores[i])) cores[count++] = cores[i];
-    if (!count) errx(EXIT_CANNOT_START, "found no cores for --bind");
-  }
-  int share = size < count ? count / size : 1, first = rank * share % count;
-  cpu_set_t mine = cores[first];
-  for (int i = 1; i < share; i++) CPU_OR(&mine, &mine, &cores[first + i]);
-  return mine;
+plait_os_processor_set cores_of_rank(int rank, int size) {
+  if (!core_count) find_cores();
+  int share = size < core_count ? core_count / size : 1, first = rank * share % core_count;
+  plait_os_processor_set processors = allowed;
+  for (int i = 0; i < PLAIT_OS_MOST_PROCESSORS; i++)
+    processors.contains[i] &= core_of[i] >= first && core_of[i] < first + share;
+  return processors;
 }

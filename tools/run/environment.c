@@ -2,16 +2,17 @@
 #include "environment.h"
 
 #include <err.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/common.h"
-#include "job.h"
+#include "exit_status.h"
 
 static void set_text(const char *name, const char *value) {
   if (setenv(name, value, 1)) err(EXIT_CANNOT_START, "cannot set %s", name);
@@ -34,7 +35,7 @@ static bool describes_outer_job(const char *name) {
   return false;
 }
 
-static void forget_outer_job(void) {
+static void unset_outer_job_variables(void) {
   for (size_t i = 0; environ[i];) {
     char name[128];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(environ[i], "="), environ[i]);
@@ -50,10 +51,11 @@ static void forget_outer_job(void) {
 static int reserve_port(void) {
   struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
   socklen_t length = sizeof address;
-  int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (holder < 0 || bind(holder, (struct sockaddr *)&address, length) ||
-      setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
-      getsockname(holder, (struct sockaddr *)&address, &length))
+  int descriptor = socket(AF_INET, SOCK_STREAM, 0);
+  if (descriptor < 0 || fcntl(descriptor, F_SETFD, FD_CLOEXEC) ||
+      bind(descriptor, (struct sockaddr *)&address, length) ||
+      setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
+      getsockname(descriptor, (struct sockaddr *)&address, &length))
     err(EXIT_CANNOT_START, "cannot find a free port on 127.0.0.1");
   return ntohs(address.sin_port);
 }
@@ -69,7 +71,7 @@ static void make_secret_unless_set(void) {
 }
 
 void environment_describe_job(int size) {
-  forget_outer_job();
+  unset_outer_job_variables();
   set_number("WORLD_SIZE", size);
   set_number("LOCAL_WORLD_SIZE", size);
   set_text("MASTER_ADDR", "127.0.0.1");

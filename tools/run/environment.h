@@ -1,8 +1,8 @@
-/* The variables through which ranks learn of their job. Failures end the process. */
+/* The environment variables that describe the job to its ranks. A failure here ends plait-run. */
 #ifndef PLAIT_RUN_ENVIRONMENT_H
 #define PLAIT_RUN_ENVIRONMENT_H
 
-/* Sets what all ranks share, in this process, for them to inherit. */
+/* Both set variables in this process, for the ranks that are started afterwards to inherit. */
 void environment_describe_job(int size);
 void environment_describe_rank(int rank);
 

@@ -6,37 +6,41 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/common.h"
 #include "environment.h"
+#include "exit_status.h"
+#include "os/tools/events.h"
 #include "rank.h"
 
-/* After a failure, the others get this long to say what they saw, and a slow death to finish. */
-#define SETTLING_TIME (300 * PLAIT_MILLISECOND)
+/* After a rank fails, plait-run waits this long before it ends the others. They can then print
+ * their own errors, and a rank that failed earlier but exits slowly is still found to be the first.
+ */
+#define FAILURE_COLLECTION_TIME (300 * PLAIT_MILLISECOND)
 
 enum { EXIT_BY_SIGNAL = 128 };
-/* An event is SOURCES * rank + its source. The first two are indices of rank_process.output. */
-enum { STANDARD_OUTPUT, STANDARD_ERROR, LIFELINE, SIGNALS, SOURCES };
+/* An event's id is SOURCES * rank + its source. The first two sources index rank_process.output. */
+enum { STANDARD_OUTPUT, STANDARD_ERROR, LIVENESS_PIPE, SIGNALS, SOURCES };
 
 typedef struct {
   const job_options *options;
   rank_process *ranks;
   int events, signals; /* descriptors */
-  int running, departures;
-  enum { RUNNING, SETTLING, ENDING, KILLING } phase;
+  int running;         /* ranks that have not been reaped */
+  int exiting;         /* ranks that have started to exit, reaped or not */
+  enum { RUNNING, COLLECTING_FAILURES, ENDING, KILLING } phase;
   plait_time deadline; /* of the phase */
   int exit_status;
 } job_state;
 
 static bool has_failed(const rank_process *rank) { return rank->ended && rank->status != 0; }
 
-/* A rank that loses a peer exits with an error or aborts. It doesn't get any other signal. */
-static bool was_struck(const rank_process *rank) {
+/* A rank that fails only because it lost a peer exits with an error or aborts. So a rank that any
+ * other signal killed is a cause of the failure, and not a consequence. */
+static bool was_killed(const rank_process *rank) {
   return WIFSIGNALED(rank->status) && WTERMSIG(rank->status) != SIGABRT;
 }
 
@@ -44,8 +48,8 @@ static const rank_process *first_failure(const job_state *job) {
   const rank_process *first = NULL;
   for (const rank_process *rank = job->ranks; rank < job->ranks + job->options->size; rank++) {
     if (!has_failed(rank)) continue;
-    if (!first || (was_struck(rank) == was_struck(first) ? rank->departure < first->departure
-                                                         : was_struck(rank)))
+    if (!first || (was_killed(rank) == was_killed(first) ? rank->exit_order < first->exit_order
+                                                         : was_killed(rank)))
       first = rank;
   }
   return first;
@@ -56,15 +60,15 @@ static int exit_status_of(const rank_process *rank) {
                                    : WEXITSTATUS(rank->status);
 }
 
-static void report_failure(const job_state *job, const rank_process *rank, const char *sequel) {
+static void report_failure(const job_state *job, const rank_process *rank, const char *suffix) {
   int number = (int)(rank - job->ranks), status = rank->status;
-  if (!job->running) sequel = "";
+  if (!job->running) suffix = "";
   if (WIFSIGNALED(status))
     warnx("rank %d (pid %d) was killed by signal %d (%s)%s", number, rank->pid, WTERMSIG(status),
-          strsignal(WTERMSIG(status)), sequel);
+          strsignal(WTERMSIG(status)), suffix);
   else
     warnx("rank %d (pid %d) exited with status %d%s", number, rank->pid, WEXITSTATUS(status),
-          sequel);
+          suffix);
 }
 
 static void signal_ranks(const job_state *job, int signal_number) {
@@ -85,29 +89,29 @@ static void kill_ranks(job_state *job) {
   job->deadline = PLAIT_NEVER;
 }
 
-static void settle_on_first_failure(job_state *job) {
+static void report_first_failure(job_state *job) {
   const rank_process *first = first_failure(job);
   if (!first) return;
   if (!job->options->keep_going) report_failure(job, first, "; ending the others");
   job->exit_status = exit_status_of(first);
 }
 
-static void note_departure(job_state *job, rank_process *rank) {
-  if (!rank->departure) rank->departure = ++job->departures;
+static void record_exit_order(job_state *job, rank_process *rank) {
+  if (!rank->exit_order) rank->exit_order = ++job->exiting;
 }
 
-static void note_end(job_state *job, rank_process *rank, int status) {
-  note_departure(job, rank);
+static void record_exit_status(job_state *job, rank_process *rank, int status) {
+  record_exit_order(job, rank);
   rank->ended = true;
   rank->status = status;
   job->running--;
-  for (int i = 0; i < 2; i++) relay_pump(&rank->output[i]);
+  for (int i = 0; i < 2; i++) output_forward(&rank->output[i]);
   if (!has_failed(rank) || job->phase != RUNNING) return;
   if (job->options->keep_going) {
     report_failure(job, rank, "; the others keep going");
   } else {
-    job->phase = SETTLING;
-    job->deadline = plait_now() + SETTLING_TIME;
+    job->phase = COLLECTING_FAILURES;
+    job->deadline = plait_now() + FAILURE_COLLECTION_TIME;
   }
 }
 
@@ -115,7 +119,8 @@ static void reap(job_state *job) {
   int status;
   for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
     for (int i = 0; i < job->options->size; i++)
-      if (job->ranks[i].pid == pid && !job->ranks[i].ended) note_end(job, &job->ranks[i], status);
+      if (job->ranks[i].pid == pid && !job->ranks[i].ended)
+        record_exit_status(job, &job->ranks[i], status);
 }
 
 static void handle_signal(job_state *job, int signal_number) {
@@ -137,7 +142,7 @@ static void handle_signal(job_state *job, int signal_number) {
     default:
       if (job->phase < ENDING) {
         job->exit_status = EXIT_BY_SIGNAL + signal_number;
-        if (job->phase == SETTLING) settle_on_first_failure(job);
+        if (job->phase == COLLECTING_FAILURES) report_first_failure(job);
         ask_ranks_to_end(job, signal_number);
       } else if (signal_number == SIGINT) {
         kill_ranks(job);
@@ -158,43 +163,44 @@ static int take_over_signals(void) {
       sigaddset(&set, handled[i]);
   }
   sigprocmask(SIG_BLOCK, &set, NULL);
-  return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+  return plait_os_signal_descriptor_create(&set);
 }
 
 static void watch(const job_state *job, int descriptor, int rank, int source) {
-  struct epoll_event event = {.events = source == LIFELINE ? EPOLLONESHOT : EPOLLIN,
-                              .data.u32 = (uint32_t)(SOURCES * rank + source)};
-  if (epoll_ctl(job->events, EPOLL_CTL_ADD, descriptor, &event))
-    err(EXIT_CANNOT_START, "cannot watch the ranks");
+  uint32_t id = (uint32_t)(SOURCES * rank + source);
+  int result = source == LIVENESS_PIPE
+                   ? plait_os_event_queue_watch_close(job->events, descriptor, id)
+                   : plait_os_event_queue_watch_input(job->events, descriptor, id);
+  if (result < 0) err(EXIT_CANNOT_START, "cannot watch the ranks");
 }
 
-/* epoll gives events in the order in which they happened, which waitpid does not. So lifelines
- * come first, and signals last. */
-static void wait_and_react(job_state *job) {
-  struct epoll_event events[256];
+/* The event queue tells in which order the ranks exited, and waitpid does not. So the liveness
+ * pipes are handled before the signals. */
+static void handle_events(job_state *job) {
+  uint32_t ids[PLAIT_OS_MOST_EVENTS];
   plait_time left = job->deadline - plait_now();
   left = PLAIT_MAX(0, PLAIT_MIN(left, 3600 * PLAIT_SECOND));
-  int count = epoll_wait(job->events, events, PLAIT_LENGTH(events),
-                         (int)plait_divide_up((uint64_t)left, PLAIT_MILLISECOND));
+  int count = plait_os_event_queue_wait(job->events, ids,
+                                        (int)plait_divide_up((uint64_t)left, PLAIT_MILLISECOND));
   for (int i = 0; i < count; i++) {
-    rank_process *rank = &job->ranks[events[i].data.u32 / SOURCES];
-    unsigned source = events[i].data.u32 % SOURCES;
-    if (source == LIFELINE) note_departure(job, rank);
-    if (source <= STANDARD_ERROR) relay_pump(&rank->output[source]);
+    rank_process *rank = &job->ranks[ids[i] / SOURCES];
+    unsigned source = ids[i] % SOURCES;
+    if (source == LIVENESS_PIPE) record_exit_order(job, rank);
+    if (source <= STANDARD_ERROR) output_forward(&rank->output[source]);
   }
-  for (struct signalfd_siginfo info; read(job->signals, &info, sizeof info) > 0;)
-    handle_signal(job, (int)info.ssi_signo);
+  for (int number; (number = plait_os_signal_descriptor_read(job->signals)) > 0;)
+    handle_signal(job, number);
 
   if (plait_now() < job->deadline) return;
-  if (job->phase == SETTLING) {
-    settle_on_first_failure(job);
+  if (job->phase == COLLECTING_FAILURES) {
+    report_first_failure(job);
     ask_ranks_to_end(job, SIGTERM);
   } else {
     kill_ranks(job);
   }
 }
 
-/* A pipe of ours must not land on a standard stream that is closed. */
+/* Opens /dev/null on any standard stream that is closed, so that no pipe gets its number. */
 static void fill_standard_streams(void) {
   int descriptor;
   do descriptor = open("/dev/null", O_RDWR);
@@ -204,10 +210,10 @@ static void fill_standard_streams(void) {
 
 int job_run(const job_options *options) {
   fill_standard_streams();
-  rank_make_room();
+  rank_raise_descriptor_limit();
   job_state job = {.options = options,
                    .ranks = calloc((size_t)options->size, sizeof *job.ranks),
-                   .events = epoll_create1(EPOLL_CLOEXEC),
+                   .events = plait_os_event_queue_create(),
                    .signals = take_over_signals(),
                    .deadline = PLAIT_NEVER};
   if (!job.ranks || job.events < 0 || job.signals < 0) err(EXIT_CANNOT_START, "cannot start");
@@ -216,15 +222,15 @@ int job_run(const job_options *options) {
   for (; job.running < options->size; job.running++) {
     rank_process *rank = &job.ranks[job.running];
     rank_start(rank, job.running, options);
-    watch(&job, rank->lifeline, job.running, LIFELINE);
+    watch(&job, rank->liveness_pipe, job.running, LIVENESS_PIPE);
     for (int i = 0; i < 2 && options->tag; i++) watch(&job, rank->output[i].from, job.running, i);
   }
 
-  while (job.running) wait_and_react(&job);
+  while (job.running) handle_events(&job);
 
   for (int rank = 0; rank < options->size; rank++)
-    for (int i = 0; i < 2; i++) relay_close(&job.ranks[rank].output[i]);
-  if (job.phase < ENDING) settle_on_first_failure(&job);
+    for (int i = 0; i < 2; i++) output_close(&job.ranks[rank].output[i]);
+  if (job.phase < ENDING) report_first_failure(&job);
   free(job.ranks);
   return job.exit_status;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "exit_status.h"
 #include "job.h"
 
 enum { MOST_RANKS = 4096, LONGEST_GRACE = 86400 };
@@ -21,14 +22,14 @@ static const char usage[] =
     "  -h, --help\n"
     "  -V, --version\n";
 
-static bool is_all_read(const char *text, const char *end) {
+static bool is_fully_parsed(const char *text, const char *end) {
   return end != text && end[strspn(end, " \t\r\n")] == '\0';
 }
 
 static int parse_size(const char *text) {
   char *end;
   long size = strtol(text, &end, 10);
-  if (!is_all_read(text, end) || size < 1 || size > MOST_RANKS)
+  if (!is_fully_parsed(text, end) || size < 1 || size > MOST_RANKS)
     errx(EXIT_USAGE, "-n takes a number of ranks from 1 to %d, not \"%s\"", MOST_RANKS, text);
   return (int)size;
 }
@@ -36,7 +37,7 @@ static int parse_size(const char *text) {
 static double parse_grace(const char *text) {
   char *end;
   double seconds = strtod(text, &end);
-  if (!is_all_read(text, end) || !(seconds >= 0 && seconds <= LONGEST_GRACE))
+  if (!is_fully_parsed(text, end) || !(seconds >= 0 && seconds <= LONGEST_GRACE))
     errx(EXIT_USAGE, "--grace takes seconds from 0 to %d, not \"%s\"", LONGEST_GRACE, text);
   return seconds;
 }

@@ -1,4 +1,4 @@
-/* Starts a rank: its process group, its streams, its cores and its tie to plait-run's life. */
+/* Starts a rank: sets up its process group, streams and cores, and makes it die with plait-run. */
 #include "rank.h"
 
 #include <err.h>
@@ -7,48 +7,34 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "cores.h"
 #include "environment.h"
+#include "exit_status.h"
+#include "os/tools/child.h"
 
 enum { READING, WRITING };
 
-/* The kernel releases a dying process's descriptors from the highest down. Up here the lifeline
- * goes before the sockets do, so plait-run hears of a death before any peer can react to it. */
-enum { LIFELINE_DESCRIPTOR = 1023 };
-
-/* What plait-run was given, and so what a rank gets. */
+/* The limit that plait-run started with, which each rank gets back. */
 static struct rlimit descriptor_limit;
 
-void rank_make_room(void) {
+void rank_raise_descriptor_limit(void) {
   if (getrlimit(RLIMIT_NOFILE, &descriptor_limit)) err(EXIT_CANNOT_START, "cannot start");
   setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptor_limit.rlim_max, descriptor_limit.rlim_max});
 }
 
 static void make_pipe(int ends[2], int rank) {
-  if (pipe2(ends, O_CLOEXEC)) err(EXIT_CANNOT_START, "cannot start rank %d", rank);
+  if (plait_os_pipe(ends)) err(EXIT_CANNOT_START, "cannot start rank %d", rank);
 }
 
-/* Holds even if plait-run is killed. The death signal reaches the rank itself, whatever it closes;
- * the lifeline also reaches a program that the rank, as a wrapper script, has started. */
-static bool die_with_launcher(pid_t launcher, int lifeline) {
-  if (fcntl(lifeline, F_DUPFD, LIFELINE_DESCRIPTOR) < 0 && fcntl(lifeline, F_SETFD, 0))
-    return false;
-  return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && fcntl(lifeline, F_SETOWN, -getpid()) == 0 &&
-         fcntl(lifeline, F_SETSIG, SIGKILL) == 0 && fcntl(lifeline, F_SETFL, O_ASYNC) == 0 &&
-         getppid() == launcher;
-}
-
-/* A group of its own gets each signal once, from plait-run. Outside the foreground group, using the
- * controlling terminal would stop the rank, so it becomes an ordinary file to it. setsid would do
- * both, but the scheduler shares time by session, and ranks could no longer yield to each other. */
-static bool leave_job_control(void) {
-  int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
-  if (terminal >= 0) ioctl(terminal, TIOCNOTTY);
+/* In its own process group, a rank gets each signal only once, from plait-run. But a process
+ * outside the foreground group is stopped when it uses its controlling terminal, so the rank gives
+ * that up and uses the terminal as an ordinary file. setsid would do both, but the scheduler shares
+ * time by session, and ranks could then no longer yield to each other. */
+static bool start_process_group(void) {
+  plait_os_detach_terminal();
   return setpgid(0, 0) == 0;
 }
 
@@ -62,10 +48,11 @@ static int status_for_exec_error(int error) {
   return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 
-/* Rank 0 goes first and alone, so a program that can't run is reported once. */
-static void await_exec(int report, const char *program) {
+/* No other rank starts until rank 0's exec has worked, so a program that cannot run is reported
+ * only once. */
+static void wait_for_exec(int exec_error_pipe, const char *program) {
   int error;
-  if (read(report, &error, sizeof error) <= 0) return;
+  if (read(exec_error_pipe, &error, sizeof error) <= 0) return;
   if (error == ENOENT && !strchr(program, '/') && access(program, F_OK) == 0)
     errx(EXIT_NOT_FOUND, "cannot run %s: it is not on PATH; write ./%s, or its interpreter first",
          program, program);
@@ -73,11 +60,12 @@ static void await_exec(int report, const char *program) {
 }
 
 void rank_start(rank_process *process, int rank, const job_options *options) {
-  int lifeline[2], report[2], output[2][2] = {{-1, -1}, {-1, -1}};
-  make_pipe(lifeline, rank);
-  make_pipe(report, rank);
+  int liveness_pipe[2], exec_error_pipe[2], output[2][2] = {{-1, -1}, {-1, -1}};
+  make_pipe(liveness_pipe, rank);
+  make_pipe(exec_error_pipe, rank);
   for (int i = 0; i < 2 && options->tag; i++) make_pipe(output[i], rank);
-  cpu_set_t cores = options->bind ? cores_of_rank(rank, options->size) : (cpu_set_t){0};
+  plait_os_processor_set cores =
+      options->bind ? cores_of_rank(rank, options->size) : (plait_os_processor_set){0};
   environment_describe_rank(rank);
 
   pid_t launcher = getpid(), pid = fork();
@@ -85,8 +73,8 @@ void rank_start(rank_process *process, int rank, const job_options *options) {
   if (pid == 0) {
     sigset_t none;
     sigemptyset(&none);
-    if (!leave_job_control() || !die_with_launcher(launcher, lifeline[READING]) ||
-        (options->bind && sched_setaffinity(0, sizeof cores, &cores)) ||
+    if (!start_process_group() || plait_os_die_with_parent(launcher, liveness_pipe[READING]) ||
+        (options->bind && plait_os_set_affinity(&cores)) ||
         !connect_streams(rank, options->tag, output) || sigprocmask(SIG_SETMASK, &none, NULL) ||
         setrlimit(RLIMIT_NOFILE, &descriptor_limit)) {
       warn("cannot prepare rank %d", rank);
@@ -94,20 +82,21 @@ void rank_start(rank_process *process, int rank, const job_options *options) {
     }
     execvp(options->command[0], options->command);
     int error = errno;
-    if (rank > 0 || write(report[WRITING], &error, sizeof error) < 0)
+    if (rank > 0 || write(exec_error_pipe[WRITING], &error, sizeof error) < 0)
       warn("cannot run %s", options->command[0]);
     _exit(status_for_exec_error(error));
   }
 
-  /* Both sides do it, so that the group exists whichever runs first. */
+  /* Parent and child both do this, so that the group exists whichever runs first. */
   setpgid(pid, pid);
-  *process = (rank_process){.pid = pid, .lifeline = lifeline[WRITING]};
+  *process = (rank_process){.pid = pid, .liveness_pipe = liveness_pipe[WRITING]};
   for (int i = 0; i < 2; i++) {
-    process->output[i] = (relay){.from = output[i][READING], .to = STDOUT_FILENO + i, .rank = rank};
+    process->output[i] =
+        (output_stream){.from = output[i][READING], .to = STDOUT_FILENO + i, .rank = rank};
     if (options->tag) close(output[i][WRITING]);
   }
-  close(lifeline[READING]);
-  close(report[WRITING]);
-  if (rank == 0) await_exec(report[READING], options->command[0]);
-  close(report[READING]);
+  close(liveness_pipe[READING]);
+  close(exec_error_pipe[WRITING]);
+  if (rank == 0) wait_for_exec(exec_error_pipe[READING], options->command[0]);
+  close(exec_error_pipe[READING]);
 }

@@ -1,5 +1,5 @@
 /* Tags lines. Only plait-run writes to the shared streams, so lines of ranks never mix. */
-#include "relay.h"
+#include "output.h"
 
 #include <err.h>
 #include <errno.h>
@@ -12,12 +12,12 @@
 #include <unistd.h>
 
 #include "base/common.h"
-#include "job.h"
+#include "exit_status.h"
 
 /* A line is broken once this much of it is held, which bounds the memory for binary output. */
 enum { LONGEST_LINE = 16 << 20 };
 
-static bool write_line(const relay *stream, char *text, size_t length) {
+static bool write_line(const output_stream *stream, char *text, size_t length) {
   char tag[16];
   struct iovec parts[] = {
       {tag, (size_t)snprintf(tag, sizeof tag, "[%d] ", stream->rank)}, {text, length}, {"\n", 1}};
@@ -39,7 +39,7 @@ static bool write_line(const relay *stream, char *text, size_t length) {
 }
 
 /* Reads `available` more bytes. False if they can't be read or passed on. */
-static bool forward(relay *stream, size_t available) {
+static bool read_and_write_lines(output_stream *stream, size_t available) {
   stream->pending = realloc(stream->pending, stream->length + available);
   if (!stream->pending) err(EXIT_CANNOT_START, "cannot hold the output of rank %d", stream->rank);
   char *line = stream->pending, *unseen = line + stream->length;
@@ -58,20 +58,21 @@ static bool forward(relay *stream, size_t available) {
   return true;
 }
 
-void relay_pump(relay *stream) {
+void output_forward(output_stream *stream) {
   struct pollfd pipe_state = {.fd = stream->from, .events = POLLIN};
   if (stream->from < 0 || poll(&pipe_state, 1, 0) <= 0) return;
   int available = 0;
   ioctl(stream->from, FIONREAD, &available);
   /* If our reader has gone, closing gives the rank the SIGPIPE that it would get without tags. */
-  if (available <= 0 || !forward(stream, (size_t)available) || pipe_state.revents & POLLHUP)
-    relay_close(stream);
+  if (available <= 0 || !read_and_write_lines(stream, (size_t)available) ||
+      pipe_state.revents & POLLHUP)
+    output_close(stream);
 }
 
-void relay_close(relay *stream) {
+void output_close(output_stream *stream) {
   if (stream->from < 0) return;
   if (stream->length) write_line(stream, stream->pending, stream->length);
   close(stream->from);
   free(stream->pending);
-  *stream = (relay){.from = -1};
+  *stream = (output_stream){.from = -1};
 }
