@@ -1,5 +1,9 @@
-/* The owner of memory from plait_alloc. Arrays over it keep it, and the last to go frees it. */
+/* The owner of memory from plait_alloc. Each array in that memory holds a reference to it. */
 #include "allocation.h"
+
+#include <plait/plait.h>
+
+#include "instance.h"
 
 typedef struct {
   PyObject base;

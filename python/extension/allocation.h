@@ -1,13 +1,13 @@
-/* Memory from plait_alloc, as an object with a buffer. */
+/* Memory from plait_alloc, as an object with the buffer protocol. */
 #ifndef PLAIT_PYTHON_ALLOCATION_H
 #define PLAIT_PYTHON_ALLOCATION_H
 
-#include "module.h"
+#include <Python.h>
 
 extern PyType_Spec allocation_spec;
 extern PyTypeObject *allocation_type;
 
-/* Takes the memory, even if it fails. */
+/* Takes ownership of the memory, and frees it if the object cannot be made. */
 PyObject *allocation_new(void *data, Py_ssize_t bytes);
 
 #endif

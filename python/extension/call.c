@@ -1,7 +1,9 @@
-/* From Python's arguments to the library's function. */
+/* Parses a call's Python arguments, and passes them to the matching function of the library. */
 #include "call.h"
 
 #include <stdlib.h>
+
+#include "errors.h"
 
 enum { KIND, INPUT, OUTPUT, OP, PEER, TAG, INPUT_COUNTS, OUTPUT_COUNTS, ARGUMENTS };
 
@@ -19,7 +21,7 @@ static int parse_int32(PyObject *object, const char *what, int32_t *value) {
   return -1;
 }
 
-static int parse_address(call *self, PyObject *peer, PyObject *tag) {
+static int parse_peer_and_tag(call *self, PyObject *peer, PyObject *tag) {
   call_kind kind = self->kind;
   if (kind == CALL_REDUCE || kind == CALL_BROADCAST || kind == CALL_GATHER || kind == CALL_SCATTER)
     return parse_int32(peer, "root", &self->peer);
@@ -102,7 +104,7 @@ call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks) {
   self->count = (size_t)tensors;
   if (borrow_all(self, given[INPUT], given[OUTPUT]) < 0 ||
       choose_reduction(self, given[OP], given[INPUT]) < 0 ||
-      parse_address(self, given[PEER], given[TAG]) < 0 ||
+      parse_peer_and_tag(self, given[PEER], given[TAG]) < 0 ||
       parse_counts(given[INPUT_COUNTS], ranks, &self->input_counts) < 0 ||
       parse_counts(given[OUTPUT_COUNTS], ranks, &self->output_counts) < 0) {
     call_free(self);
@@ -158,16 +160,12 @@ plait_status call_issue(call *self, plait_comm *comm, plait_request **request) {
 }
 
 PyObject *call_raise(call *self, plait_status status, const char *message) {
-  PyObject *cause = self->reduction.failure;
-  if (!cause || PyErr_Occurred()) return raise_status(status, message);
-  PyObject *error = call_package("plait.errors", "from_status", "(iyO)", status, message, cause);
-  if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-  Py_XDECREF(error);
-  return NULL;
+  return raise_status_from(status, message, self->reduction.failure);
 }
 
 void call_release_tensors(call *self) {
-  /* A deleter may run Python code, and so another thread that comes here too. */
+  /* A deleter may run Python code, which lets another thread enter this function for the same call.
+   */
   size_t held = self->held;
   self->held = 0;
   for (size_t i = 0; i < held; i++) tensor_release(&self->holds[i]);

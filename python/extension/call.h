@@ -1,13 +1,14 @@
-/* One collective, send or receive: its arguments, and all that must outlive it. */
+/* One collective, send or receive: its arguments, and all that must stay valid until it ends. */
 #ifndef PLAIT_PYTHON_CALL_H
 #define PLAIT_PYTHON_CALL_H
 
+#include <Python.h>
 #include <stdatomic.h>
 
 #include "reduction.h"
 #include "tensor.h"
 
-/* Those from SEND on are not numbered among the communicator's collectives. */
+/* The kinds before SEND are collectives, each of which takes a sequence number. */
 #define CALL_KINDS(X) \
   X(ALLREDUCE)        \
   X(ALLREDUCE_LIST)   \
@@ -25,6 +26,9 @@
 
 #define CALL_ENUMERATOR(name) CALL_##name,
 typedef enum { CALL_KINDS(CALL_ENUMERATOR) } call_kind;
+
+/* The state of a call that does not block. Once it is watched, its end is put on a queue. */
+enum { CALL_RUNNING, CALL_WATCHED, CALL_ENDED };
 
 typedef struct call {
   call_kind kind;
@@ -47,10 +51,11 @@ typedef struct call {
   tensor_hold holds[]; /* 2 * count of them, followed by as many DLTensors */
 } call;
 
-/* From (kind, input, output, op, peer, tag, input_counts, output_counts), of which those that the
- * kind does not use may be None or left off. NULL with an exception set if they are refused. */
+/* The arguments are (kind, input, output, op, peer, tag, input_counts, output_counts). Those that
+ * the kind does not use may be None or left off. If they are refused, this returns NULL with an
+ * exception set. */
 call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks);
-/* Whether those arguments are meant for a call that has a number in the sequence. */
+/* Whether those arguments are meant for a collective, even if they were refused. */
 bool call_is_collective(PyObject *const *arguments, Py_ssize_t count);
 
 /* Needs no GIL. */
@@ -58,6 +63,10 @@ plait_status call_issue(call *self, plait_comm *comm, plait_request **request);
 
 /* Raises the call's failure, with what its Python reduction raised as the cause. Returns NULL. */
 PyObject *call_raise(call *self, plait_status status, const char *message);
+
+static inline bool call_has_ended(const call *self) {
+  return atomic_load(&self->state) == CALL_ENDED;
+}
 
 void call_release_tensors(call *self);
 void call_free(call *self);

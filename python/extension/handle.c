@@ -1,37 +1,28 @@
-/* The life of a communicator, and the way into the library for every call on it. The GIL is let go
- * around all that may take a lock, since plait's thread takes the GIL for Python reductions. */
+/* Decides who may use a communicator, and when it is destroyed. */
 #include "handle.h"
 
-#include <structmember.h>
+#include "errors.h"
 
-#include "allocation.h"
-#include "request.h"
-#include "store.h"
+/* A long list of abandoned calls is scanned rarely, so that each new call pays for only this many.
+ */
+enum { SCANNED_FOR_EACH_CALL = 16 };
 
-PyTypeObject *handle_type;
+unsigned fork_generation;
 
-/* A thread's stay inside the library. Stays nest when a signal handler calls plait. */
-typedef struct stay {
-  const handle *owner;
-  PyThreadState *thread;
-  struct stay *outer;
-} stay;
+static _Thread_local gil_scope *current_scope;
 
-static _Thread_local stay *current;
-
-static void begin(stay *self, const handle *owner) {
-  *self = (stay){owner, PyEval_SaveThread(), current};
-  current = self;
+void gil_scope_begin(gil_scope *self, const handle *owner) {
+  *self = (gil_scope){owner, PyEval_SaveThread(), current_scope};
+  current_scope = self;
 }
 
-static void end(stay *self) {
-  current = self->outer;
+void gil_scope_end(gil_scope *self) {
+  current_scope = self->outer;
   PyEval_RestoreThread(self->thread);
 }
 
-/* Runs Python's signal handlers. What one raises stays set, and is what the call raises. */
-static int32_t interrupted(void *Py_UNUSED(user)) {
-  if (!current) return 0;
+int32_t handle_interrupted(void *Py_UNUSED(user)) {
+  if (!current_scope) return 0;
   PyGILState_STATE state = PyGILState_Ensure();
   int32_t raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
   PyGILState_Release(state);
@@ -43,7 +34,7 @@ static int refuse(const char *message) {
   return -1;
 }
 
-static int check_process(const handle *self) {
+int handle_check_may_call_plait(const handle *self) {
   if (handle_is_inherited(self))
     return refuse("this communicator belongs to the parent process; a forked child cannot use it");
   if (reduction_is_running()) return refuse("a reduction function must not call plait");
@@ -51,268 +42,66 @@ static int check_process(const handle *self) {
 }
 
 int handle_check_caller(const handle *self) {
-  if (current && current->owner == self)
+  if (current_scope && current_scope->owner == self)
     return refuse("a signal handler can only abort or close the communicator that it interrupted");
-  return check_process(self);
+  return handle_check_may_call_plait(self);
 }
 
-static int check_open(const handle *self) {
-  return self->closed ? refuse("this communicator is closed") : check_process(self);
+int handle_check_open(const handle *self) {
+  return self->closed ? refuse("this communicator is closed") : handle_check_may_call_plait(self);
 }
 
-static plait_status destroy(handle *self) {
+void handle_abandon_call(handle *self, call *pending) {
+  pending->next = self->abandoned;
+  self->abandoned = pending;
+}
+
+void handle_free_abandoned_calls(handle *self) {
+  /* Freeing may run Python code that abandons more, so the list is detached first. */
+  call *pending = self->abandoned;
+  self->abandoned = NULL;
+  int kept = 0;
+  while (pending) {
+    call *next = pending->next;
+    if (call_has_ended(pending)) {
+      call_free(pending);
+    } else {
+      handle_abandon_call(self, pending);
+      kept++;
+    }
+    pending = next;
+  }
+  self->calls_until_scan = kept / SCANNED_FOR_EACH_CALL;
+}
+
+plait_status handle_destroy(handle *self) {
   plait_comm *comm = self->comm;
   self->comm = NULL;
-  stay here;
-  begin(&here, NULL);
+  gil_scope scope;
+  gil_scope_begin(&scope, NULL);
   plait_status status = plait_comm_destroy(comm);
-  end(&here);
+  gil_scope_end(&scope);
   return status;
 }
 
-static int enter(handle *self) {
-  if (handle_check_caller(self) < 0 || check_open(self) < 0) return -1;
+int handle_enter(handle *self) {
+  if (handle_check_caller(self) < 0 || handle_check_open(self) < 0) return -1;
   self->users++;
   return 0;
 }
 
-/* Destroying runs Python code, so it must not see, nor lose, the exception that is on its way. */
-static void destroy_quietly(handle *self) {
+/* Destroying runs Python code, which must neither see nor clear an exception that is being raised.
+ */
+void handle_destroy_quietly(handle *self) {
   PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);
-  destroy(self);
+  handle_destroy(self);
   PyErr_Clear();
-  request_sweep(self);
+  handle_free_abandoned_calls(self);
   PyErr_Restore(type, value, traceback);
 }
 
-static PyObject *leave(handle *self, PyObject *result) {
-  if (--self->users == 0 && self->closed) destroy_quietly(self);
+PyObject *handle_leave(handle *self, PyObject *result) {
+  if (--self->users == 0 && self->closed) handle_destroy_quietly(self);
   return result;
 }
-
-/* The result of a call that makes a communicator: a handle, None or an exception. */
-static PyObject *adopt(plait_status status, plait_comm *comm) {
-  if (status != PLAIT_OK || !comm) return none_or_raise(status);
-  handle made = {.comm = comm};
-  handle *self = PyErr_Occurred() ? NULL : (handle *)PyType_GenericAlloc(handle_type, 0);
-  if (!self) {
-    destroy_quietly(&made);
-    return NULL;
-  }
-  self->comm = comm;
-  self->generation = fork_generation;
-  return (PyObject *)self;
-}
-
-PyObject *handle_create(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
-  static char *names[] = {"rank",      "size",  "master_addr", "master_port", "tls",  "timeout",
-                          "transport", "isa",   "interface",   "ports",       "host", "secret",
-                          "log",       "trace", "store_url",   "store",       NULL};
-  plait_config config;
-  plait_config_init(&config);
-  PyObject *object = NULL;
-  if (!PyArg_ParseTupleAndKeywords(
-          arguments, keywords, "|$iisiidsssssssssO:Communicator", names, &config.rank, &config.size,
-          &config.master_addr, &config.master_port, &config.tls, &config.timeout, &config.transport,
-          &config.isa, &config.network_interface, &config.ports, &config.host, &config.secret,
-          &config.log, &config.trace, &config.store_url, &object))
-    return NULL;
-  plait_store store = store_over(object);
-  if (object) config.store = &store;
-  config.interrupted = interrupted;
-  plait_comm *comm = NULL;
-  stay here;
-  begin(&here, NULL);
-  plait_status status = plait_comm_create(&config, &comm);
-  end(&here);
-  return adopt(status, comm);
-}
-
-/* Has the library refuse a call, which uses up its number as the refusal of any other would. */
-static void skip_collective(handle *self) {
-  PyThreadState *thread = PyEval_SaveThread();
-  plait_allreduce(self->comm, NULL, NULL, NULL, NULL);
-  PyEval_RestoreThread(thread);
-}
-
-static PyObject *issue(handle *self, PyObject *const *arguments, Py_ssize_t count, bool blocking) {
-  if (enter(self) < 0) return NULL;
-  if (self->abandoned && self->calls_until_sweep-- <= 0) request_sweep(self);
-  call *pending = call_parse(arguments, count, plait_comm_size(self->comm));
-  if (!pending) {
-    if (call_is_collective(arguments, count)) skip_collective(self);
-    return leave(self, NULL);
-  }
-  stay here;
-  begin(&here, self);
-  plait_status status =
-      blocking ? call_issue(pending, self->comm, NULL) : request_start(pending, self->comm);
-  end(&here);
-  if (status == PLAIT_OK && !blocking) return leave(self, request_new(self, pending));
-
-  PyObject *result;
-  if (status != PLAIT_OK || PyErr_Occurred())
-    result = call_raise(pending, status, plait_last_error());
-  else
-    result = pending->kind >= CALL_RECV ? PyLong_FromLong(pending->peer) : Py_NewRef(Py_None);
-  call_free(pending);
-  return leave(self, result);
-}
-
-static PyObject *handle_run(handle *self, PyObject *const *arguments, Py_ssize_t count) {
-  return issue(self, arguments, count, true);
-}
-
-static PyObject *handle_start(handle *self, PyObject *const *arguments, Py_ssize_t count) {
-  return issue(self, arguments, count, false);
-}
-
-static PyObject *handle_skip(handle *self, PyObject *Py_UNUSED(unused)) {
-  if (enter(self) < 0) return NULL;
-  skip_collective(self);
-  return leave(self, Py_NewRef(Py_None));
-}
-
-static PyObject *handle_split(handle *self, PyObject *arguments) {
-  int color, key;
-  if (!PyArg_ParseTuple(arguments, "ii:split", &color, &key) || enter(self) < 0) return NULL;
-  plait_comm *group = NULL;
-  stay here;
-  begin(&here, self);
-  plait_status status = plait_comm_split(self->comm, color, key, &group);
-  end(&here);
-  return leave(self, adopt(status, group));
-}
-
-static PyObject *handle_shrink(handle *self, PyObject *Py_UNUSED(unused)) {
-  if (enter(self) < 0) return NULL;
-  plait_comm *survivors = NULL;
-  stay here;
-  begin(&here, self);
-  plait_status status = plait_comm_shrink(self->comm, &survivors);
-  end(&here);
-  return leave(self, adopt(status, survivors));
-}
-
-static PyObject *handle_allocate(handle *self, PyObject *argument) {
-  Py_ssize_t bytes = PyLong_AsSsize_t(argument);
-  if (PyErr_Occurred() || enter(self) < 0) return NULL;
-  void *data;
-  PyThreadState *thread = PyEval_SaveThread();
-  plait_status status = plait_alloc(self->comm, (size_t)bytes, &data);
-  PyEval_RestoreThread(thread);
-  return leave(self, status == PLAIT_OK ? allocation_new(data, bytes) : none_or_raise(status));
-}
-
-static PyObject *handle_set_timeout(handle *self, PyObject *argument) {
-  double seconds = PyFloat_AsDouble(argument);
-  if (PyErr_Occurred() || enter(self) < 0) return NULL;
-  PyThreadState *thread = PyEval_SaveThread();
-  plait_status status = plait_comm_set_timeout(self->comm, seconds);
-  PyEval_RestoreThread(thread);
-  return leave(self, none_or_raise(status));
-}
-
-static void abort_and_maybe_close(handle *self, bool close) {
-  self->users++;
-  self->closed = close;
-  PyThreadState *thread = PyEval_SaveThread();
-  plait_comm_abort(self->comm);
-  PyEval_RestoreThread(thread);
-  leave(self, NULL);
-}
-
-static PyObject *handle_abort(handle *self, PyObject *Py_UNUSED(unused)) {
-  if (check_process(self) < 0) return NULL;
-  if (!self->closed) abort_and_maybe_close(self, false);
-  Py_RETURN_NONE;
-}
-
-static PyObject *handle_close(handle *self, PyObject *Py_UNUSED(unused)) {
-  if (self->closed || handle_is_inherited(self)) Py_RETURN_NONE;
-  if (check_process(self) < 0) return NULL;
-  if (self->users > 0) {
-    abort_and_maybe_close(self, true);
-    Py_RETURN_NONE;
-  }
-  self->closed = true;
-  PyObject *result = none_or_raise(destroy(self));
-  request_sweep(self);
-  return result;
-}
-
-static void handle_dealloc(handle *self) {
-  PyObject_ClearWeakRefs((PyObject *)self);
-  /* A collection inside a reduction may run on plait's thread, which cannot wait for itself. */
-  if (self->comm && !handle_is_inherited(self) && !reduction_is_running()) destroy_quietly(self);
-  free_instance((PyObject *)self);
-}
-
-static PyObject *handle_place(handle *self, PyObject *Py_UNUSED(unused)) {
-  if (check_open(self) < 0) return NULL;
-  return Py_BuildValue("(ii)", plait_comm_rank(self->comm), plait_comm_size(self->comm));
-}
-
-static PyObject *handle_address(handle *self, PyObject *Py_UNUSED(unused)) {
-  return check_open(self) < 0 ? NULL : PyLong_FromVoidPtr(self->comm);
-}
-
-static PyObject *handle_failure(handle *self, PyObject *Py_UNUSED(unused)) {
-  if (enter(self) < 0) return NULL;
-  int32_t size = plait_comm_size(self->comm);
-  int32_t *ranks = PyMem_Calloc((size_t)size, sizeof *ranks);
-  if (!ranks) return leave(self, PyErr_NoMemory());
-  PyThreadState *thread = PyEval_SaveThread();
-  const char *message = plait_comm_error(self->comm);
-  int32_t count = plait_comm_failed_ranks(self->comm, ranks, size);
-  PyEval_RestoreThread(thread);
-  PyObject *result = Py_BuildValue("(yy#)", message, ranks, (Py_ssize_t)(count * sizeof *ranks));
-  PyMem_Free(ranks);
-  return leave(self, result);
-}
-
-static PyObject *handle_peer(handle *self, PyObject *arguments) {
-  int rank;
-  if (!PyArg_ParseTuple(arguments, "i:peer", &rank) || enter(self) < 0) return NULL;
-  plait_peer_info info = {.struct_size = sizeof info};
-  PyThreadState *thread = PyEval_SaveThread();
-  plait_status status = plait_comm_get_peer(self->comm, rank, &info);
-  PyEval_RestoreThread(thread);
-  if (status != PLAIT_OK) return leave(self, none_or_raise(status));
-  return leave(self, Py_BuildValue("(iissss)", info.host, info.pid, info.hostname, info.addresses,
-                                   info.transport, info.isa));
-}
-
-static PyObject *handle_counters(handle *self, PyObject *Py_UNUSED(unused)) {
-  if (enter(self) < 0) return NULL;
-  plait_counters counters = {.struct_size = sizeof counters};
-  PyThreadState *thread = PyEval_SaveThread();
-  plait_status status = plait_comm_get_counters(self->comm, &counters);
-  PyEval_RestoreThread(thread);
-  if (status != PLAIT_OK) return leave(self, none_or_raise(status));
-  return leave(
-      self, Py_BuildValue("(KKKd)", (unsigned long long)counters.calls,
-                          (unsigned long long)counters.bytes_sent,
-                          (unsigned long long)counters.bytes_received, counters.seconds_waiting));
-}
-
-#define METHOD(name, flags) \
-  { #name, (PyCFunction)(void (*)(void))handle_##name, flags, NULL }
-static PyMethodDef methods[] = {
-    METHOD(run, METH_FASTCALL),    METHOD(start, METH_FASTCALL), METHOD(skip, METH_NOARGS),
-    METHOD(split, METH_VARARGS),   METHOD(shrink, METH_NOARGS),  METHOD(set_timeout, METH_O),
-    METHOD(abort, METH_NOARGS),    METHOD(close, METH_NOARGS),   METHOD(place, METH_NOARGS),
-    METHOD(address, METH_NOARGS),  METHOD(failure, METH_NOARGS), METHOD(peer, METH_VARARGS),
-    METHOD(counters, METH_NOARGS), METHOD(allocate, METH_O),     {0},
-};
-
-static PyMemberDef members[] = {
-    {"__weaklistoffset__", T_PYSSIZET, offsetof(handle, weak_references), READONLY, NULL}, {0}};
-
-PyType_Spec handle_spec = {
-    .name = "plait._core.Handle",
-    .basicsize = sizeof(handle),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .slots = (PyType_Slot[]){
-        {Py_tp_dealloc, handle_dealloc}, {Py_tp_methods, methods}, {Py_tp_members, members}, {0}}};

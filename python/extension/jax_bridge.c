@@ -1,5 +1,5 @@
 /* Makes the calls of compiled JAX programs, on XLA's threads and without the GIL. A program may
- * outlive its communicator, so it knows it by a number that is never given out twice. */
+ * outlive its communicator, so it refers to that by a number, which is never reused. */
 #include "../plait/jax/bridge.h"
 
 #include <plait/plait.h>
@@ -14,47 +14,48 @@ typedef struct {
   char reduction[8];
 } call;
 
-typedef struct loan {
+typedef struct registration {
   int64_t number;
   plait_comm *comm;
   int users;
-  struct loan *next;
-} loan;
+  struct registration *next;
+} registration;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t unused = PTHREAD_COND_INITIALIZER;
-static loan *loans;
+static registration *registrations;
 static int64_t last_number;
 
-static loan **find(int64_t number) {
-  loan **place = &loans;
-  while (*place && (*place)->number != number) place = &(*place)->next;
-  return place;
+static registration **find(int64_t number) {
+  registration **position = &registrations;
+  while (*position && (*position)->number != number) position = &(*position)->next;
+  return position;
 }
 
-/* The communicator's number, or 0 without memory. */
-PLAIT_JAX_API int64_t plait_jax_lend(plait_comm *comm) {
-  loan *made = malloc(sizeof *made);
+/* Returns the communicator's number, or 0 if memory has run out. */
+PLAIT_JAX_API int64_t plait_jax_register(plait_comm *comm) {
+  registration *made = malloc(sizeof *made);
   if (!made) return 0;
   pthread_mutex_lock(&lock);
   int64_t number = ++last_number;
-  *made = (loan){.number = number, .comm = comm, .next = loans};
-  loans = made;
+  *made = (registration){.number = number, .comm = comm, .next = registrations};
+  registrations = made;
   pthread_mutex_unlock(&lock);
   return number;
 }
 
-/* Afterwards no program touches the communicator. One that is inside a call is aborted. */
-PLAIT_JAX_API void plait_jax_take_back(int64_t number) {
+/* After this no program uses the communicator. If one is inside a call, the communicator is
+ * aborted. */
+PLAIT_JAX_API void plait_jax_unregister(int64_t number) {
   pthread_mutex_lock(&lock);
-  loan **place = find(number), *ended = *place;
-  if (ended) {
-    *place = ended->next;
-    if (ended->users) plait_comm_abort(ended->comm);
-    while (ended->users) pthread_cond_wait(&unused, &lock);
+  registration **position = find(number), *removed = *position;
+  if (removed) {
+    *position = removed->next;
+    if (removed->users) plait_comm_abort(removed->comm);
+    while (removed->users) pthread_cond_wait(&unused, &lock);
   }
   pthread_mutex_unlock(&lock);
-  free(ended);
+  free(removed);
 }
 
 static plait_status issue(plait_comm *comm, const call *what, plait_jax_array in,
@@ -90,15 +91,15 @@ static plait_status issue(plait_comm *comm, const call *what, plait_jax_array in
 const char *plait_jax_run(const void *description, plait_jax_array in, plait_jax_array out) {
   const call *what = description;
   pthread_mutex_lock(&lock);
-  loan *held = *find(what->communicator);
-  if (held) held->users++;
+  registration *found = *find(what->communicator);
+  if (found) found->users++;
   pthread_mutex_unlock(&lock);
-  if (!held) return "this program's plait communicator is closed";
+  if (!found) return "this program's plait communicator is closed";
 
-  plait_status status = issue(held->comm, what, in, out);
+  plait_status status = issue(found->comm, what, in, out);
 
   pthread_mutex_lock(&lock);
-  if (--held->users == 0) pthread_cond_broadcast(&unused);
+  if (--found->users == 0) pthread_cond_broadcast(&unused);
   pthread_mutex_unlock(&lock);
   return status == PLAIT_OK ? NULL : plait_last_error();
 }

@@ -1,47 +1,13 @@
-/* The module plait._core. The package's typed interface is Python over it; see _core.pyi. */
-#include "module.h"
-
+/* The module plait._core. _core.pyi declares what it exports, and the package wraps it. */
+#include <Python.h>
 #include <pthread.h>
 
 #include "allocation.h"
 #include "call.h"
+#include "callbacks.h"
 #include "handle.h"
+#include "handle_type.h"
 #include "request.h"
-
-unsigned fork_generation;
-
-PyObject *call_package(const char *module, const char *function, const char *format, ...) {
-  va_list values;
-  va_start(values, format);
-  PyObject *arguments = Py_VaBuildValue(format, values);
-  va_end(values);
-  PyObject *imported = arguments ? PyImport_ImportModule(module) : NULL;
-  PyObject *callable = imported ? PyObject_GetAttrString(imported, function) : NULL;
-  PyObject *result = callable ? PyObject_CallObject(callable, arguments) : NULL;
-  Py_XDECREF(callable);
-  Py_XDECREF(imported);
-  Py_XDECREF(arguments);
-  return result;
-}
-
-PyObject *raise_status(plait_status status, const char *message) {
-  if (PyErr_Occurred()) return NULL;
-  PyObject *error = call_package("plait.errors", "from_status", "(iy)", status, message);
-  if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-  Py_XDECREF(error);
-  return NULL;
-}
-
-PyObject *none_or_raise(plait_status status) {
-  if (status != PLAIT_OK || PyErr_Occurred()) return raise_status(status, plait_last_error());
-  Py_RETURN_NONE;
-}
-
-void free_instance(PyObject *self) {
-  PyTypeObject *type = Py_TYPE(self);
-  PyObject_Free(self);
-  Py_DECREF(type);
-}
 
 static PyObject *find_dtype(PyObject *Py_UNUSED(module), PyObject *arguments) {
   const char *name;
@@ -53,7 +19,7 @@ static PyObject *find_dtype(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 static void after_fork_in_child(void) {
   fork_generation++;
-  request_forget_ended();
+  request_reset_ended_queue();
 }
 
 static int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
@@ -61,7 +27,7 @@ static int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
   return *type ? PyModule_AddType(module, *type) : -1;
 }
 
-static int fill(PyObject *module) {
+static int add_members(PyObject *module) {
   if (pthread_atfork(NULL, NULL, after_fork_in_child) != 0) {
     PyErr_NoMemory();
     return -1;
@@ -81,6 +47,7 @@ static PyMethodDef functions[] = {
     {"create", (PyCFunction)(void (*)(void))handle_create, METH_VARARGS | METH_KEYWORDS, NULL},
     {"find_dtype", find_dtype, METH_VARARGS, NULL},
     {"next_ended", request_next_ended, METH_NOARGS, NULL},
+    {"set_callbacks", callbacks_set, METH_VARARGS, NULL},
     {"stop_watching", request_stop_watching, METH_NOARGS, NULL},
     {0},
 };
@@ -90,6 +57,6 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "plait._core",
 
 PyMODINIT_FUNC PyInit__core(void) {
   PyObject *module = PyModule_Create(&definition);
-  if (module && fill(module) < 0) Py_CLEAR(module);
+  if (module && add_members(module) < 0) Py_CLEAR(module);
   return module;
 }

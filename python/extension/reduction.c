@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+#include "callbacks.h"
+#include "errors.h"
+
 static _Thread_local bool running;
 
 bool reduction_is_running(void) { return running; }
@@ -18,7 +21,8 @@ static void keep_failure(reduction_hold *hold) {
   Py_DECREF(type);
 }
 
-/* The function gets copies, because it or its traceback may keep them, and plait's buffers go. */
+/* The function gets copies, because it or its traceback may keep its arguments after plait has
+ * freed its buffers. */
 static int32_t reduce_in_python(void *x, const void *y, size_t n, void *user) {
   reduction_hold *hold = user;
   Py_ssize_t bytes = (Py_ssize_t)(n * hold->element_bytes);
@@ -66,8 +70,8 @@ int reduction_choose(PyObject *op, PyObject *tensor, DLDataType dtype, reduction
   hold->chosen = find(op);
   if (hold->chosen) return 0;
   if (PyErr_Occurred()) return -1;
-  PyObject *resolved =
-      call_package("plait.reductions", "resolve", "(OOz)", op, tensor, plait_dtype_name(dtype));
+  PyObject *resolved = PyObject_CallFunction(callbacks.resolve_reduction, "(OOz)", op, tensor,
+                                             plait_dtype_name(dtype));
   if (!resolved) return -1;
   hold->chosen = find(resolved);
   int result = hold->chosen ? 0 : create(resolved, dtype, hold);

@@ -2,9 +2,12 @@
 #ifndef PLAIT_PYTHON_REDUCTION_H
 #define PLAIT_PYTHON_REDUCTION_H
 
-#include "module.h"
+#include <Python.h>
+#include <plait/plait.h>
+#include <stdbool.h>
 
-/* All zeros holds nothing. It must not move while it holds something. */
+/* A call's reduction, and the references that keep it valid. It starts zeroed, and must not be
+ * moved while it is in use. */
 typedef struct {
   const plait_reduction *chosen;
   plait_reduction *created;
@@ -13,8 +16,8 @@ typedef struct {
   size_t element_bytes;
 } reduction_hold;
 
-/* `tensor` and `dtype` are the call's input. 0, or -1 with an exception set. Either way the hold
- * must be released. */
+/* `tensor` and `dtype` are the call's input. Returns 0, or -1 with an exception set. Either
+ * way, reduction_release must follow. */
 int reduction_choose(PyObject *op, PyObject *tensor, DLDataType dtype, reduction_hold *hold);
 void reduction_release(reduction_hold *hold);
 

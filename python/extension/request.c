@@ -1,5 +1,6 @@
 /* Requests, and the queue through which Python's threads learn that a watched one has ended.
- * plait's own thread never takes the GIL for a completion: it also serves the control plane. */
+ * plait's background thread must not wait for the GIL at a completion, since it also serves the
+ * control channel. */
 #include "request.h"
 
 #include <math.h>
@@ -7,17 +8,14 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "errors.h"
+#include "instance.h"
 
 typedef struct {
   PyObject base;
   handle *owner;
   call *pending;
 } request;
-
-enum { RUNNING, WATCHED, ENDED };
-
-/* A long list of abandoned calls is swept rarely, so that each new call pays for only this many. */
-enum { SWEPT_FOR_EACH_CALL = 16 };
 
 /* How long Ctrl-C may go unseen during a wait. */
 static const double SIGNAL_POLL_SECONDS = 0.05;
@@ -33,18 +31,16 @@ typedef struct {
 
 static ended_queue ended = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
-void request_forget_ended(void) {
+void request_reset_ended_queue(void) {
   ended = (ended_queue){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 }
 
-static bool has_ended(const call *pending) { return atomic_load(&pending->state) == ENDED; }
-
-/* Once its state is ENDED the call may be freed, unless it is watched. */
+/* Once its state is CALL_ENDED the call may be freed, unless it is watched. */
 static void on_completion(plait_status status, const char *message, void *user) {
   call *pending = user;
   pending->status = status;
   pending->message = message ? strdup(message) : NULL;
-  if (atomic_exchange(&pending->state, ENDED) != WATCHED) return;
+  if (atomic_exchange(&pending->state, CALL_ENDED) != CALL_WATCHED) return;
   pthread_mutex_lock(&ended.lock);
   *(ended.first ? &ended.last->next : &ended.first) = pending;
   ended.last = pending;
@@ -58,15 +54,10 @@ plait_status request_start(call *pending, plait_comm *comm) {
   return plait_request_on_completion(pending->request, on_completion, pending);
 }
 
-static void abandon(handle *owner, call *pending) {
-  pending->next = owner->abandoned;
-  owner->abandoned = pending;
-}
-
 PyObject *request_new(handle *owner, call *pending) {
   request *self = PyObject_New(request, request_type);
   if (!self) {
-    abandon(owner, pending);
+    handle_abandon_call(owner, pending);
     return NULL;
   }
   self->owner = (handle *)Py_NewRef((PyObject *)owner);
@@ -74,37 +65,19 @@ PyObject *request_new(handle *owner, call *pending) {
   return (PyObject *)self;
 }
 
-void request_sweep(handle *owner) {
-  /* Freeing may run Python code that abandons more, so the list is taken whole. */
-  call *pending = owner->abandoned;
-  owner->abandoned = NULL;
-  int kept = 0;
-  while (pending) {
-    call *next = pending->next;
-    if (has_ended(pending)) {
-      call_free(pending);
-    } else {
-      abandon(owner, pending);
-      kept++;
-    }
-    pending = next;
-  }
-  owner->calls_until_sweep = kept / SWEPT_FOR_EACH_CALL;
-}
-
 static void request_dealloc(request *self) {
-  if (has_ended(self->pending) && !handle_is_inherited(self->owner))
+  if (call_has_ended(self->pending) && !handle_is_inherited(self->owner))
     call_free(self->pending);
   else
-    abandon(self->owner, self->pending);
+    handle_abandon_call(self->owner, self->pending);
   Py_DECREF(self->owner);
   free_instance((PyObject *)self);
 }
 
 /* 1 if the request ends within `seconds`, 0 if not, -1 with an exception set. */
-static int await_end(request *self, double seconds) {
+static int wait_until_ended(request *self, double seconds) {
   call *pending = self->pending;
-  if (has_ended(pending)) return 1;
+  if (call_has_ended(pending)) return 1;
   if (handle_check_caller(self->owner) < 0) return -1;
   plait_time deadline = plait_now() + plait_time_from_seconds(seconds);
   for (;;) {
@@ -112,7 +85,7 @@ static int await_end(request *self, double seconds) {
     plait_wait_for(pending->request, fmin(seconds, SIGNAL_POLL_SECONDS));
     PyEval_RestoreThread(thread);
     if (PyErr_Occurred()) return -1;
-    if (has_ended(pending)) return 1;
+    if (call_has_ended(pending)) return 1;
     if (PyErr_CheckSignals() < 0) return -1;
     seconds = plait_time_to_seconds(deadline - plait_now());
     if (seconds <= 0) return 0;
@@ -125,7 +98,7 @@ static PyObject *request_wait(request *self, PyObject *arguments, PyObject *keyw
                                    &timeout))
     return NULL;
   double seconds = timeout == Py_None ? INFINITY : fmax(PyFloat_AsDouble(timeout), 0);
-  int result = PyErr_Occurred() ? -1 : await_end(self, seconds);
+  int result = PyErr_Occurred() ? -1 : wait_until_ended(self, seconds);
   if (result < 0) return NULL;
   if (result == 0) Py_RETURN_FALSE;
   call *pending = self->pending;
@@ -136,29 +109,29 @@ static PyObject *request_wait(request *self, PyObject *arguments, PyObject *keyw
 }
 
 static PyObject *request_done(request *self, PyObject *Py_UNUSED(unused)) {
-  if (has_ended(self->pending)) Py_RETURN_TRUE;
+  if (call_has_ended(self->pending)) Py_RETURN_TRUE;
   if (handle_check_caller(self->owner) < 0) return NULL;
   Py_RETURN_FALSE;
 }
 
 static PyObject *request_source(request *self, void *Py_UNUSED(closure)) {
   const call *pending = self->pending;
-  if (pending->kind < CALL_RECV || !has_ended(pending) || pending->status != PLAIT_OK)
+  if (pending->kind < CALL_RECV || !call_has_ended(pending) || pending->status != PLAIT_OK)
     Py_RETURN_NONE;
   return PyLong_FromLong(pending->peer);
 }
 
 static PyObject *request_watch(request *self, PyObject *callback) {
-  /* The pair keeps this request, and so its call, until the callback is handed out. */
+  /* The tuple keeps this request, and so its call, alive until next_ended returns the callback. */
   PyObject *watcher = PyTuple_Pack(2, callback, self);
   if (!watcher) return NULL;
-  int expected = RUNNING;
-  if (atomic_compare_exchange_strong(&self->pending->state, &expected, WATCHED)) {
-    self->pending->watcher = watcher; /* in time, since it is read under the GIL */
+  int expected = CALL_RUNNING;
+  if (atomic_compare_exchange_strong(&self->pending->state, &expected, CALL_WATCHED)) {
+    self->pending->watcher = watcher; /* no race, since its reader needs the GIL */
     Py_RETURN_TRUE;
   }
   Py_DECREF(watcher);
-  if (expected == WATCHED) return raise_status(PLAIT_ERR_ARGUMENT, "it is watched already");
+  if (expected == CALL_WATCHED) return raise_status(PLAIT_ERR_ARGUMENT, "it is watched already");
   Py_RETURN_FALSE;
 }
 

@@ -10,14 +10,12 @@ extern PyTypeObject *request_type;
 
 /* Starts the call. Needs no GIL. */
 plait_status request_start(call *pending, plait_comm *comm);
-/* Takes a call that has started. */
+/* Takes ownership of a call that has started. */
 PyObject *request_new(handle *owner, call *pending);
-/* Frees those of the handle's abandoned calls that have ended. */
-void request_sweep(handle *owner);
 
 PyObject *request_next_ended(PyObject *module, PyObject *unused);
 PyObject *request_stop_watching(PyObject *module, PyObject *unused);
 /* For a forked child, which has none of the threads that use the queue. */
-void request_forget_ended(void);
+void request_reset_ended_queue(void);
 
 #endif

@@ -1,5 +1,4 @@
-/* The callbacks of a Python store. They run inside plait_comm_create, which has let go of the GIL.
- */
+/* The callbacks of a Python store. They run inside plait_comm_create, with the GIL released. */
 #include "store.h"
 
 #include <string.h>
@@ -30,6 +29,6 @@ static plait_status store_get(void *user, const char *key, double Py_UNUSED(seco
   return status;
 }
 
-plait_store store_over(PyObject *object) {
+plait_store store_wrap(PyObject *object) {
   return (plait_store){sizeof(plait_store), object, store_set, store_get};
 }

@@ -1,10 +1,12 @@
-/* The three ways to an object's memory, cheapest first: the buffer protocol, DLPack's table of C
- * functions, and __dlpack__. Each of the first two gives 1 if it worked, 0 to leave the object to
- * the next, and -1 for an error. */
+/* Reaches an object's memory in one of three ways, cheapest first: the buffer protocol, DLPack's C
+ * exchange API, and __dlpack__. The functions for the first two return 1 on success, 0 if the next
+ * way should be tried, and -1 on an error. */
 #include "tensor.h"
 
 #include <string.h>
 
+#include "callbacks.h"
+#include "errors.h"
 #include "tensor/managed.h"
 
 /* The start of DLPackExchangeAPI, which headers before DLPack 1.2 lack. */
@@ -39,8 +41,9 @@ static int refuse_read_only(void) {
   return refuse(PLAIT_ERR_ARGUMENT, "the output is read-only; pass a writable array as `out`");
 }
 
-/* An element that has a byte to itself is the first lane of a packed byte. The other lanes are
- * padding, which is reduced along with it and which the producer ignores. */
+/* The dtype for sub-byte elements that are each padded to a byte. The byte is treated as a vector
+ * whose first lane is the element. The other lanes are reduced too, and the producer ignores them.
+ */
 static DLDataType padded(DLDataType dtype) {
   if (dtype.bits == 0 || dtype.bits >= 8 || dtype.lanes != 1) return dtype;
   if (8 % dtype.bits != 0) return (DLDataType){CODE_OPAQUE, 8, 1};
@@ -70,7 +73,7 @@ static bool dtype_of_format(const char *format, Py_ssize_t bytes, DLDataType *dt
 
 /* For NumPy arrays whose dtype no format describes, such as those of ml_dtypes. */
 static int dtype_of_array(PyObject *object, DLDataType *dtype) {
-  PyObject *found = call_package("plait._dtypes", "of_array", "(O)", object);
+  PyObject *found = PyObject_CallFunction(callbacks.describe_dtype, "(O)", object);
   if (!found) return -1;
   int result = 0;
   if (found != Py_None)
@@ -131,7 +134,7 @@ static int view_versioned(const void *managed, bool writable, DLTensor *view) {
 }
 
 /* PyTorch negates and conjugates lazily, which DLPack cannot express. */
-static bool says_yes(PyObject *object, PyObject *method) {
+static bool method_returns_true(PyObject *object, PyObject *method) {
   PyObject *answer = PyObject_CallMethodObjArgs(object, method, NULL);
   bool yes = answer == Py_True;
   Py_XDECREF(answer);
@@ -139,7 +142,8 @@ static bool says_yes(PyObject *object, PyObject *method) {
   return yes;
 }
 
-static int borrow_exchanged(PyObject *object, bool writable, tensor_hold *hold, DLTensor *view) {
+static int borrow_through_exchange_api(PyObject *object, bool writable, tensor_hold *hold,
+                                       DLTensor *view) {
   PyObject *capsule = PyObject_GetAttr((PyObject *)Py_TYPE(object), exchange_name);
   const exchange_table *table =
       capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
@@ -149,8 +153,8 @@ static int borrow_exchanged(PyObject *object, bool writable, tensor_hold *hold, 
     return 0;
   }
   if (view_versioned(hold->exchanged, writable, view) < 0) return -1;
-  if (says_yes(object, negative_name) ||
-      (view->dtype.code == CODE_COMPLEX && says_yes(object, conjugate_name)))
+  if (method_returns_true(object, negative_name) ||
+      (view->dtype.code == CODE_COMPLEX && method_returns_true(object, conjugate_name)))
     return refuse(PLAIT_ERR_UNSUPPORTED,
                   "the tensor has its negative or conjugate bit set, so its memory does not hold "
                   "its values; pass tensor.resolve_neg().resolve_conj()");
@@ -183,8 +187,8 @@ static int borrow_capsule(PyObject *object, bool writable, tensor_hold *hold, DL
                  (PyObject *)Py_TYPE(object));
     return -1;
   }
-  /* This capsule has no flags. JAX's arrays give it, and are immutable: their type has buffers,
-   * but would not give a writable one. */
+  /* This capsule has no flags. JAX's arrays export it, and they are immutable. They are
+   * recognised by supporting the buffer protocol and yet having given no writable buffer. */
   if (writable && PyObject_CheckBuffer(object)) return refuse_read_only();
   *view = ((DLManagedTensor *)PyCapsule_GetPointer(hold->capsule, "dltensor"))->dl_tensor;
   return 1;
@@ -192,7 +196,7 @@ static int borrow_capsule(PyObject *object, bool writable, tensor_hold *hold, DL
 
 int tensor_borrow(PyObject *object, bool writable, tensor_hold *hold, DLTensor *view) {
   int result = borrow_buffer(object, writable, hold, view);
-  if (result == 0) result = borrow_exchanged(object, writable, hold, view);
+  if (result == 0) result = borrow_through_exchange_api(object, writable, hold, view);
   if (result == 0) result = borrow_capsule(object, writable, hold, view);
   return result < 0 ? -1 : 0;
 }

@@ -2,11 +2,14 @@
 #ifndef PLAIT_PYTHON_TENSOR_H
 #define PLAIT_PYTHON_TENSOR_H
 
-#include "module.h"
+#include <Python.h>
+#include <plait/plait.h>
+#include <stdbool.h>
 
 enum { TENSOR_INLINE_DIMENSIONS = 4 };
 
-/* What keeps a view valid. All zeros holds nothing. It must not move while it holds something. */
+/* The references that keep a borrowed DLTensor valid. It starts zeroed, and must not be moved while
+ * it is in use. */
 typedef struct {
   Py_buffer buffer;
   PyObject *capsule;
@@ -17,7 +20,7 @@ typedef struct {
 
 int tensor_prepare_names(void);
 
-/* 0, or -1 with an exception set. Either way the hold must be released. */
+/* Returns 0, or -1 with an exception set. Either way, tensor_release must follow. */
 int tensor_borrow(PyObject *object, bool writable, tensor_hold *hold, DLTensor *view);
 void tensor_release(tensor_hold *hold);
 

@@ -8,12 +8,12 @@ from weakref import WeakKeyDictionary
 from plait._core import Handle
 from plait.errors import Error
 
-# By handle, since a request keeps its handle working after the Communicator has gone.
+# Keyed by handle, since a request keeps its handle working after the Communicator is gone.
 _before_close: WeakKeyDictionary[Handle, list[Callable[[], None]]] = WeakKeyDictionary()
 
 
 def track(handle: Handle) -> list[Callable[[], None]]:
-    """Gives the list of functions to call before it closes, for those who use its address."""
+    """Returns the functions to call before the handle closes. Users of its address add to it."""
     return _before_close.setdefault(handle, [])
 
 
@@ -27,30 +27,34 @@ def close(handle: Handle) -> None:
 
 
 def close_all() -> None:
-    """Says goodbye, and ends all work, while Python can still run reductions and free tensors."""
+    """Closes every communicator, while Python can still run reductions and free tensors."""
     for handle in list(_before_close):
         with contextlib.suppress(Error):
             close(handle)
 
 
-class _Last:
-    """atexit lets go of its handlers when it has called them all, or uncalled in a forked child."""
+class _CallOnRelease:
+    """An atexit handler that runs its function after all the other handlers.
+
+    atexit drops its references only once it has called every handler. In a forked child it may drop
+    them without calling any, and then the function must not run.
+    """
 
     def __init__(self, function: Callable[[], None]) -> None:
         self._function = function
-        self._is_due = False
+        self._was_called = False
 
     def __call__(self) -> None:
-        self._is_due = True
+        self._was_called = True
 
     def __del__(self) -> None:
-        if self._is_due:
+        if self._was_called:
             self._function()
 
 
 def after_exit_handlers(function: Callable[[], None]) -> None:
-    """A program's handlers may still communicate, even if they are older than plait's import."""
-    atexit.register(_Last(function))
+    """Runs the function last, so even handlers registered before plait's import can communicate."""
+    atexit.register(_CallOnRelease(function))
 
 
 after_exit_handlers(close_all)

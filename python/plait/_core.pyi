@@ -26,7 +26,7 @@ class Request:
     def wait(self, timeout: float | None = None) -> bool: ...
     def done(self) -> bool: ...
     def _watch(self, callback: Callable[[], None], /) -> bool:
-        """Has next_ended() give the callback at the end. False if the end has come already."""
+        """Makes next_ended() return the callback when the request ends. False if it has ended."""
 
 @final
 class Allocation:
@@ -45,7 +45,7 @@ class Handle:
     def set_timeout(self, seconds: float, /) -> None: ...
     def abort(self) -> None: ...
     def close(self) -> None: ...
-    def place(self) -> tuple[int, int]: ...
+    def rank_and_size(self) -> tuple[int, int]: ...
     def address(self) -> int: ...
     def failure(self) -> tuple[bytes | None, bytes]:
         """The message, and the failed ranks as an array of int32."""
@@ -55,6 +55,17 @@ class Handle:
 def create(**settings: object) -> Handle: ...
 def find_dtype(name: str, /) -> tuple[int, int, int] | None: ...
 def next_ended() -> Callable[[], None] | None:
-    """Waits for a watched request to end. None once stop_watching() was called and none has."""
+    """Waits for a watched request to end, and returns its callback.
+
+    After stop_watching() it returns None instead of waiting.
+    """
+
+def set_callbacks(
+    make_error: Callable[[int, bytes, BaseException | None], BaseException],
+    describe_dtype: Callable[[object], tuple[int, int, int] | None],
+    resolve_reduction: Callable[[object, object, str | None], object],
+    /,
+) -> None:
+    """Registers the Python functions that the extension calls. It must come before create()."""
 
 def stop_watching() -> None: ...

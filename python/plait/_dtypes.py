@@ -1,4 +1,4 @@
-"""Between NumPy's dtypes and DLPack's, for those that the buffer protocol cannot describe."""
+"""Converts between NumPy's and DLPack's dtypes where the buffer protocol cannot describe them."""
 
 import contextlib
 import functools

@@ -21,10 +21,10 @@ Result = TypeVar("Result")
 
 
 class Collectives(Generic[Result]):
-    """Every rank makes these calls in the same order, but for send and recv.
+    """Every rank makes these calls in the same order, except for send and recv.
 
     Elements are matched in row-major order, whatever the shapes and strides, and counts are in
-    elements. A whole tensor is one block for each rank, back to back in rank order.
+    elements. Where a tensor has a block for each rank, they lie back to back in rank order.
     """
 
     def __init__(self, issue: Callable[..., Result], rank: int, skip: Callable[[], None]) -> None:
@@ -103,7 +103,11 @@ class Collectives(Generic[Result]):
         return self._issue(_core.SCATTER, tensor, out, None, root)
 
     def send(self, tensor: Tensor, destination: int, *, tag: int = 0) -> Result:
-        """Beyond a fixed allowance, it ends only once the receive has begun."""
+        """Sends the tensor to one rank.
+
+        A send of up to 64 KiB completes at once, while the peer holds no more than about 256 KiB of
+        this rank's unreceived messages. Any other send waits for its receive.
+        """
         return self._issue(_core.SEND, tensor, None, None, destination, tag)
 
     def _receive(self, out: Tensor, source: int | None, tag: int) -> Any:

@@ -1,4 +1,4 @@
-"""The communicator: how it is made, asked about, divided and closed."""
+"""The communicator: creating, querying, splitting and closing it."""
 
 import contextlib
 import os
@@ -18,9 +18,11 @@ from typing import (
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from plait import _closing, _core
+from plait import _closing, _core, _dtypes, errors, reductions
 from plait.collectives import Collectives, Requests, Tensor
 from plait.errors import Error, UnsupportedError
+
+_core.set_callbacks(errors.from_status, _dtypes.of_array, reductions.resolve)
 
 
 @runtime_checkable
@@ -55,7 +57,7 @@ class Counters(NamedTuple):
 
 
 # The settings that are not text.
-_KINDS: dict[str, tuple[Any, str]] = {
+_SETTING_TYPES: dict[str, tuple[Any, str]] = {
     "rank": (SupportsIndex, "an integer"),
     "size": (SupportsIndex, "an integer"),
     "master_port": (SupportsIndex, "an integer"),
@@ -67,10 +69,10 @@ _KINDS: dict[str, tuple[Any, str]] = {
 
 
 class Communicator(Collectives[None]):
-    """This process's place in a job. Making one is collective.
+    """The ranks of a job, as one of them sees them. Creating a communicator is collective.
 
-    A setting left out comes from the launcher's environment; with none, the job is one rank. The
-    collectives block; `comm.start.allreduce(x)` and the like give a request instead.
+    A setting that is left out comes from the environment. Without a launcher, the job has one
+    rank. The collectives block; `comm.start.allreduce(x)` and the like return a request instead.
     """
 
     rank: int
@@ -99,46 +101,46 @@ class Communicator(Collectives[None]):
         settings = {name: value for name, value in locals().items() if value is not None}
         del settings["self"]
         for name, value in settings.items():
-            kind, words = _KINDS.get(name, (str, "a string"))
+            kind, description = _SETTING_TYPES.get(name, (str, "a string"))
             if not isinstance(value, kind):
-                raise TypeError(f"{name} must be {words}, not {type(value).__name__}")
+                raise TypeError(f"{name} must be {description}, not {type(value).__name__}")
         if trace is not None:
             settings["trace"] = os.fspath(trace)
         if isinstance(store, str):
             settings["store_url"] = settings.pop("store")
-        self._adopt(_core.create(**settings))
+        self._attach(_core.create(**settings))
 
-    def _adopt(self, handle: _core.Handle) -> Self:
+    def _attach(self, handle: _core.Handle) -> Self:
         self._handle = handle
         self._before_close = _closing.track(handle)
-        self.rank, self.size = handle.place()
+        self.rank, self.size = handle.rank_and_size()
         Collectives.__init__(self, handle.run, self.rank, handle.skip)
         self.start = Requests(handle.start, self.rank, handle.skip)
         return self
 
     def recv(self, out: Tensor, source: int | None = None, *, tag: int = 0) -> int:
-        """Receives the oldest message with this tag from `source`, or any rank, and tells which."""
+        """Receives the oldest message with this tag from `source` or any rank; gives its sender."""
         sender: int = self._receive(out, source, tag)
         return sender
 
     def split(self, color: int | None, key: int = 0) -> "Communicator | None":
-        """Collective. Ranks of one colour make a group, ordered by key; None joins no group."""
+        """Collective. Ranks with the same color form a group, ordered by key; None joins none."""
         handle = self._handle.split(-1 if color is None else color, key)
-        return None if handle is None else object.__new__(Communicator)._adopt(handle)
+        return None if handle is None else object.__new__(Communicator)._attach(handle)
 
     def shrink(self) -> "Communicator":
         """After a failure: a new communicator of the ranks that join within the timeout."""
-        return object.__new__(Communicator)._adopt(self._handle.shrink())
+        return object.__new__(Communicator)._attach(self._handle.shrink())
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
-        """Collective. An array that the ranks of a host read and write with no staging."""
+        """Collective. An array in shared memory, which collectives on a host use without a copy."""
         model = np.broadcast_to(np.empty((), dtype), shape)
         if model.dtype.hasobject:
             raise UnsupportedError("Python objects cannot be shared between processes")
         return np.ndarray(model.shape, model.dtype, self._handle.allocate(model.nbytes))
 
     def abort(self) -> None:
-        """From any thread. Pending and later calls on every rank raise AbortedError."""
+        """Makes pending and later calls on every rank raise AbortedError. It is thread-safe."""
         self._handle.abort()
 
     def close(self) -> None:
@@ -146,18 +148,18 @@ class Communicator(Collectives[None]):
         _closing.close(self._handle)
 
     def set_timeout(self, seconds: float) -> None:
-        """How long this rank's calls may make no progress."""
+        """Sets how long this rank's calls may go without progress."""
         self._handle.set_timeout(seconds)
 
     @property
     def error(self) -> str | None:
-        """The failure that every call now raises, if any."""
+        """The message of the error that every call now raises, or None if nothing has failed."""
         message, _ = self._handle.failure()
         return None if message is None else message.decode(errors="backslashreplace")
 
     @property
     def failed_ranks(self) -> list[int]:
-        """The ranks that died, or that a timeout waited for."""
+        """The ranks that died, or that a call was waiting for when it timed out."""
         _, ranks = self._handle.failure()
         return memoryview(ranks).cast("i").tolist()
 

@@ -1,4 +1,4 @@
-"""Reductions that users bring: Python functions and C function pointers."""
+"""User-defined reductions: Python functions and C function pointers."""
 
 import ctypes
 from _ctypes import CFuncPtr
@@ -15,8 +15,8 @@ from plait.errors import ArgumentError, UnsupportedError
 Function: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], Any]
 
 _BUILT_IN = ("sum", "prod", "min", "max", "avg", "band", "bor", "bxor")
-# Given x and y these would not combine them, and Python's sum would not even fail.
-_FOLDING_ONE_ARRAY = (sum, min, max, np.sum, np.prod, np.min, np.max, np.amin, np.amax, np.mean)
+# These do not combine x with y, and Python's sum would not even raise an error.
+_REDUCING_ONE_ARRAY = (sum, min, max, np.sum, np.prod, np.min, np.max, np.amin, np.amax, np.mean)
 
 
 @dataclass(frozen=True)
@@ -49,22 +49,22 @@ def resolve(op: object, tensor: object, dtype_name: str | None) -> str | tuple[s
     if not isinstance(op, Reduction):
         raise TypeError(f"a reduction is a name, a function or a plait.Reduction, not {op!r}")
     if tensor is None:
-        return "sum"  # of a list of no tensors, so that the function is never needed
+        return "sum"  # the list of tensors is empty, so the function is never needed
 
     function = op.function
     name = op.name or getattr(function, "__name__", "custom")
     if not (callable(function) or isinstance(function, int)):
         raise TypeError(f"a plait.Reduction takes a function or its address, not {function!r}")
-    if any(function is each for each in _FOLDING_ONE_ARRAY):
+    if any(function is each for each in _REDUCING_ONE_ARRAY):
         raise ArgumentError(
-            f"the function {name} folds one array, but a reduction combines two, element by "
+            f"the function {name} reduces one array, but a reduction combines two, element by "
             f"element; pass one of the names {', '.join(_BUILT_IN)} as a string"
         )
     dtype = _dtypes.of_tensor(tensor, dtype_name)
     if op.dtype is not None and np.dtype(op.dtype) != dtype:
         raise UnsupportedError(f"the reduction {name} is for {np.dtype(op.dtype)}, not {dtype}")
     if not isinstance(function, int | CFuncPtr):
-        return name, _over_bytes(function, dtype), 0, 0
+        return name, _wrap_for_bytes(function, dtype), 0, 0
     if op.dtype is None:
         raise ArgumentError("a C function needs its dtype: plait.Reduction(function, dtype=...)")
     address = ctypes.cast(function, ctypes.c_void_p).value
@@ -73,7 +73,7 @@ def resolve(op: object, tensor: object, dtype_name: str | None) -> str | tuple[s
     return name, op, address, op.user
 
 
-def _over_bytes(function: Function, dtype: np.dtype[Any]) -> Callable[[bytearray, bytes], None]:
+def _wrap_for_bytes(function: Function, dtype: np.dtype[Any]) -> Callable[[bytearray, bytes], None]:
     def combine(left: bytearray, right: bytes) -> None:
         x = np.frombuffer(left, dtype)
         result = function(x, np.frombuffer(right, dtype))

@@ -44,7 +44,7 @@ def test_a_refusal_names_its_cause_and_the_next_call_works(comm, message):
     assert pj.allreduce(comm, 1) == 3
 
 
-def test_a_rank_that_alone_is_refused_does_not_fall_behind(comm):
+def test_a_call_refused_on_one_rank_is_not_matched_with_its_next(comm):
     if comm.rank == 0:
         with pytest.raises(plait.ArgumentError):
             pj.allreduce(comm, 1.0, op="mean")
@@ -65,7 +65,7 @@ def test_a_mismatch_raises_and_closing_frees_the_other_communicators(world, comm
     assert pj.allreduce(world, 1) == 3
 
 
-def test_closing_tells_of_a_failure_whose_result_nobody_read(comm):
+def test_closing_warns_of_a_failure_whose_result_nobody_read(comm):
     dispatch(comm, jnp.ones(comm.rank + 1))
     with pytest.warns(RuntimeWarning, match="the ranks disagree"):
         comm.close()
@@ -117,7 +117,7 @@ def test_a_missing_compiler_is_named(world):
 
 
 def test_survivors_of_a_death_shrink_and_go_on(comm):
-    """The last test, as it costs a rank. That one leaves with 0, so plait-run spares the rest."""
+    """It must be last, as a rank exits. Its status is 0, so plait-run lets the others run."""
     assert pj.allreduce(comm, 1) == 3
     comm.barrier()
     if comm.rank == 2:

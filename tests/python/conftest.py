@@ -9,7 +9,7 @@ from ranks import FORK
 
 @pytest.fixture
 def meet():
-    """meet(size) waits, without plait, until that many ranks have called it."""
+    """meet(size) is a barrier for that many ranks, which does not use plait."""
     arrived = FORK.Value("i", 0)
 
     def wait(size):

@@ -90,7 +90,7 @@ def test_movement(comm, way):
 
 
 @on_communicator(3)
-def test_a_receive_tells_its_sender(comm):
+def test_a_receive_reports_its_sender(comm):
     if comm.rank:
         comm.send(np.array(comm.rank), 0, tag=comm.rank)
         return
@@ -140,7 +140,7 @@ def test_a_dropped_request_keeps_its_tensor_only_while_in_flight(comm, meet):
 
 
 @on_communicator(1)
-def test_a_crowd_of_dropped_requests_lets_go_of_its_tensors(comm):
+def test_many_dropped_requests_release_their_tensors(comm):
     tensors = [np.zeros(1) for _ in range(1000)]
     alive = [weakref.ref(tensor) for tensor in tensors]
     while tensors:
@@ -166,7 +166,7 @@ def test_groups_outlive_their_parent(comm):
 
 
 @on_communicator(2)
-def test_shared_arrays_outlive_the_communicator_and_go_with_their_last_view(comm):
+def test_shared_arrays_outlive_the_communicator_and_are_freed_with_their_last_view(comm):
     x = comm.empty((512, 1024), np.int32)
     x[:] = comm.rank + 1
     comm.allreduce(x)
@@ -183,7 +183,7 @@ def test_shared_arrays_outlive_the_communicator_and_go_with_their_last_view(comm
 
 
 @on_communicator(2, transport="tcp")
-def test_settings_reach_the_library_and_facts_come_back(comm):
+def test_settings_reach_the_library_and_queries_return_them(comm):
     comm.allreduce(np.zeros(1000, np.uint8))
     assert comm.peer(1 - comm.rank).transport == "tcp"
     assert comm.counters.calls == 1

@@ -108,7 +108,7 @@ def test_ranks_match_reductions_by_name(comm):
 def test_what_cannot_combine_two_arrays_is_refused_and_the_next_call_works(comm):
     x = np.arange(3)
     for function in [sum, max, np.sum, np.mean]:
-        with pytest.raises(plait.ArgumentError, match=f"{function.__name__} folds one array"):
+        with pytest.raises(plait.ArgumentError, match=f"{function.__name__} reduces one array"):
             comm.allreduce(x, op=function)
     with pytest.raises(TypeError, match="a function or its address, not 'sum'"):
         comm.allreduce(x, op=plait.Reduction("sum"))

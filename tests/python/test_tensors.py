@@ -67,7 +67,7 @@ def test_dtypes_without_arithmetic_can_be_moved(comm):
 
 @pytest.mark.parametrize("wrap", [np.asarray, Exported, ExportedTheOldWay, memoryview])
 @on_communicator(2)
-def test_views_are_written_in_place_and_let_go(comm, wrap):
+def test_views_are_written_in_place_and_released(comm, wrap):
     views = [np.s_[:, 1], np.s_[::-1, ::2], np.s_[0, 0, 0, 0, 0, ...], np.s_[:0], np.s_[..., ::2]]
     for view in views:
         base = np.arange(720.0).reshape(2, 3, 4, 5, 6)

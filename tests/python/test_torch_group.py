@@ -137,7 +137,7 @@ def test_callbacks_may_issue_collectives_and_wait_for_them(rank):
 
 
 @on_process_group(3)
-def test_groups_come_and_go_without_leftovers(rank):
+def test_groups_are_made_and_destroyed_without_a_leak(rank):
     def count():
         return len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))
 

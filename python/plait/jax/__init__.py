@@ -59,8 +59,9 @@ def _apply(kind: Kind, comm: Communicator, x: Tree, op: str = "", root: int = 0)
         call = _primitive.Call(kind, number, comm.size, op, _checked_root(root, comm.size))
         arrays = jax.tree.map(lambda leaf: _checked_array(leaf, call), x)
     except Exception:
-        # As in C, a refusal uses up a number, so that a rank refused alone cannot fall behind.
-        _order.settle()
+        # As in C, a refused call uses up a sequence number. If only this rank was refused, its
+        # next call is then a mismatch, and is not paired with the others' current one.
+        _order.wait_for_collectives()
         comm._skip()
         raise
     result: Tree = jax.tree.map(lambda array: _primitive.bind(array, call), arrays)

@@ -1,4 +1,4 @@
-"""The way from a compiled program to the library: XLA's handler and the extension's bridge."""
+"""Connects compiled programs to the library, through XLA's handler and jax_bridge.c."""
 
 import ctypes
 import enum
@@ -35,7 +35,7 @@ class _DataType(ctypes.Structure):
 
 
 _library = ctypes.CDLL(_core.__file__)
-_library.plait_jax_lend.restype = ctypes.c_int64
+_library.plait_jax_register.restype = ctypes.c_int64
 _library.plait_reduction_find.restype = ctypes.c_void_p
 
 
@@ -60,16 +60,16 @@ def target() -> str:
     return "plait"
 
 
-def lend(address: int) -> int:
-    """The number by which programs reach this plait_comm, until it is taken back."""
-    number: int = _library.plait_jax_lend(ctypes.c_void_p(address))
+def register(address: int) -> int:
+    """Returns the number by which programs refer to this plait_comm until it is unregistered."""
+    number: int = _library.plait_jax_register(ctypes.c_void_p(address))
     if not number:
         raise NoMemoryError("out of memory for a communicator")
     return number
 
 
-def take_back(number: int) -> None:
-    _library.plait_jax_take_back(ctypes.c_int64(number))
+def unregister(number: int) -> None:
+    _library.plait_jax_unregister(ctypes.c_int64(number))
 
 
 def _find_dtype(dtype: np.dtype[Any]) -> _DataType:
@@ -90,7 +90,7 @@ def check_dtype(dtype: np.dtype[Any], op: str) -> None:
 
 
 def describe(number: int, kind: Kind, root: int, dtype: np.dtype[Any], op: str) -> NDArray[Any]:
-    """The bridge's struct `call`, as an attribute. With no address in it, it can be cached."""
+    """jax_bridge.c's struct `call`, as an attribute. It holds no address, so XLA may cache it."""
     found = _find_dtype(dtype)
     packed = struct.pack("5q8s", number, kind, root, found.code, found.bits, op.encode())
     return np.frombuffer(packed, np.int64)

@@ -1,4 +1,4 @@
-"""The effect that keeps collectives in program order, and how it ends with a communicator."""
+"""The JAX effect that keeps collectives in program order, and waiting for them at a close."""
 
 import atexit
 import contextlib
@@ -34,7 +34,7 @@ for allowed in (
 _numbers: dict[Communicator, int] = {}
 
 
-def settle() -> jax.errors.JaxRuntimeError | None:
+def wait_for_collectives() -> jax.errors.JaxRuntimeError | None:
     """Waits for this thread's collectives. A failure is returned, and JAX is made to forget it,
     as it would otherwise fail every later collective, on any communicator."""
     tokens = dispatch.runtime_tokens
@@ -49,26 +49,26 @@ def settle() -> jax.errors.JaxRuntimeError | None:
 
 
 def number_of(comm: Communicator) -> int:
-    """What programs know the communicator by."""
+    """The number by which compiled programs refer to the communicator."""
     address = comm.address  # it refuses one that is closed
     if comm not in _numbers:
-        settle()
-        _numbers[comm] = _native.lend(address)
+        wait_for_collectives()
+        _numbers[comm] = _native.register(address)
         comm._before_close.append(lambda: _close(comm))
     return _numbers[comm]
 
 
 def _close(comm: Communicator) -> None:
     try:
-        # With an exception on its way, the other ranks may never come.
-        failure = settle() if sys.exception() is None else None
+        # While an exception is being handled, the other ranks may never make their calls.
+        failure = wait_for_collectives() if sys.exception() is None else None
     finally:
-        _native.take_back(_numbers.pop(comm))
+        _native.unregister(_numbers.pop(comm))
     if failure:
-        # Nothing tells whether the program has seen it, so it is neither raised nor dropped.
+        # The program may or may not have seen this failure already, so it gets a warning.
         warnings.warn(f"a JAX program had failed: {failure}", RuntimeWarning, stacklevel=4)
     elif comm.error:
-        settle()
+        wait_for_collectives()
 
 
 @atexit.register

@@ -1,4 +1,4 @@
-"""Starting, failing, signals, threads, forks and leaving."""
+"""Starting, failing, signals, threads, forks and exiting."""
 
 import functools
 import os
@@ -17,7 +17,7 @@ from ranks import free_port, in_forked_child, on_communicator, run_command, run_
 
 
 def during(call, action):
-    """Makes the call, and has another thread take the action once the call lets go of the GIL."""
+    """Makes the call, and has another thread take the action once the call releases the GIL."""
     go = threading.Event()
     threading.Thread(target=lambda: (go.wait(), action())).start()
     sys.setswitchinterval(60)
@@ -40,12 +40,12 @@ def test_with_no_launcher_the_job_is_one_rank(tmp_path):
     assert run_script(tmp_path, source).stdout == "<plait.Communicator, rank 0 of 1> False\n"
 
 
-def test_the_tools_come_along():
+def test_the_wheel_installs_the_tools():
     assert plait.__version__ in run_command("plait-info").stdout
     run_command("plait-run", "-n", 2, "plait-bench", "-b", 8, "-e", 8)
 
 
-def test_leaving_without_closing_is_quiet(tmp_path):
+def test_exiting_without_closing_is_quiet(tmp_path):
     source = """
         import numpy as np, plait
         comm = plait.Communicator()
@@ -58,7 +58,7 @@ def test_leaving_without_closing_is_quiet(tmp_path):
     assert run_script(tmp_path, source, "plait-run", "-n", 2).stderr == ""
 
 
-def test_leaving_with_requests_whose_communicator_is_gone_is_quiet(tmp_path):
+def test_exiting_with_requests_whose_communicator_is_gone_is_quiet(tmp_path):
     source = """
         import faulthandler, numpy as np, plait
         faulthandler.dump_traceback_later(60, exit=True)
@@ -95,7 +95,7 @@ class FolderStore:
         return path.read_bytes() if path.exists() else None
 
 
-def test_ranks_meet_through_a_python_store():
+def test_ranks_rendezvous_through_a_python_store():
     def body(rank, folder):
         with plait.Communicator(rank=rank, size=3, store=FolderStore(folder), timeout=30) as comm:
             x = np.ones(1)
@@ -105,7 +105,7 @@ def test_ranks_meet_through_a_python_store():
     run_ranks(3, body)
 
 
-def test_what_a_store_raises_comes_through():
+def test_an_exception_from_a_store_reaches_the_caller():
     def body(rank, folder):
         with pytest.raises(FileNotFoundError):
             plait.Communicator(rank=0, size=2, store=FolderStore(f"{folder}/missing"), timeout=30)

@@ -1,0 +1,21 @@
+/* Keeps the registered functions for as long as the process runs. */
+#include "callbacks.h"
+
+python_callbacks callbacks;
+
+static void replace(PyObject **callback, PyObject *function) {
+  PyObject *previous = *callback;
+  *callback = Py_NewRef(function);
+  Py_XDECREF(previous);
+}
+
+PyObject *callbacks_set(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  python_callbacks given;
+  if (!PyArg_ParseTuple(arguments, "OOO:set_callbacks", &given.make_error, &given.describe_dtype,
+                        &given.resolve_reduction))
+    return NULL;
+  replace(&callbacks.make_error, given.make_error);
+  replace(&callbacks.describe_dtype, given.describe_dtype);
+  replace(&callbacks.resolve_reduction, given.resolve_reduction);
+  Py_RETURN_NONE;
+}

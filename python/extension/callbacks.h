@@ -1,0 +1,19 @@
+/* The package's Python functions that the extension calls. The package registers them when it is
+ * imported, so the extension never imports the modules that import it. */
+#ifndef PLAIT_PYTHON_CALLBACKS_H
+#define PLAIT_PYTHON_CALLBACKS_H
+
+#include <Python.h>
+
+typedef struct {
+  PyObject *make_error;        /* errors.from_status */
+  PyObject *describe_dtype;    /* _dtypes.of_array */
+  PyObject *resolve_reduction; /* reductions.resolve */
+} python_callbacks;
+
+extern python_callbacks callbacks;
+
+/* _core.set_callbacks, which takes the three functions in the order above. */
+PyObject *callbacks_set(PyObject *module, PyObject *arguments);
+
+#endif

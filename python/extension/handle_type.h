@@ -1,0 +1,13 @@
+/* The Python type plait._core.Handle. */
+#ifndef PLAIT_PYTHON_HANDLE_TYPE_H
+#define PLAIT_PYTHON_HANDLE_TYPE_H
+
+#include <Python.h>
+
+extern PyType_Spec handle_spec;
+extern PyTypeObject *handle_type;
+
+/* _core.create, which takes the settings as keywords. */
+PyObject *handle_create(PyObject *module, PyObject *arguments, PyObject *keywords);
+
+#endif
