@@ -50,6 +50,16 @@ diff <(grep -oP 'plait_\w+(?=\(\w)' include/plait/plait_mpi.h | sort -u) \
   <(nm -jD --defined-only "$libraries/libplait_mpi.so" | sort)
 ! nm -jg --defined-only "$libraries"/*.a | grep -v '^plait_' || fail "those lack the prefix"
 
+echo "The debug libraries check PLAIT_ASSERT, and those of a default build have no trace of it"
+has_assertions() { [[ $(nm -j --undefined-only "$@") == *__assert_fail* ]]; }
+has_assertions "$libraries"/libplait{,_mpi}.so || fail "the debug libraries have no assertions"
+configure build-release
+build_targets build-release plait plait_static plait_mpi plait_mpi_static
+for library in libplait{,_mpi}.{so,a}; do
+  [[ -f build-release/$library ]] || fail "the release $library was not built"
+  ! has_assertions "build-release/$library" || fail "the release $library has assertions"
+done
+
 echo "The fault tests have a wrapper for every function of libc that can fail"
 ! nm -jD --undefined-only "$libraries"/libplait{,_mpi}.so | grep -oP '^\w+(?=@GLIBC)' |
   grep -vxE -f tests/faults_startup/sure_calls.txt |
