@@ -8,7 +8,7 @@
 int main(int argc, char **argv) {
   static trainer self;
   trainer_open(&self, argc, argv);
-  if (trainer_follow(&self, 0) != PLAIT_OK || trainer_run(&self) != PLAIT_OK)
+  if (trainer_broadcast(&self, 0) != PLAIT_OK || trainer_run(&self) != PLAIT_OK)
     errx(EXIT_FAILURE, "%s", plait_last_error());
   trainer_close(&self);
   return EXIT_SUCCESS;

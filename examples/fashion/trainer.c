@@ -30,7 +30,7 @@ void trainer_close(trainer *self) {
 }
 
 /* A failed call may leave its output half written, so the weights arrive in the spare model. */
-plait_status trainer_follow(trainer *self, int root) {
+plait_status trainer_broadcast(trainer *self, int root) {
   int32_t step = self->step;
   self->gradient = self->weights;
   plait_status status = plait_broadcast(self->comm, &VECTOR(&step, kDLInt, 32, 1), root, NULL);

@@ -18,7 +18,7 @@ typedef struct {
 void trainer_open(trainer *self, int argc, char **argv);
 void trainer_close(trainer *self);
 /* Gives every rank the step and the weights of `root`. */
-plait_status trainer_follow(trainer *self, int root);
+plait_status trainer_broadcast(trainer *self, int root);
 /* Trains from the current step to the last, tests, and checks that the ranks' weights agree. */
 plait_status trainer_run(trainer *self);
 

@@ -1,4 +1,4 @@
-// This process's place in a job, as the launcher's environment describes it.
+// A communicator of all the ranks that the launcher has started.
 
 import com.sun.jna.Pointer;
 import com.sun.jna.ptr.PointerByReference;

@@ -1,4 +1,4 @@
-/* Heat spreads along a rod that is cut among the ranks. MPI swaps the cells at the cuts, while
+/* Heat spreads along a rod that is divided among the ranks. MPI exchanges the boundary cells, while
  * plait finds in the background how much the last step changed.
  *   mpirun -n 4 build/examples/heat
  *   PLAIT_TRANSPORT=mpi mpirun -n 4 build/examples/heat */

@@ -34,7 +34,7 @@ unsafe impl Element for i64 {
     const CODE: sys::DLDataTypeCode = sys::kDLInt;
 }
 
-/// Lends a slice as a tensor, for as long as the call lasts.
+/// Borrows a slice as a tensor, for as long as the call lasts.
 fn with_tensor<T: Element, R>(slice: &mut [T], call: impl FnOnce(&sys::DLTensor) -> R) -> R {
     let mut shape = slice.len() as i64;
     let bits = 8 * std::mem::size_of::<T>() as u8;
@@ -49,7 +49,7 @@ fn with_tensor<T: Element, R>(slice: &mut [T], call: impl FnOnce(&sys::DLTensor)
     })
 }
 
-/// This process's place in a job. It owns its handle, which is valid until it is dropped.
+/// A communicator of all the job's ranks. It owns its handle, which is valid until it is dropped.
 pub struct Communicator(*mut sys::plait_comm);
 
 impl Communicator {

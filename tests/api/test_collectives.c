@@ -117,7 +117,7 @@ static void enter_late_in_turn(test_rank *self) {
   }
 }
 
-Test(collectives, barrier_holds_everybody_until_the_last_comes) {
+Test(collectives, barrier_blocks_until_the_last_rank_enters) {
   run_on_each_transport((test_job){.size = 7}, enter_late_in_turn);
 }
 

@@ -52,7 +52,7 @@ static void use_awkward_dtypes_at_length(test_rank *self) {
                              {.dtype = {kDLUInt, 2, 3}, .count = 100003},
                              {.dtype = {kDLFloat, 16, 1}, .count = 300007, .reduction = "avg"},
                              {.dtype = {kDLFloat, 64, 100}, .count = 701}};
-  const call_kind kinds[] = {ALLREDUCE, REDUCE_SCATTERV, ALLGATHER, ALLTOALLV, PASS_ON};
+  const call_kind kinds[] = {ALLREDUCE, REDUCE_SCATTERV, ALLGATHER, ALLTOALLV, RING_SEND_RECV};
   for (size_t i = 0; i < PLAIT_LENGTH(calls); i++)
     for (size_t k = 0; k < PLAIT_LENGTH(kinds); k++) {
       test_call call = calls[i];
@@ -156,7 +156,7 @@ static void reduce_while_rounding_upwards(test_rank *self) {
   fesetround(FE_UPWARD);
   plait_status status = call_issue(call, NULL);
   CHECK_EQUAL(fegetround(), FE_UPWARD);
-  CHECK_OK(call_conclude(call, status));
+  CHECK_OK(call_finish(call, status));
 }
 
 Test(dtypes, the_callers_rounding_mode_is_ignored_and_kept) {

@@ -56,7 +56,7 @@ static void cross_two_groups(test_rank *self) {
     CHECK_OK(call_issue(stalled, &request));
     call.seed = !first;
     check_call(groups[!first], call);
-    CHECK_OK(call_conclude(stalled, plait_wait(request)));
+    CHECK_OK(call_finish(stalled, plait_wait(request)));
   }
   for (int i = 0; i < 2; i++) CHECK_OK(plait_comm_destroy(groups[i]));
 }
@@ -111,7 +111,7 @@ static void make_and_destroy_thousands(test_rank *self) {
   ranks_meet(self->size);
 }
 
-Test(groups, thousands_come_and_go_and_leave_nothing) {
+Test(groups, thousands_are_made_and_destroyed_without_a_leak) {
   run_communicator((test_job){.size = 3, .hosts = "aab"}, make_and_destroy_thousands);
 }
 
@@ -120,7 +120,7 @@ static void *work_on_own_communicator(void *comm) {
     prepared_call *call = call_prepare(comm, random_call(comm, seed, 200000));
     plait_request *request = NULL;
     CHECK_OK(call_issue(call, seed % 3 ? NULL : &request));
-    CHECK_OK(call_conclude(call, request ? plait_wait(request) : PLAIT_OK));
+    CHECK_OK(call_finish(call, request ? plait_wait(request) : PLAIT_OK));
     if (seed % 20 == 0) CHECK_OK(plait_comm_destroy(split(comm, 0, 0)));
   }
   CHECK_OK(plait_comm_destroy(comm));
@@ -161,7 +161,7 @@ static void hand_requests_to_threads(test_rank *self) {
     CHECK(pthread_create(&thread, NULL, wait_elsewhere, request) == 0);
     check_call(self->comm, random_call(self->comm, 100 + seed, 1000));
     pthread_join(thread, NULL);
-    CHECK_OK(call_conclude(call, PLAIT_OK));
+    CHECK_OK(call_finish(call, PLAIT_OK));
   }
 }
 

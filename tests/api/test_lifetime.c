@@ -1,4 +1,4 @@
-/* How ranks end, fork and get by in a container, without disturbing the others. */
+/* How ranks end, fork and run in a container, without disturbing the others. */
 #include <criterion/criterion.h>
 #include <errno.h>
 #include <sched.h>
@@ -21,7 +21,7 @@ static void leave_early(test_rank *self) {
                (test_call){.kind = kind, .count = count, .root = kind == GATHER || kind == REDUCE});
 }
 
-Test(lifetime, a_rank_that_finishes_first_and_exits_takes_no_data_with_it) {
+Test(lifetime, data_from_a_rank_that_finishes_first_and_exits_is_delivered) {
   for (call_kind kind = 0; kind < CALL_KINDS; kind++)
     run_communicator((test_job){.size = 4,
                                 .hosts = (const char *[]){"aaaa", "abcd", "abba"}[kind % 3],
@@ -46,7 +46,7 @@ static void fork_workers(test_rank *self) {
     int status;
     CHECK(waitpid(worker, &status, 0) == worker && status == 0);
   }
-  CHECK_OK(call_conclude(call, plait_wait(request)));
+  CHECK_OK(call_finish(call, plait_wait(request)));
   check_every_kind(self->comm, 1);
 }
 

@@ -69,7 +69,7 @@ static test_arena allocate_and_use(plait_comm *comm) {
 }
 
 /* A peer keeps a bounded number of mappings of freed memory, without their pages. */
-static void hold_and_churn(test_rank *self) {
+static void allocate_and_free_many(test_rank *self) {
   test_arena arenas[ALLOCATIONS];
   size_t resident = resident_bytes();
   for (int i = 0; i < ALLOCATIONS; i++) arenas[i] = allocate_and_use(self->comm);
@@ -83,5 +83,5 @@ static void hold_and_churn(test_rank *self) {
 }
 
 Test(memory, hundreds_of_allocations_work_and_are_given_back) {
-  run_communicator((test_job){.size = 2}, hold_and_churn);
+  run_communicator((test_job){.size = 2}, allocate_and_free_many);
 }

@@ -1,4 +1,4 @@
-/* Send and receive: matching, order, and messages that nobody has asked for yet. */
+/* Send and receive: matching, order, and unexpected messages. */
 #include <criterion/criterion.h>
 
 #include "base/common.h"
@@ -8,8 +8,9 @@
 static void pass_on_every_length(test_rank *self) {
   for (int64_t power = 1; power <= 1 << 21; power *= 2)
     for (int64_t count = power - 1; count <= power + 1; count++)
-      check_call(self->comm,
-                 (test_call){.kind = PASS_ON, .dtype = UINT8, .count = count, .seed = count});
+      check_call(
+          self->comm,
+          (test_call){.kind = RING_SEND_RECV, .dtype = UINT8, .count = count, .seed = count});
 }
 
 /* With two ranks, both start a send and then receive. With one, it sends to itself. */
@@ -35,7 +36,7 @@ static void receive(const test_rank *self, int from, int32_t tag, int64_t count,
   tensor_destroy(tensor);
 }
 
-/* More than the allowance waits to be received, and the receiver asks for the last tag first. */
+/* More is sent than the credits cover, and the receiver starts with the last tag. */
 static void receive_tags_backwards(test_rank *self) {
   enum { TAGS = 5, MESSAGES = 60 * TAGS };
   const int32_t tags[TAGS] = {0, -1, INT32_MAX, INT32_MIN, 7};
@@ -61,7 +62,7 @@ Test(messages, keep_their_order_and_block_no_other_tag_or_collective) {
   run_on_each_transport((test_job){.size = 3}, receive_tags_backwards);
 }
 
-static void send_within_the_allowance(test_rank *self) {
+static void send_within_the_credits(test_rank *self) {
   enum { MESSAGES = 32, COUNT = 256 };
   for (int round = 0; round < 3; round++) {
     for (int i = 0; i < MESSAGES; i++) {
@@ -76,7 +77,7 @@ static void send_within_the_allowance(test_rank *self) {
 }
 
 Test(messages, small_ones_do_not_wait_for_their_receive) {
-  run_on_each_transport((test_job){.size = 3, .timeout = 10}, send_within_the_allowance);
+  run_on_each_transport((test_job){.size = 3, .timeout = 10}, send_within_the_credits);
 }
 
 static void leave_a_large_message_waiting(test_rank *self) {

@@ -10,14 +10,14 @@ enum { RANKS = 3 };
 static int32_t first[64], second[64];
 static plait_comm *comm;
 
-static void check_unharmed(void) {
+static void check_still_works(void) {
   CHECK(!plait_comm_error(comm));
   for (int i = 0; i < 64; i++)
     CHECK(first[i] == 1 + i + plait_comm_rank(comm) && second[i] == -first[i]);
   check_call(comm, (test_call){.count = 2});
 }
 
-#define REFUSED_AS(call, status, ...) (CHECK_FAILS(call, status, __VA_ARGS__), check_unharmed())
+#define REFUSED_AS(call, status, ...) (CHECK_FAILS(call, status, __VA_ARGS__), check_still_works())
 #define REFUSED(call, ...) REFUSED_AS(call, PLAIT_ERR_ARGUMENT, __VA_ARGS__)
 #define UNSUPPORTED(call, ...) REFUSED_AS(call, PLAIT_ERR_UNSUPPORTED, __VA_ARGS__)
 #define IN(count) VECTOR(first, INT32, count)

@@ -16,7 +16,7 @@ static void keep_many_outstanding(test_rank *self) {
     CHECK_OK(call_issue(calls[i], test_random_below(&state, 12) ? &requests[i] : NULL));
   for (int turn = 0; turn < CALLS; turn++) {
     int i = self->rank % 2 ? turn : CALLS - 1 - turn;
-    CHECK_OK(call_conclude(calls[i], requests[i] ? plait_wait(requests[i]) : PLAIT_OK));
+    CHECK_OK(call_finish(calls[i], requests[i] ? plait_wait(requests[i]) : PLAIT_OK));
   }
 }
 
@@ -41,12 +41,12 @@ static void compute_meanwhile(test_rank *self) {
     CHECK_OK(plait_request_on_completion(request, record, &done));
     CHECK(await_count(&done, 1, 20));
     ranks_meet(self->size);
-    CHECK_OK(call_conclude(call, plait_wait(request)));
+    CHECK_OK(call_finish(call, plait_wait(request)));
     CHECK_EQUAL(done, 1);
   }
 }
 
-Test(requests, finish_while_the_caller_is_away) {
+Test(requests, finish_while_the_caller_makes_no_call) {
   run_on_each_transport((test_job){.size = 3}, compute_meanwhile);
 }
 
@@ -67,7 +67,7 @@ static void wait_with_a_limit(test_rank *self) {
   atomic_int done = 0;
   CHECK_OK(plait_request_on_completion(request, record, &done));
   CHECK_EQUAL(done, 1);
-  CHECK_OK(call_conclude(call, plait_wait(request)));
+  CHECK_OK(call_finish(call, plait_wait(request)));
 }
 
 Test(requests, go_on_after_a_wait_gives_up) {
@@ -153,7 +153,7 @@ static void destroy_with_work_pending(test_rank *self) {
     return;
   }
   atomic_int endings[PLAIT_ERR_NO_MEMORY + 1] = {0};
-  const call_kind kinds[] = {ALLREDUCE, PASS_ON, BARRIER};
+  const call_kind kinds[] = {ALLREDUCE, RING_SEND_RECV, BARRIER};
   prepared_call *calls[3];
   plait_request *requests[3];
   for (int i = 0; i < 3; i++) {
@@ -168,7 +168,7 @@ static void destroy_with_work_pending(test_rank *self) {
     CHECK(plait_test(requests[i]));
     CHECK_FAILS(plait_wait(requests[i]), PLAIT_ERR_ABORTED, "destroy");
   }
-  for (int i = 0; i < 3; i++) call_conclude(calls[i], PLAIT_ERR_ABORTED);
+  for (int i = 0; i < 3; i++) call_finish(calls[i], PLAIT_ERR_ABORTED);
   ranks_meet(self->size);
 }
 

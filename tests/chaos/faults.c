@@ -1,6 +1,6 @@
-/* The fault run: ranks make random calls and shrink after every failure, while the test kills,
- * stops and cuts them off at random moments. CHAOS_FAULTS says how often, and CHAOS_SEED is the
- * seed of the first job. The seed of a call is its job's, followed by six digits. */
+/* Ranks make random calls and shrink after every failure, while the test kills them, stops them and
+ * partitions their network at random moments. CHAOS_FAULTS is the number of faults, and CHAOS_SEED
+ * is the seed of the first job. The seed of a call is its job's, followed by six digits. */
 #include <criterion/criterion.h>
 #include <inttypes.h>
 #include <math.h>
@@ -14,29 +14,29 @@
 
 enum { RANKS = 8, HOSTS = 4, MOST_EPOCHS = 100, CALLS_IN_A_ROUND = 3, ARENA_BYTES = 4 << 20 };
 #define SHORT_TIMEOUT 0.4
-#define PATIENCE 30.0
+#define HANG_TIMEOUT 30.0
 
 typedef struct {
   uint64_t seed;
   const char *hosts;
-  bool hits_start_up;
+  bool during_start_up;
   /* Only kills, after start-up: no timeout may pass, and every survivor must carry on. */
   bool strict;
 } scenario;
 
 typedef struct {
-  atomic_int started, over, shrinks, killed, partitions;
+  atomic_int started, finished, shrinks, killed, partitions;
   struct {
     atomic_int rounds, ended;
     _Atomic double failed_at;
     double longest_shrink;
     unsigned members[MOST_EPOCHS];
-    unsigned lost[MOST_EPOCHS]; /* of those, when the communicator was handed over */
+    unsigned lost[MOST_EPOCHS]; /* of those, when the communicator was returned */
   } ranks[RANKS];
-} board;
+} shared_state;
 
 static struct {
-  int kills, stops, cuts, in_start_up, in_shrink;
+  int kills, stops, partitions, in_start_up, in_shrink;
   double longest_report, longest_shrink;
 } totals;
 
@@ -56,9 +56,9 @@ static unsigned job_ranks_of(const plait_comm *comm, uint64_t ranks) {
 }
 
 static plait_status work(const test_rank *self, uint64_t first_seed, test_arena arena) {
-  board *shared = self->shared;
+  shared_state *shared = self->shared;
   plait_status status = PLAIT_OK;
-  for (uint64_t step = 1; status == PLAIT_OK && !shared->over; step++) {
+  for (uint64_t step = 1; status == PLAIT_OK && !shared->finished; step++) {
     test_call call = random_call(self->comm, first_seed + step, step % 4 ? 4000 : 200000);
     bool ends_round = step % CALLS_IN_A_ROUND == 0;
     if (ends_round) call.kind = BARRIER;
@@ -68,7 +68,7 @@ static plait_status work(const test_rank *self, uint64_t first_seed, test_arena 
     plait_request *request = NULL;
     status = call_issue(prepared, (step + self->rank) % 5 ? NULL : &request);
     if (request) status = plait_wait(request);
-    status = call_conclude(prepared, status);
+    status = call_finish(prepared, status);
     if (status == PLAIT_OK && ends_round) shared->ranks[self->rank].rounds++;
   }
   return status;
@@ -76,7 +76,7 @@ static plait_status work(const test_rank *self, uint64_t first_seed, test_arena 
 
 static void survive(test_rank *self) {
   const scenario *plan = self->argument;
-  board *shared = self->shared;
+  shared_state *shared = self->shared;
   test_resources before = held_resources();
   rank_case("create, seed %" PRIu64, plan->seed);
   shared->started++;
@@ -90,7 +90,7 @@ static void survive(test_rank *self) {
     shared->ranks[self->rank].lost[epoch] = job_ranks_of(self->comm, failed_ranks(self->comm));
     status = work(self, (plan->seed * MOST_EPOCHS + epoch) * 10000, arena);
     double now = test_seconds();
-    if (shared->over) break;
+    if (shared->finished) break;
     if (shared->ranks[self->rank].failed_at == 0) shared->ranks[self->rank].failed_at = now;
     CHECK(status == PLAIT_ERR_PEER_LOST || !plan->strict);
     CHECK(status == PLAIT_ERR_PEER_LOST || status == PLAIT_ERR_TIMEOUT ||
@@ -109,7 +109,7 @@ static void survive(test_rank *self) {
     plait_comm_destroy(self->comm);
     self->comm = survivors;
   }
-  CHECK(shared->over || !plan->strict);
+  CHECK(shared->finished || !plan->strict);
   rank_case("destroy, seed %" PRIu64, plan->seed);
   plait_comm_destroy(self->comm);
   plait_free(memory);
@@ -119,13 +119,13 @@ static void survive(test_rank *self) {
 
 /* ---- The test ---- */
 
-/* Waits until every rank but those `held` has given up, or is at work again. */
-static bool await_recovery(const board *shared, unsigned held) {
+/* Waits until every rank but those `stopped` has given up, or is at work again. */
+static bool await_recovery(const shared_state *shared, unsigned stopped) {
   int goals[RANKS];
   for (int rank = 0; rank < RANKS; rank++) goals[rank] = shared->ranks[rank].rounds + 3;
-  double end = test_seconds() + PATIENCE;
+  double end = test_seconds() + HANG_TIMEOUT;
   for (int rank = 0; rank < RANKS; rank++)
-    while (!((held | shared->killed) >> rank & 1) && !shared->ranks[rank].ended &&
+    while (!((stopped | shared->killed) >> rank & 1) && !shared->ranks[rank].ended &&
            shared->ranks[rank].rounds < goals[rank]) {
       if (test_seconds() > end) return false;
       test_sleep(0.001);
@@ -137,30 +137,31 @@ static void sleep_up_to(double seconds, uint64_t *state) {
   test_sleep(seconds * (double)test_random_below(state, 1000) / 1000);
 }
 
-/* It lasts until the others have carried on, or it ends at about the time that they give up. */
-static bool hold_back(running_job *job, const scenario *plan, int victim, uint64_t *state) {
-  bool cuts = plan->hosts && test_random_below(state, 3), recovered = true;
-  int host = cuts ? plan->hosts[victim] - 'a' : 0;
-  ++*(cuts ? &totals.cuts : &totals.stops);
-  ((board *)job_shared(job))->partitions += cuts;
-  if (cuts)
+/* Stops the victim or disconnects its host, either until the others have recovered without it, or
+ * for a time close to their timeout. */
+static bool stop_or_partition(running_job *job, const scenario *plan, int victim, uint64_t *state) {
+  bool partition = plan->hosts && test_random_below(state, 3), recovered = true;
+  int host = partition ? plan->hosts[victim] - 'a' : 0;
+  ++*(partition ? &totals.partitions : &totals.stops);
+  ((shared_state *)job_shared(job))->partitions += partition;
+  if (partition)
     network_cut(host);
   else
     kill(job_pid(job, victim), SIGSTOP);
   if (test_random_below(state, 2))
-    recovered = await_recovery(job_shared(job), cuts ? 0 : 1U << victim);
+    recovered = await_recovery(job_shared(job), partition ? 0 : 1U << victim);
   else
     sleep_up_to(2.5 * SHORT_TIMEOUT, state);
-  if (cuts)
-    network_mend(host);
+  if (partition)
+    network_restore(host);
   else
     kill(job_pid(job, victim), SIGCONT);
   return recovered;
 }
 
-/* Returns the time. */
+/* Returns the time of the kill. */
 static double kill_victim(running_job *job, int victim) {
-  board *shared = job_shared(job);
+  shared_state *shared = job_shared(job);
   shared->killed |= 1 << victim;
   totals.kills++;
   double now = test_seconds();
@@ -168,7 +169,7 @@ static double kill_victim(running_job *job, int victim) {
   return now;
 }
 
-static int choose_victim(const board *shared, uint64_t *state) {
+static int choose_victim(const shared_state *shared, uint64_t *state) {
   int first = test_random_below(state, 4) ? (int)test_random_below(state, RANKS) : 0;
   for (int i = 0; i < RANKS; i++) {
     int rank = (first + i) % RANKS;
@@ -178,14 +179,14 @@ static int choose_victim(const board *shared, uint64_t *state) {
 }
 
 /* One fault, or a kill and a second fault in the shrink after it. False if a rank hangs. */
-static bool strike(running_job *job, const scenario *plan, uint64_t *state) {
-  board *shared = job_shared(job);
+static bool inject_fault(running_job *job, const scenario *plan, uint64_t *state) {
+  shared_state *shared = job_shared(job);
   int victim = choose_victim(shared, state), shrinks = shared->shrinks;
   if (victim < 0) return true;
   for (int rank = 0; rank < RANKS; rank++) shared->ranks[rank].failed_at = 0;
   sleep_up_to(0.005, state);
   if (!plan->strict && test_random_below(state, 3))
-    return hold_back(job, plan, victim, state) && await_recovery(shared, 0);
+    return stop_or_partition(job, plan, victim, state) && await_recovery(shared, 0);
   double killed_at = kill_victim(job, victim);
   if (test_random_below(state, 2) && await_count(&shared->shrinks, shrinks + 1, SHORT_TIMEOUT) &&
       (victim = choose_victim(shared, state)) >= 0) {
@@ -193,7 +194,7 @@ static bool strike(running_job *job, const scenario *plan, uint64_t *state) {
     sleep_up_to(0.002, state);
     if (plan->strict)
       kill_victim(job, victim);
-    else if (!hold_back(job, plan, victim, state))
+    else if (!stop_or_partition(job, plan, victim, state))
       return false;
   }
   if (!await_recovery(shared, 0)) return false;
@@ -202,7 +203,7 @@ static bool strike(running_job *job, const scenario *plan, uint64_t *state) {
   return true;
 }
 
-static void check_agreement(const board *shared, uint64_t seed) {
+static void check_agreement(const shared_state *shared, uint64_t seed) {
   for (int epoch = 0; epoch < MOST_EPOCHS; epoch++)
     for (int rank = 0; rank < RANKS; rank++)
       for (int other = 0; other < RANKS; other++) {
@@ -220,26 +221,26 @@ static void run_scenario(uint64_t seed, bool has_network) {
   const char *placements[] = {NULL, "aabbccdd", "abcdabcd", "abbbbbcd"};
   uint64_t state = plait_hash(seed, 0);
   int64_t style = test_random_below(&state, 10);
-  scenario plan = {.seed = seed, .hits_start_up = style < 2, .strict = style >= 5};
+  scenario plan = {.seed = seed, .during_start_up = style < 2, .strict = style >= 5};
   if (has_network) plan.hosts = placements[test_random_below(&state, PLAIT_LENGTH(placements))];
   running_job *job =
       start_ranks((test_job){.size = RANKS,
                              .transport = test_random_below(&state, 4) ? "auto" : "tcp",
                              .hosts = plan.hosts,
                              .prepare = plan.hosts ? network_place : NULL,
-                             .timeout = plan.strict ? 2 * PATIENCE : SHORT_TIMEOUT,
-                             .deadline = 1.5 * PATIENCE,
+                             .timeout = plan.strict ? 2 * HANG_TIMEOUT : SHORT_TIMEOUT,
+                             .deadline = 1.5 * HANG_TIMEOUT,
                              .argument = &plan},
                   survive);
-  board *shared = job_shared(job);
-  totals.in_start_up += plan.hits_start_up;
-  bool going =
-      plan.hits_start_up ? await_count(&shared->started, 1, PATIENCE) : await_recovery(shared, 0);
-  for (int strikes = plan.strict ? 3 : 2; going && strikes; strikes--)
-    going = strike(job, &plan, &state);
-  shared->over = going;
+  shared_state *shared = job_shared(job);
+  totals.in_start_up += plan.during_start_up;
+  bool recovered = plan.during_start_up ? await_count(&shared->started, 1, HANG_TIMEOUT)
+                                        : await_recovery(shared, 0);
+  for (int faults = plan.strict ? 3 : 2; recovered && faults; faults--)
+    recovered = inject_fault(job, &plan, &state);
+  shared->finished = recovered;
   finish_ranks(job);
-  cr_assert(going, "seed %" PRIu64 ": a rank hung for a while", seed);
+  cr_assert(recovered, "seed %" PRIu64 ": a rank hung for a while", seed);
   check_agreement(shared, seed);
   for (int rank = 0; plan.strict && rank < RANKS; rank++)
     totals.longest_shrink = fmax(totals.longest_shrink, shared->ranks[rank].longest_shrink);
@@ -251,17 +252,19 @@ static long long setting(const char *name, long long otherwise) {
 }
 
 Test(faults, cause_no_hang_no_crash_and_no_wrong_result) {
-  bool has_network = !network_obstacle();
+  bool has_network = !network_unavailable_reason();
   if (has_network)
     network_create(HOSTS);
   else
-    cr_log_warn("No rank will be cut off: %s", network_obstacle());
+    cr_log_warn("The network will not be partitioned: %s", network_unavailable_reason());
   long long faults = setting("CHAOS_FAULTS", 60), first = setting("CHAOS_SEED", 1), seed = first;
-  while (totals.kills + totals.stops + totals.cuts < faults) run_scenario(seed++, has_network);
+  while (totals.kills + totals.stops + totals.partitions < faults)
+    run_scenario(seed++, has_network);
   printf(
-      "Seeds %lld to %lld, %d ranks: %d kills, %d stops and %d cuts; %d in start-up and %d in a "
+      "Seeds %lld to %lld, %d ranks: %d kills, %d stops and %d partitions; %d in start-up and %d "
+      "in a "
       "shrink.\nAt worst a kill was reported after %.1f ms, and the shrink after it took %.1f "
       "ms.\n",
-      first, seed - 1, RANKS, totals.kills, totals.stops, totals.cuts, totals.in_start_up,
+      first, seed - 1, RANKS, totals.kills, totals.stops, totals.partitions, totals.in_start_up,
       totals.in_shrink, 1e3 * totals.longest_report, 1e3 * totals.longest_shrink);
 }

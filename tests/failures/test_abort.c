@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "failures/aftermath.h"
+#include "failures/checks.h"
 
 static void *abort_soon(void *comm) {
   test_sleep(0.02);
@@ -65,7 +65,7 @@ Test(abort, by_a_users_function_reaches_every_rank) {
 
 static volatile sig_atomic_t pressed;
 
-static void note_press(int number) { pressed = number; }
+static void record_signal(int number) { pressed = number; }
 
 static int32_t was_pressed(void *caller) {
   CHECK(pthread_equal(pthread_self(), *(pthread_t *)caller));
@@ -82,7 +82,7 @@ static void wait_for_ctrl_c(test_rank *self) {
   plait_config_init(&config);
   config.interrupted = was_pressed;
   config.interrupted_user = &caller;
-  signal(SIGINT, note_press);
+  signal(SIGINT, record_signal);
   if (place != IN_CREATE) CHECK_OK(plait_comm_create(&config, &self->comm));
   ranks_meet(self->size);
   if (self->rank == 0) {

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "failures/aftermath.h"
+#include "failures/checks.h"
 
 static void check_lost(const test_rank *self, plait_status status, int victim) {
   CHECK_EQUAL(status, PLAIT_ERR_PEER_LOST);
@@ -14,11 +14,11 @@ static void check_lost(const test_rank *self, plait_status status, int victim) {
 typedef struct {
   test_call call;
   int victim;
-} killing;
+} kill_plan;
 
-/* The survivors leave as soon as they know, and none of them may get the blame. */
+/* The survivors exit as soon as they know, and none of them may be reported as the failed rank. */
 static void work_until_a_death(test_rank *self) {
-  const killing *plan = self->argument;
+  const kill_plan *plan = self->argument;
   check_call(self->comm, plan->call);
   ++*(atomic_int *)self->shared;
   check_lost(self, call_until_failure(self->comm, plan->call), plan->victim);
@@ -28,7 +28,7 @@ Test(death, in_the_middle_of_any_call_is_named_to_every_survivor) {
   const char *placements[] = {"aaaaaa", "abcdef", "aabbbc"};
   for (call_kind kind = 0; kind < CALL_KINDS; kind++)
     for (int large = 0; large < 2; large++) {
-      killing plan = {{.kind = kind, .count = large ? 100000 : 1}, (int)(kind * 5 + large) % 6};
+      kill_plan plan = {{.kind = kind, .count = large ? 100000 : 1}, (int)(kind * 5 + large) % 6};
       running_job *job = start_communicator(
           (test_job){.size = 6, .hosts = placements[(kind + large) % 3], .argument = &plan},
           work_until_a_death);
@@ -37,7 +37,7 @@ Test(death, in_the_middle_of_any_call_is_named_to_every_survivor) {
     }
 }
 
-static void die_unlinked(test_rank *self) {
+static void die_before_links_exist(test_rank *self) {
   int victim = *(const int *)self->argument;
   ranks_meet(self->size);
   if (self->rank == victim) raise(SIGKILL);
@@ -52,7 +52,7 @@ static void die_unlinked(test_rank *self) {
 Test(death, reaches_ranks_that_have_no_link_to_the_dead_one) {
   for (int victim = 0; victim < 12; victim += 7)
     run_on_each_transport((test_job){.size = 12, .dying = RANK_BIT(victim), .argument = &victim},
-                          die_unlinked);
+                          die_before_links_exist);
 }
 
 static void die_with_requests_pending(test_rank *self) {
@@ -65,7 +65,7 @@ static void die_with_requests_pending(test_rank *self) {
   ranks_meet(self->size);
   if (self->rank == 1) raise(SIGKILL);
   for (call_kind kind = 0; kind < CALL_KINDS; kind++)
-    CHECK_FAILS(call_conclude(calls[kind], plait_wait(requests[kind])), PLAIT_ERR_PEER_LOST,
+    CHECK_FAILS(call_finish(calls[kind], plait_wait(requests[kind])), PLAIT_ERR_PEER_LOST,
                 "rank 1");
 }
 
@@ -105,12 +105,12 @@ static void die_leaving_a_worker(test_rank *self) {
   ++*noticed;
 }
 
-Test(death, is_noticed_though_a_forked_worker_lives_on) {
+Test(death, is_noticed_though_a_forked_worker_still_runs) {
   run_on_each_transport((test_job){.size = 3, .dying = RANK_BIT(0), .timeout = 10},
                         die_leaving_a_worker);
 }
 
-static void leave_too_soon(test_rank *self) {
+static void destroy_too_soon(test_rank *self) {
   check_every_kind(self->comm, 0);
   CHECK_OK(plait_barrier(self->comm, NULL));
   ranks_meet(self->size);
@@ -120,5 +120,5 @@ static void leave_too_soon(test_rank *self) {
 }
 
 Test(death, a_rank_that_destroys_too_soon_is_named_too) {
-  run_on_each_transport((test_job){.size = 5}, leave_too_soon);
+  run_on_each_transport((test_job){.size = 5}, destroy_too_soon);
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/common.h"
-#include "failures/aftermath.h"
+#include "failures/checks.h"
 
 enum { RANKS = 4 };
 
@@ -20,7 +20,7 @@ static const disagreement disagreements[] = {
     {{.count = 9, .reduction = "mine"}, {.count = 9, .reduction = "yours"}, {"mine", "yours"}},
     {{.count = 0}, {.count = 0, .dtype = {kDLInt, 8, 1}}, {"float32", "int8"}},
     {{.count = 0}, {.count = 700000}, {" 0 x", "700000 x"}},
-    /* They choose different algorithms, and may wait for each other without hearing anything. */
+    /* They choose different algorithms, and may wait for each other without receiving anything. */
     {{.count = 700000}, {.count = 2}, {"700000 x", " 2 x"}},
     {{.kind = BARRIER}, {.kind = ALLGATHER, .count = 1}, {"barrier", "allgather"}},
     {{.kind = BROADCAST, .count = 9},
@@ -36,10 +36,14 @@ static const disagreement disagreements[] = {
      {.kind = REDUCE_SCATTERV, .count = 51},
      {"reduce_scatterv", "rank"}},
     {{.kind = ALLTOALLV, .count = 50}, {.kind = ALLTOALLV, .count = 90000}, {"alltoallv", "rank"}},
-    {{.kind = PASS_ON, .count = 50}, {.kind = PASS_ON, .count = 51}, {"50 x", "51 x"}},
-    {{.kind = PASS_ON, .count = 90000}, {.kind = PASS_ON, .count = 7}, {"90000 x", " 7 x"}},
-    {{.kind = PASS_ON, .count = 50},
-     {.kind = PASS_ON, .count = 50, .dtype = {kDLInt, 32, 1}},
+    {{.kind = RING_SEND_RECV, .count = 50},
+     {.kind = RING_SEND_RECV, .count = 51},
+     {"50 x", "51 x"}},
+    {{.kind = RING_SEND_RECV, .count = 90000},
+     {.kind = RING_SEND_RECV, .count = 7},
+     {"90000 x", " 7 x"}},
+    {{.kind = RING_SEND_RECV, .count = 50},
+     {.kind = RING_SEND_RECV, .count = 50, .dtype = {kDLInt, 32, 1}},
      {"x float32", "x int32"}},
 };
 
@@ -56,7 +60,7 @@ static void finish_failed(plait_comm *group) {
   CHECK_OK(plait_comm_destroy(group));
 }
 
-/* Each case spoils a group, which leaves the parent unharmed. */
+/* Each case fails a group, which does not affect the parent. */
 static void disagree(test_rank *self) {
   int shift = self->hosts != NULL;
   for (size_t i = 0; i < PLAIT_LENGTH(disagreements); i++) {
@@ -82,7 +86,7 @@ static void disagree_on_blocks(test_rank *self) {
               PLAIT_ERR_MISMATCH, "counts");
 }
 
-Test(mismatch, is_found_in_counts_that_have_one_sum) {
+Test(mismatch, is_found_in_counts_that_have_the_same_sum) {
   run_on_each_transport((test_job){.size = RANKS, .timeout = 20}, disagree_on_blocks);
 }
 
@@ -95,7 +99,7 @@ Test(mismatch, follows_a_call_that_only_one_rank_had_refused) {
   run_on_each_transport((test_job){.size = RANKS, .timeout = 20}, refuse_one_rank);
 }
 
-static void all_be_the_root(test_rank *self) {
+static void broadcast_with_every_rank_as_root(test_rank *self) {
   plait_status status =
       try_call(self->comm, (test_call){.kind = BROADCAST, .count = 1, .root = self->rank});
   if (status != PLAIT_OK) CHECK_FAILS(status, PLAIT_ERR_MISMATCH, "root");
@@ -104,9 +108,10 @@ static void all_be_the_root(test_rank *self) {
   self->comm = NULL;
 }
 
-Test(mismatch, in_a_last_call_that_only_sends_comes_out_at_destroy) {
+Test(mismatch, in_a_last_call_that_only_sends_is_returned_by_destroy) {
   for (int size = 2; size <= 5; size += 3)
-    run_on_each_transport((test_job){.size = size, .timeout = 20}, all_be_the_root);
+    run_on_each_transport((test_job){.size = size, .timeout = 20},
+                          broadcast_with_every_rank_as_root);
 }
 
 static void ignore_status(plait_status status, const char *message, void *user) {
@@ -133,6 +138,6 @@ static void leave_a_failed_request(test_rank *self) {
     CHECK_FAILS(plait_wait(request), PLAIT_ERR_MISMATCH, "allreduce");
 }
 
-Test(mismatch, comes_out_at_destroy_unless_a_request_has_told_of_it) {
+Test(mismatch, is_returned_by_destroy_unless_a_request_has_reported_it) {
   run_on_each_transport((test_job){.size = RANKS, .timeout = 20}, leave_a_failed_request);
 }

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <signal.h>
 
-#include "failures/aftermath.h"
+#include "failures/checks.h"
 
 /* Replaces the communicator with one that must hold all of the job's ranks but `gone`. */
 static void shrink_without(test_rank *self, uint64_t gone) {
@@ -74,12 +74,12 @@ Test(shrink, leaves_out_a_rank_that_dies_meanwhile) {
         die_meanwhile);
 }
 
-static void sleep_through_it(test_rank *self) {
-  int sleeper = *(const int *)self->argument;
+static void stop_one_rank(test_rank *self) {
+  int stopped = *(const int *)self->argument;
   check_every_kind(self->comm, 0);
   ranks_meet(self->size);
   CHECK_OK(plait_comm_set_timeout(self->comm, 0.7));
-  if (self->rank == sleeper) {
+  if (self->rank == stopped) {
     raise(SIGSTOP);
     CHECK(call_and_confirm(self->comm, (test_call){.count = 100000}) != PLAIT_OK);
     plait_comm *survivors = self->comm;
@@ -87,17 +87,17 @@ static void sleep_through_it(test_rank *self) {
     CHECK_CONTAINS(plait_last_error(), "left out");
   } else {
     CHECK_EQUAL(try_call(self->comm, (test_call){.count = 100000}), PLAIT_ERR_TIMEOUT);
-    shrink_without(self, RANK_BIT(sleeper));
+    shrink_without(self, RANK_BIT(stopped));
     CHECK_OK(plait_comm_set_timeout(self->comm, 30));
-    kill(rank_pid(sleeper), SIGCONT);
+    kill(rank_pid(stopped), SIGCONT);
   }
   ranks_meet(self->size);
-  if (self->rank != sleeper) check_every_kind(self->comm, 1);
+  if (self->rank != stopped) check_every_kind(self->comm, 1);
 }
 
 Test(shrink, leaves_out_a_stopped_rank_which_finds_out_when_it_wakes) {
-  run_communicator((test_job){.size = 4, .argument = &(int){0}}, sleep_through_it);
-  run_communicator((test_job){.size = 4, .hosts = "abcd", .argument = &(int){2}}, sleep_through_it);
+  run_communicator((test_job){.size = 4, .argument = &(int){0}}, stop_one_rank);
+  run_communicator((test_job){.size = 4, .hosts = "abcd", .argument = &(int){2}}, stop_one_rank);
 }
 
 static void recover_with_everybody(test_rank *self) {

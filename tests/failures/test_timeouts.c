@@ -3,11 +3,11 @@
 #include <signal.h>
 #include <string.h>
 
-#include "failures/aftermath.h"
+#include "failures/checks.h"
 
 #define TIMEOUT 0.3
 
-static void stay_away(test_rank *self) {
+static void leave_some_ranks_absent(test_rank *self) {
   const call_kind kinds[] = {ALLREDUCE, BARRIER, ALLTOALL, REDUCE_SCATTER};
   const uint64_t absent[] = {RANK_BIT(0), RANK_BIT(2) | RANK_BIT(5), RANK_BIT(6), RANK_BIT(3)};
   enum { CASES = 4 };
@@ -25,7 +25,7 @@ static void stay_away(test_rank *self) {
     if (!(absent[i] & RANK_BIT(self->rank))) CHECK_OK(call_issue(calls[i], &requests[i]));
   for (int i = 0; i < CASES; i++) {
     if (requests[i]) CHECK_FAILS(plait_wait(requests[i]), PLAIT_ERR_TIMEOUT, call_names[kinds[i]]);
-    call_conclude(calls[i], PLAIT_ERR_TIMEOUT);
+    call_finish(calls[i], PLAIT_ERR_TIMEOUT);
     while (!plait_comm_error(groups[i])) test_sleep(0.001);
     CHECK_THAT(failed_ranks(groups[i]) == absent[i], "%s", plait_comm_error(groups[i]));
     check_sticky(groups[i], PLAIT_ERR_TIMEOUT);
@@ -34,8 +34,8 @@ static void stay_away(test_rank *self) {
   check_every_kind(self->comm, 0);
 }
 
-Test(timeouts, name_only_the_absent_who_learn_of_it_too) {
-  run_on_each_transport((test_job){.size = 7}, stay_away);
+Test(timeouts, name_only_the_absent_ranks_and_reach_them_too) {
+  run_on_each_transport((test_job){.size = 7}, leave_some_ranks_absent);
 }
 
 static void get_stopped(test_rank *self) {
@@ -79,7 +79,7 @@ static void inherit_the_timeout(test_rank *self) {
   ranks_meet(self->size);
 }
 
-Test(timeouts, a_group_starts_with_its_parents) {
+Test(timeouts, a_group_inherits_the_timeout_of_its_parent) {
   run_communicator((test_job){.size = 2}, inherit_the_timeout);
 }
 
@@ -112,7 +112,7 @@ static void wake_too_late(test_rank *self) {
     test_sleep(0.0005);
     raise(SIGSTOP);
   }
-  if (call_conclude(prepared, plait_wait(request)) == PLAIT_OK)
+  if (call_finish(prepared, plait_wait(request)) == PLAIT_OK)
     CHECK(plait_barrier(self->comm, NULL) != PLAIT_OK);
   if (self->rank != 1) {
     memset(arena.memory, 7, arena.bytes);

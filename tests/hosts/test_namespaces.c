@@ -76,8 +76,8 @@ static void ride_out_an_outage(test_rank *self) {
   CHECK_OK(call_issue(call, &request));
   CHECK(!plait_wait_for(request, 0.3));
   ranks_meet(self->size);
-  if (self->rank == 0) network_mend(1);
-  CHECK_OK(call_conclude(call, plait_wait(request)));
+  if (self->rank == 0) network_restore(1);
+  CHECK_OK(call_finish(call, plait_wait(request)));
 }
 
 Test(namespaces, a_short_outage_only_delays_a_call) {

@@ -2,7 +2,7 @@
 if(NOT TARGET plait_mpi_static)
   return()
 endif()
-add_library(test_mpirun OBJECT mpi/audit.c mpi/mpirun.c)
+add_library(test_mpirun OBJECT mpi/profiling.c mpi/mpirun.c)
 target_compile_definitions(test_mpirun PRIVATE PLAIT_MPIEXEC="${MPIEXEC_EXECUTABLE}")
 target_link_libraries(test_mpirun PUBLIC test_helpers plait_mpi_static)
 

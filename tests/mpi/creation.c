@@ -2,8 +2,8 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-#include "mpi/audit.h"
 #include "mpi/mpirun.h"
+#include "mpi/profiling.h"
 #include "support/calls.h"
 
 #define CHECK_REFUSED(mpi_comm, config, status, ...)                                          \
@@ -19,7 +19,7 @@ static void use_and_destroy(plait_comm *comm) {
 }
 
 /* The environment's RANK and WORLD_SIZE are those of the whole job. */
-static void use_parts_of_the_world(test_rank *self) {
+static void use_subcommunicators(test_rank *self) {
   begin_mpi(self, MPI_THREAD_MULTIPLE);
   const int members[2][3] = {{4, 2, 0}, {3, 1}};
   MPI_Comm part;
@@ -36,14 +36,14 @@ static void use_parts_of_the_world(test_rank *self) {
                                                       : "mpi");
   }
   use_and_destroy(comm);
-  CHECK(audit.sends > 0);
+  CHECK(profile.sends > 0);
   use_and_destroy(create_from(MPI_COMM_SELF, NULL));
   end_mpi();
 }
 
 Test(creation, takes_the_ranks_of_any_intracommunicator) {
   run_under_mpirun((test_job){.size = 5, .hosts = "aaabb", .transport = " MPI "},
-                   use_parts_of_the_world);
+                   use_subcommunicators);
 }
 
 static void use_one_thread(test_rank *self) {
@@ -68,7 +68,7 @@ static void pass_bad_communicators(test_rank *self) {
   MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, 1 - self->rank, 0, &inter);
   CHECK_REFUSED(inter, NULL, PLAIT_ERR_ARGUMENT, "intercommunicator");
   PMPI_Comm_free(&inter);
-  audit.sabotaged = "MPI_Comm_dup";
+  profile.failing_function = "MPI_Comm_dup";
   CHECK_REFUSED(MPI_COMM_WORLD, NULL, PLAIT_ERR_SYSTEM, "MPI_Comm_dup failed");
   MPI_Errhandler handler;
   MPI_Comm_get_errhandler(MPI_COMM_WORLD, &handler);
@@ -77,11 +77,11 @@ static void pass_bad_communicators(test_rank *self) {
   CHECK_REFUSED(MPI_COMM_WORLD, NULL, PLAIT_ERR_ARGUMENT, "MPI_Finalize");
 }
 
-Test(creation, refuses_what_is_no_living_intracommunicator) {
+Test(creation, refuses_anything_but_a_valid_intracommunicator) {
   run_under_mpirun((test_job){.size = 2}, pass_bad_communicators);
 }
 
-static void let_one_rank_err(test_rank *self) {
+static void misconfigure_one_rank(test_rank *self) {
   begin_mpi(self, MPI_THREAD_MULTIPLE);
   plait_config good, bad;
   plait_config_init(&good);
@@ -97,7 +97,7 @@ static void let_one_rank_err(test_rank *self) {
   bad = good;
   bad.transport = "auto";
   CHECK_REFUSED(MPI_COMM_WORLD, config, PLAIT_ERR_MISMATCH, "PLAIT_TRANSPORT");
-  /* This one shows only after the ranks have met. */
+  /* This one shows only after the ranks have exchanged their addresses. */
   bad = good;
   bad.trace = "/dev/null/trace";
   CHECK_REFUSED(MPI_COMM_WORLD, config, PLAIT_ERR_ARGUMENT, blame, "/dev/null/trace");
@@ -110,7 +110,8 @@ static void let_one_rank_err(test_rank *self) {
 }
 
 Test(creation, fails_on_every_rank_with_the_cause_of_one) {
-  run_under_mpirun((test_job){.size = 3, .hosts = "aba", .transport = "mpi"}, let_one_rank_err);
+  run_under_mpirun((test_job){.size = 3, .hosts = "aba", .transport = "mpi"},
+                   misconfigure_one_rank);
 }
 
 Test(creation, without_an_mpi_communicator_refuses_the_mpi_transport) {

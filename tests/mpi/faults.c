@@ -17,15 +17,15 @@ static void fail_each_call(test_rank *self) {
   begin_mpi(self, MPI_THREAD_MULTIPLE);
   CHECK(plait_watch_forks()); /* its failure would outlast the attempt */
   int errors = 0;
-  for (bool struck = true; struck;) {
+  for (bool injected = true; injected;) {
     int before = record->count;
     record->failed = 0;
     MPI_Barrier(MPI_COMM_WORLD);
     attempt_start_up(self, self->rank == *(const int *)self->argument, record, NULL, make);
     MPI_Barrier(MPI_COMM_WORLD);
-    struck = record->count > before;
+    injected = record->count > before;
     errors += record->failed > 0;
-    CHECK(struck || !record->failed);
+    CHECK(injected || !record->failed);
     MPI_Barrier(MPI_COMM_WORLD);
   }
   CHECK(errors > 10);

@@ -1,6 +1,6 @@
 /* A rank's function and data exist only in a fork of the test, which no launcher can start. So the
- * launcher starts a stand-in for each rank, which writes down its environment and waits. The rank
- * takes that environment, and with it the stand-in's place in the job. */
+ * launcher starts a placeholder process for each rank, which writes down its environment and waits.
+ * The rank takes that environment, and with it the placeholder's place in the job. */
 #include "mpi/mpirun.h"
 
 #include <criterion/criterion.h>
@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "mpi/audit.h"
+#include "mpi/profiling.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -35,15 +35,16 @@ __attribute__((visibility("default"))) int dlclose(void *module) { return module
   "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca mpi_yield_when_idle 1 " \
   "--mca oob_tcp_if_include lo --mca btl_tcp_if_include lo --mca orte_tmpdir_base \"$1\""
 #define RANK "$OMPI_COMM_WORLD_RANK"
-#define HAS_VERDICT true
+#define STATUS_IS_RELIABLE true
 #else
 #define OPTIONS "-pmi-port -iface lo"
 #define RANK "$PMI_ID"
-/* MPICH's launcher kills the stand-ins when a rank ends, and calls that a bad end. */
-#define HAS_VERDICT false
+/* MPICH's launcher kills the placeholders when a rank ends, and reports that as a failure. */
+#define STATUS_IS_RELIABLE false
 #endif
 
-/* The stand-ins wait for a lock that the test and its ranks hold, so they never outlive those. */
+/* The placeholders wait for a lock that the test and its ranks hold, so they never outlive those.
+ */
 static const char script[] =
     "cd \"$1\" && timeout 300 \"$0\" " OPTIONS " -n $2 sh -c 'env -0 >" RANK ".new && mv " RANK
     ".new " RANK
@@ -65,12 +66,12 @@ void start_mpirun(int size) {
 }
 
 void finish_mpirun(bool finalized) {
-  finalized &= HAS_VERDICT;
+  finalized &= STATUS_IS_RELIABLE;
   if (!finalized) close(openat(lock, "unfinalized", O_CREAT | O_WRONLY, 0600));
   close(lock);
   int status;
   cr_assert(waitpid(launcher, &status, 0) == launcher);
-  cr_assert(!finalized || status == 0, "the launcher was not content");
+  cr_assert(!finalized || status == 0, "the launcher reported a failure");
 }
 
 void run_under_mpirun(test_job job, test_rank_fn body) {
@@ -114,7 +115,7 @@ void begin_mpi(const test_rank *self, int thread_level) {
 void end_mpi(void) {
   rank_case("MPI_Finalize");
   check_nothing_pending();
-  long unreceived = audit.sends - audit.receives;
+  long unreceived = profile.sends - profile.receives;
   MPI_Allreduce(MPI_IN_PLACE, &unreceived, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
   CHECK_EQUAL(unreceived, 0);
   MPI_Finalize();

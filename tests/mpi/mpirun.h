@@ -8,12 +8,12 @@
 
 /* ---- In the test, for one job at a time ---- */
 
-/* Before the ranks are started. */
+/* Starts the launcher. Call it before the ranks are started. */
 void start_mpirun(int size);
-/* After they have ended. With `finalized`, the launcher must be content with how they did. */
+/* Call it after the ranks have ended. With `finalized`, the launcher must exit with status 0. */
 void finish_mpirun(bool finalized);
 
-/* Both, with the ranks in between. */
+/* Calls both of the above, and runs the ranks in between. */
 void run_under_mpirun(test_job job, test_rank_fn body);
 
 /* ---- In a rank ---- */
@@ -21,7 +21,7 @@ void run_under_mpirun(test_job job, test_rank_fn body);
 void begin_mpi(const test_rank *self, int thread_level);
 /* Checks that plait has left nothing in MPI, and finalizes. */
 void end_mpi(void);
-/* A NULL transport is the job's. */
+/* If `transport` is NULL, the job's is used. */
 plait_comm *create_from(MPI_Comm mpi_comm, const char *transport);
 
 #endif

@@ -1,11 +1,11 @@
-/* What is particular to MPI as the transport: progress, bounds, errors and the end. */
+/* What is particular to MPI as the transport: progress, flow control, errors and shutdown. */
 #include <criterion/criterion.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "mpi/audit.h"
 #include "mpi/mpirun.h"
+#include "mpi/profiling.h"
 #include "support/calls.h"
 
 static const test_job pair = {.size = 2, .hosts = "ab", .transport = "mpi", .timeout = 20};
@@ -20,7 +20,7 @@ static void end(plait_comm *comm) {
   end_mpi();
 }
 
-static void listen_to_everything(test_rank *self) {
+static void post_a_wildcard_receive(test_rank *self) {
   plait_comm *comm = begin(self);
   int got = -1;
   MPI_Request request;
@@ -33,51 +33,51 @@ static void listen_to_everything(test_rank *self) {
   MPI_Send(&self->rank, 1, MPI_INT, 1 - self->rank, 1, MPI_COMM_WORLD);
   PMPI_Wait(&request, MPI_STATUS_IGNORE);
   CHECK_EQUAL(got, 1 - self->rank);
-  CHECK_OK(call_conclude(call, plait_wait(background)));
+  CHECK_OK(call_finish(call, plait_wait(background)));
   CHECK_OK(plait_comm_destroy(second));
   end(comm);
 }
 
-Test(transport, never_meets_the_programs_messages_or_another_communicators) {
-  run_under_mpirun(pair, listen_to_everything);
+Test(transport, never_matches_the_programs_messages_or_another_communicators) {
+  run_under_mpirun(pair, post_a_wildcard_receive);
 }
 
-/* Each is too long for MPI to send eagerly, and together they fill the allowance. */
-enum { LETTERS = 4, LETTER_BYTES = 65000 };
+/* Each is too long for MPI to send eagerly, and together they use up the sender's credits. */
+enum { MESSAGES = 4, MESSAGE_BYTES = 65000 };
 
-static void pass_letters(const test_rank *self, plait_comm *comm) {
-  static uint8_t letter[LETTER_BYTES];
-  for (int i = 0; i < LETTERS; i++) {
-    const DLTensor *tensor = VECTOR(letter, UINT8, LETTER_BYTES);
-    memset(letter, self->rank == 0 ? i + 1 : 0, sizeof letter);
+static void pass_eager_messages(const test_rank *self, plait_comm *comm) {
+  static uint8_t message[MESSAGE_BYTES];
+  for (int i = 0; i < MESSAGES; i++) {
+    const DLTensor *tensor = VECTOR(message, UINT8, MESSAGE_BYTES);
+    memset(message, self->rank == 0 ? i + 1 : 0, sizeof message);
     CHECK_OK(self->rank == 0 ? plait_send(comm, tensor, 1, 0, NULL)
                              : plait_recv(comm, tensor, 0, 0, NULL));
-    CHECK(letter[0] == i + 1 && memcmp(letter, letter + 1, sizeof letter - 1) == 0);
+    CHECK(message[0] == i + 1 && memcmp(message, message + 1, sizeof message - 1) == 0);
   }
 }
 
-static void take_turns(test_rank *self) {
+static void send_and_receive_at_different_times(test_rank *self) {
   plait_comm *comm = begin(self);
-  if (self->rank == 0) pass_letters(self, comm);
+  if (self->rank == 0) pass_eager_messages(self, comm);
   ranks_meet(2);
-  if (self->rank == 1) pass_letters(self, comm);
+  if (self->rank == 1) pass_eager_messages(self, comm);
   ranks_meet(2);
   CHECK_OK(plait_comm_destroy(comm));
 
   rank_case("the sender has destroyed its communicator, and nothing of it is left");
   comm = create_from(MPI_COMM_WORLD, NULL);
   if (self->rank == 0) {
-    pass_letters(self, comm);
+    pass_eager_messages(self, comm);
     CHECK_OK(plait_comm_destroy(comm));
     check_nothing_pending();
   }
   ranks_meet(2);
-  if (self->rank == 1) pass_letters(self, comm);
+  if (self->rank == 1) pass_eager_messages(self, comm);
   end(self->rank == 1 ? comm : NULL);
 }
 
 Test(transport, delivers_while_the_other_end_calls_neither_plait_nor_mpi) {
-  run_under_mpirun(pair, take_turns);
+  run_under_mpirun(pair, send_and_receive_at_different_times);
 }
 
 static void run_ahead(test_rank *self) {
@@ -98,10 +98,10 @@ static void run_ahead(test_rank *self) {
   end(comm);
 }
 
-Test(transport, a_sender_runs_only_so_far_ahead) { run_under_mpirun(pair, run_ahead); }
+Test(transport, bounds_how_far_a_sender_runs_ahead) { run_under_mpirun(pair, run_ahead); }
 
 static void use_few_tags(test_rank *self) {
-  audit.highest_tag = 8;
+  profile.highest_tag = 8;
   plait_comm *comm = begin(self), *groups[8];
   for (int i = 0; i < 40; i++) {
     CHECK_OK(plait_comm_split(comm, 0, 0, groups));
@@ -124,13 +124,13 @@ Test(transport, uses_tags_again_and_says_when_there_are_none) {
   run_under_mpirun(pair, use_few_tags);
 }
 
-static void abort_in_full_flow(test_rank *self) {
+static void abort_during_transfers(test_rank *self) {
   plait_comm *comm = begin(self);
   for (int round = 0; round < 10; round++) {
     plait_comm *group;
     CHECK_OK(plait_comm_split(comm, 0, 0, &group));
-    prepared_call *call =
-        call_prepare(group, (test_call){.kind = round % 2 ? ALLREDUCE : PASS_ON, .count = 1000000});
+    prepared_call *call = call_prepare(
+        group, (test_call){.kind = round % 2 ? ALLREDUCE : RING_SEND_RECV, .count = 1000000});
     plait_request *request = NULL;
     ranks_meet(2);
     CHECK_OK(call_issue(call, &request));
@@ -139,7 +139,7 @@ static void abort_in_full_flow(test_rank *self) {
       plait_wait_for(request, round * 1e-4);
       plait_comm_abort(group);
     }
-    call_conclude(call, plait_wait(request));
+    call_finish(call, plait_wait(request));
     CHECK_EQUAL(plait_barrier(group, NULL), PLAIT_ERR_ABORTED);
     plait_comm_destroy(group);
   }
@@ -147,7 +147,7 @@ static void abort_in_full_flow(test_rank *self) {
   end(comm);
 }
 
-Test(transport, an_abort_leaves_nothing_in_mpi) { run_under_mpirun(pair, abort_in_full_flow); }
+Test(transport, an_abort_leaves_nothing_in_mpi) { run_under_mpirun(pair, abort_during_transfers); }
 
 static void finalize_first(test_rank *self) {
   plait_comm *comm = begin(self);
@@ -161,7 +161,7 @@ static void finalize_first(test_rank *self) {
 
 Test(transport, survives_mpi_finalize_before_destroy) { run_under_mpirun(pair, finalize_first); }
 
-static void meet_errors(test_rank *self) {
+static void make_mpi_calls_fail(test_rank *self) {
   const char *const functions[] = {"MPI_Isend", "MPI_Issend", "MPI_Irecv"};
   plait_comm *comm = begin(self);
   for (int i = 0; i < 3; i++) {
@@ -169,10 +169,10 @@ static void meet_errors(test_rank *self) {
     CHECK_OK(plait_comm_split(comm, 0, 0, &group));
     CHECK_OK(plait_barrier(group, NULL));
     ranks_meet(2);
-    if (self->rank == 1) audit.sabotaged = functions[i];
+    if (self->rank == 1) profile.failing_function = functions[i];
     CHECK_FAILS(try_call(group, (test_call){.count = 1000000}), PLAIT_ERR_SYSTEM, "rank 1",
                 functions[i], "count");
-    audit.sabotaged = NULL;
+    profile.failing_function = NULL;
     plait_comm_destroy(group);
   }
   check_every_kind(comm, 0);
@@ -183,10 +183,10 @@ static void meet_errors(test_rank *self) {
 }
 
 Test(transport, an_error_of_mpi_fails_one_communicator_and_aborts_nothing) {
-  run_under_mpirun(pair, meet_errors);
+  run_under_mpirun(pair, make_mpi_calls_fail);
 }
 
-/* The launcher watches a stand-in, so it lets the survivor live. */
+/* The launcher watches a placeholder process, so it lets the survivor live. */
 static void lose_a_rank(test_rank *self) {
   plait_comm *comm = begin(self);
   check_every_kind(comm, 0);

@@ -23,4 +23,4 @@ build_targets build test-chaos
 
 # It runs alone, since it reports times.
 build/tests/test-chaos --filter 'faults/*'
-((arguments)) || build/tests/test-chaos --jobs 4 --filter 'endurance/*'
+((arguments)) || build/tests/test-chaos --jobs 4 --filter 'long_running/*'

@@ -1,4 +1,4 @@
-/* What each call takes, and what it must give. */
+/* Builds the tensors for each kind of call, and predicts what the call must leave in them. */
 #include "support/calls.h"
 
 #include <inttypes.h>
@@ -6,14 +6,14 @@
 
 #include "base/common.h"
 
-enum { LIST_LENGTH = 5, PASS_ON_TAG = 77 };
+enum { LIST_LENGTH = 5, RING_TAG = 77 };
 
 const char *const call_names[CALL_KINDS] = {
     "allreduce", "allreduce",  "reduce",   "reduce_scatter", "reduce_scatterv", "broadcast",
     "allgather", "allgatherv", "alltoall", "alltoallv",      "gather",          "scatter",
     "barrier",   "recv"};
 
-/* A tensor as blocks. */
+/* How a tensor is divided into one block for each rank. */
 typedef struct {
   int64_t counts[TEST_MOST_RANKS];
   int64_t starts[TEST_MOST_RANKS + 1];
@@ -35,7 +35,7 @@ struct prepared_call {
   } tensors[2 * LIST_LENGTH];
 };
 
-static void announce(const test_call *call) {
+static void name_case(const test_call *call) {
   rank_case("%s%s of %" PRId64 " x {%d, %d, %d}, %s, root %d, seed %" PRIu64 "%s%s",
             call_names[call->kind], call->kind == ALLREDUCE_LIST ? " of a list" : "", call->count,
             call->dtype.code, call->dtype.bits, call->dtype.lanes,
@@ -48,7 +48,7 @@ static bool is_uneven(call_kind kind) {
          kind == ALLTOALLV;
 }
 
-/* Under an even seed a pair of ranks trade equal lengths, as an alltoallv in place must. */
+/* With an even seed two ranks send each other equal lengths, as an alltoallv in place needs. */
 static int64_t block_length(const test_call *call, int from, int to) {
   if (!is_uneven(call->kind)) return call->count;
   int pair = call->seed % 2 || from < to ? from * 1000 + to : to * 1000 + from;
@@ -56,7 +56,7 @@ static int64_t block_length(const test_call *call, int from, int to) {
   return test_random_below(&state, 4) ? test_random_below(&state, 2 * call->count + 1) : 0;
 }
 
-/* What `rank` has for each rank, or with `incoming` what each has for it. */
+/* The blocks that `rank` sends, or with `incoming` those that it receives. */
 static partition partition_of(const prepared_call *p, int rank, bool incoming) {
   partition blocks = {0};
   for (int i = 0; i < p->size; i++) {
@@ -83,7 +83,7 @@ static void fill_own(const prepared_call *p, guarded_tensor *tensor, int64_t fir
   free(pattern.bytes);
 }
 
-/* A `source` of -1 stands for the reduction of all. */
+/* Expects the values of rank `source`, or if that is -1 the reduction over all ranks. */
 static void expect_from(const prepared_call *p, guarded_tensor *tensor, int64_t first,
                         int64_t count, int source, int64_t from) {
   const test_call *call = &p->call;
@@ -97,7 +97,7 @@ static void expect_from(const prepared_call *p, guarded_tensor *tensor, int64_t 
   free(pattern.bytes);
 }
 
-/* One tensor in and one of the same length out. */
+/* Prepares an input and an output of the same length. */
 static void prepare_pair(prepared_call *p, int i, int64_t count, int source, bool receives) {
   bool in_place = p->call.in_place;
   guarded_tensor *in = add_tensor(p, count, 1, in_place && receives);
@@ -108,7 +108,7 @@ static void prepare_pair(prepared_call *p, int i, int64_t count, int source, boo
   p->out[i] = out->descriptor;
 }
 
-/* A whole tensor on one side, and this rank's block on the other. */
+/* Prepares a call between a tensor of all the ranks' blocks and one of this rank's block alone. */
 static void prepare_blocks(prepared_call *p, bool gathers, bool has_whole) {
   const partition *blocks = &p->sent;
   int64_t start = blocks->starts[p->rank], count = blocks->counts[p->rank];
@@ -150,8 +150,8 @@ prepared_call *call_prepare(plait_comm *comm, test_call call) {
   if (!call.dtype.bits) call.dtype = FLOAT32;
   if (!call.reduction) call.reduction = "sum";
   if (!call_reduces(call.kind)) call.reduction = NULL;
-  if (call.kind == BROADCAST || call.kind == PASS_ON) call.in_place = call.kind == BROADCAST;
-  announce(&call);
+  if (call.kind == BROADCAST || call.kind == RING_SEND_RECV) call.in_place = call.kind == BROADCAST;
+  name_case(&call);
   prepared_call *p = malloc(sizeof *p);
   CHECK(p);
   *p = (prepared_call){
@@ -174,7 +174,7 @@ prepared_call *call_prepare(plait_comm *comm, test_call call) {
     case BROADCAST:
       prepare_pair(p, 0, call.count, call.root, !is_root);
       break;
-    case PASS_ON:
+    case RING_SEND_RECV:
       prepare_pair(p, 0, call.count, (p->rank + p->size - 1) % p->size, true);
       break;
     case REDUCE_SCATTER:
@@ -230,18 +230,18 @@ plait_status call_issue(prepared_call *p, plait_request **request) {
       return plait_gather(comm, in, omits ? NULL : out, root, request);
     case SCATTER:
       return plait_scatter(comm, omits ? NULL : in, out, root, request);
-    case PASS_ON:
+    case RING_SEND_RECV:
       if (p->send) CHECK_OK(plait_wait(p->send));
-      status = plait_send(comm, in, (p->rank + 1) % p->size, PASS_ON_TAG, &p->send);
+      status = plait_send(comm, in, (p->rank + 1) % p->size, RING_TAG, &p->send);
       if (status != PLAIT_OK) return status;
-      return plait_recv(comm, out, (p->rank + p->size - 1) % p->size, PASS_ON_TAG, request);
+      return plait_recv(comm, out, (p->rank + p->size - 1) % p->size, RING_TAG, request);
     default:
       return plait_barrier(comm, request);
   }
 }
 
-plait_status call_conclude(prepared_call *p, plait_status status) {
-  announce(&p->call);
+plait_status call_finish(prepared_call *p, plait_status status) {
+  name_case(&p->call);
   plait_status sent = p->send ? plait_wait(p->send) : PLAIT_OK;
   for (int i = 0; i < p->tensor_count; i++) {
     bool written = p->tensors[i].written;
@@ -256,7 +256,7 @@ plait_status call_conclude(prepared_call *p, plait_status status) {
 
 plait_status try_call(plait_comm *comm, test_call call) {
   prepared_call *prepared = call_prepare(comm, call);
-  return call_conclude(prepared, call_issue(prepared, NULL));
+  return call_finish(prepared, call_issue(prepared, NULL));
 }
 
 void check_call(plait_comm *comm, test_call call) { CHECK_OK(try_call(comm, call)); }
@@ -279,7 +279,7 @@ test_call random_call(const plait_comm *comm, uint64_t seed, int64_t most_bytes)
   while (!reduction_applies(call.reduction, call.dtype));
   int64_t most = most_bytes / ((call.dtype.bits + 7) / 8 * call.dtype.lanes);
   most >>= test_random_below(&state, 64 - __builtin_clzll(most | 1));
-  /* A product has factors to make a shape from. */
+  /* The count is a product, so that it can be factored into a shape of several dimensions. */
   int64_t factor = 1 + test_random_below(&state, PLAIT_MIN(most + 1, 24));
   call.count = (1 + test_random_below(&state, most / factor + 1)) * factor;
   if (test_random_below(&state, 30) == 0) call.count = 0;

@@ -19,7 +19,7 @@ typedef enum {
   GATHER,
   SCATTER,
   BARRIER,
-  PASS_ON, /* each rank sends to the next, and receives from the one before */
+  RING_SEND_RECV, /* each rank sends to the next, and receives from the one before */
   CALL_KINDS
 } call_kind;
 
@@ -31,32 +31,35 @@ typedef struct {
   call_kind kind;
   DLDataType dtype;      /* float32 if left out */
   const char *reduction; /* one of reduction_names; sum if left out */
-  int64_t count;         /* of a block; uneven ones have up to twice that, and some none */
+  int64_t count;         /* elements in a block; uneven blocks have 0 to twice as many */
   int root;
   uint64_t seed;
-  bool in_place;    /* where a descriptor can say so */
+  bool in_place;    /* ignored where DLTensors cannot describe the call in place */
   bool strided;     /* each tensor of each rank gets a random layout of its own */
-  test_arena arena; /* holds all of the tensors, or under an odd seed some, as far as they fit */
+  test_arena arena; /* tensors go here while they fit: all, or with an odd seed about half */
 } test_call;
 
-/* The same on every rank, but for being in place. Small counts are as likely as large ones. */
+/* A seed gives the same call on every rank, except for `in_place`. Small counts are as likely as
+ * large ones. */
 test_call random_call(const plait_comm *comm, uint64_t seed, int64_t most_bytes);
 
-/* From plait_alloc, which must succeed. */
+/* Allocates an arena with plait_alloc, which must succeed. */
 test_arena arena_create(plait_comm *comm, size_t bytes);
 
 /* Prepares, makes and checks a blocking call, which must succeed. */
 void check_call(plait_comm *comm, test_call call);
-/* A small sample of every kind. */
+/* Runs check_call on a small call of every kind. */
 void check_every_kind(plait_comm *comm, uint64_t seed);
-/* A blocking call that may fail. It checks the result, or that the input is intact. */
+/* Makes a blocking call that may fail. Checks the result, or after a failure that the input is
+ * intact. */
 plait_status try_call(plait_comm *comm, test_call call);
 
-/* The same in steps. With `request` NULL, call_issue blocks. call_conclude takes how it ended,
- * checks and frees, and returns that status, or else that of a PASS_ON's send. */
+/* These do what try_call does, in three steps. call_issue blocks if `request` is NULL. call_finish
+ * is given the call's status, checks the tensors and frees the call. It returns that status, unless
+ * the call succeeded and the send of a RING_SEND_RECV failed. */
 typedef struct prepared_call prepared_call;
 prepared_call *call_prepare(plait_comm *comm, test_call call);
 plait_status call_issue(prepared_call *prepared, plait_request **request);
-plait_status call_conclude(prepared_call *prepared, plait_status status);
+plait_status call_finish(prepared_call *prepared, plait_status status);
 
 #endif

@@ -10,13 +10,14 @@
  * it sets it to NULL. */
 void run_communicator(test_job job, test_rank_fn body);
 running_job *start_communicator(test_job job, test_rank_fn body);
-/* Three jobs: on shared memory, on TCP, and with the ranks dealt in turn to two hosts. */
+/* Runs the job three times: on shared memory, on TCP, and with the ranks spread round robin over
+ * two hosts. */
 void run_on_each_transport(test_job job, test_rank_fn body);
 
 plait_peer_info peer_of(const plait_comm *comm, int rank);
-/* Destroys `self->comm`, which must go well, and puts `next` in its place. */
+/* Destroys `self->comm`, which must succeed, and puts `next` in its place. */
 void replace_communicator(test_rank *self, plait_comm *next);
-/* A bit for each of plait_comm_failed_ranks. */
+/* The result of plait_comm_failed_ranks, as a bit mask. */
 uint64_t failed_ranks(const plait_comm *comm);
 
 #endif

@@ -39,7 +39,7 @@ const char *network_address(int host) {
   return address;
 }
 
-const char *network_obstacle(void) {
+const char *network_unavailable_reason(void) {
   if (system("{ command -v ip && command -v tc && command -v nft; } >/dev/null") != 0)
     return "ip, tc or nft is missing: install iproute2 and nftables";
   if (system("unshare --net true 2>/dev/null") != 0) return "making network namespaces needs root";
@@ -48,8 +48,8 @@ const char *network_obstacle(void) {
 
 void network_create(int hosts) {
   cr_assert(hosts <= NETWORK_MOST_HOSTS);
-  const char *obstacle = network_obstacle();
-  if (obstacle) cr_skip_test("%s", obstacle);
+  const char *reason = network_unavailable_reason();
+  if (reason) cr_skip_test("%s", reason);
   for (int i = 0; i <= hosts; i++) {
     cr_assert(unshare(CLONE_NEWNET) == 0);
     namespaces[i] = current_namespace();
@@ -85,7 +85,9 @@ void network_cut(int host) {
               host, host, host);
 }
 
-void network_mend(int host) { network_run(NETWORK_BRIDGE, "nft delete table bridge cut%d", host); }
+void network_restore(int host) {
+  network_run(NETWORK_BRIDGE, "nft delete table bridge cut%d", host);
+}
 
 void network_place(test_rank *self) {
   network_enter(self->hosts[self->rank] - 'a');

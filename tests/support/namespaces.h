@@ -13,8 +13,8 @@
 enum { NETWORK_MOST_HOSTS = 26, NETWORK_BRIDGE = -1 };
 
 /* Why no network can be made here, or NULL. */
-const char *network_obstacle(void);
-/* Once in a test. It skips the test if there is an obstacle. */
+const char *network_unavailable_reason(void);
+/* Once in a test. It skips the test if no network can be made. */
 void network_create(int hosts);
 /* Valid until the next call. */
 const char *network_address(int host);
@@ -26,7 +26,7 @@ __attribute__((format(printf, 2, 3))) void network_run(int host, const char *for
 void network_shape(int host, int megabits_a_second);
 /* Silently drops all that crosses a host's link, so that the host vanishes. */
 void network_cut(int host);
-void network_mend(int host);
+void network_restore(int host);
 
 /* Moves the calling thread, and those that it starts later. */
 void network_enter(int host);

@@ -123,7 +123,8 @@ pid_t rank_pid(int rank) {
 void rank_exit(void) {
   fflush(NULL);
 #ifdef __SANITIZE_ADDRESS__
-  /* The check always warns that Criterion's thread is missing, so it speaks only of a leak. */
+  /* The check always warns that Criterion's thread is missing, so its output is shown only for a
+   * leak. */
   int errors = dup(STDERR_FILENO);
   dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
   if (__lsan_do_recoverable_leak_check()) {
@@ -140,7 +141,7 @@ static void set_number(const char *name, double value) {
   setenv(name, text, 1);
 }
 
-static _Noreturn void be_rank(running_job *running, int rank, pid_t parent, test_rank_fn body) {
+static _Noreturn void run_rank(running_job *running, int rank, pid_t parent, test_rank_fn body) {
   const test_job *job = &running->job;
   own_job = running;
   own_rank = rank;
@@ -193,7 +194,7 @@ running_job *start_ranks(test_job job, test_rank_fn body) {
   pid_t parent = getpid();
   for (int rank = 0; rank < job.size; rank++) {
     pid_t pid = fork_rank();
-    if (pid == 0) be_rank(running, rank, parent, body);
+    if (pid == 0) run_rank(running, rank, parent, body);
     cr_assert(pid > 0);
     running->ranks[rank].pid = pid;
   }

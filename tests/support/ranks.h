@@ -45,14 +45,14 @@ typedef struct test_job {
 /* Fails the test unless every rank returns from `body`, or dies where that is expected. */
 void run_ranks(test_job job, test_rank_fn body);
 
-/* The same in two halves, for a test that acts meanwhile. */
+/* run_ranks in two halves, for a test that acts while the ranks run. */
 typedef struct running_job running_job;
 running_job *start_ranks(test_job job, test_rank_fn body);
 void finish_ranks(running_job *job);
 /* These stay valid after finish_ranks. */
 void *job_shared(const running_job *job);
 pid_t job_pid(const running_job *job, int rank);
-/* Sends SIGKILL, which then is no failure. */
+/* Sends SIGKILL. That rank's death then does not fail the test. */
 void kill_rank(running_job *job, int rank);
 
 /* A port on which a socket with SO_REUSEADDR can listen, and that no other test is given. */
@@ -67,19 +67,19 @@ int free_port(void);
 #define CHECK_EQUAL(actual, expected) \
   rank_check_equal(__FILE__, __LINE__, #actual, (long long)(actual), (long long)(expected))
 #define CHECK_OK(call) CHECK_EQUAL(call, PLAIT_OK)
-/* The text holds each of the strings that follow. */
+/* Checks that the text contains each of the strings that follow. */
 #define CHECK_CONTAINS(text, ...) \
   rank_check_contains(__FILE__, __LINE__, text, (const char *const[]){__VA_ARGS__, NULL})
-/* The call returns that status, with each of the strings that follow in its message. */
+/* Checks that the call returns that status, with each of the following strings in its message. */
 #define CHECK_FAILS(call, status, ...) \
   (CHECK_EQUAL(call, status), CHECK_CONTAINS(plait_last_error(), __VA_ARGS__))
 
-/* Names the case in hand, for the report of a failed check, a crash or a missed deadline. Only
- * the rank's first thread does. */
+/* Names the current case, for the report of a failed check, a crash or a missed deadline. It has
+ * no effect outside the rank's main thread. */
 __attribute__((format(printf, 1, 2))) void rank_case(const char *format, ...);
-/* Waits, without plait, until `count` ranks have come. */
+/* A barrier for `count` ranks that does not use plait. */
 void ranks_meet(int count);
-/* Another rank's process. */
+/* The process id of any rank of the job. */
 pid_t rank_pid(int rank);
 /* Ends this rank as a success, after the sanitizers' checks. */
 _Noreturn void rank_exit(void);

@@ -48,7 +48,7 @@ typedef enum { SUM, PROD, MIN, MAX, AVG, BAND, BOR, BXOR, SCRAMBLE } operation;
 const char *const reduction_names[REDUCTIONS] = {"sum",  "prod", "min",  "max",     "avg",
                                                  "band", "bor",  "bxor", "scramble"};
 
-/* Whatever is only moved gets the same arbitrary bits as a user's reduction. */
+/* Data that is moved and not reduced gets arbitrary bits, as for a user-defined reduction. */
 static operation find_operation(const char *reduction) {
   operation found = SUM;
   while (found < SCRAMBLE && !(reduction && strcmp(reduction, reduction_names[found]) == 0))
@@ -193,7 +193,8 @@ static number combine(const known_dtype *type, operation op, number x, number y)
                                         accumulated(type, x.imaginary * y.real))};
 }
 
-/* Of 2^m + r values, the first 2r in pairs, and then a perfect tree. It overwrites them. */
+/* Reduces 2^m + r values in the documented order: the first 2r in pairs, and then the 2^m that
+ * remain as a perfect binary tree. It overwrites the values. */
 static number combine_all(const known_dtype *type, operation op, number *values, int count) {
   while (count > 1) {
     int left = 1;

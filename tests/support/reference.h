@@ -25,17 +25,17 @@ typedef struct {
 
 enum { KNOWN_DTYPES = 28, REDUCTIONS = 9 };
 extern const known_dtype known_dtypes[KNOWN_DTYPES];
-/* The built-in ones, and last "scramble". */
+/* The built-in reductions, followed by "scramble". */
 extern const char *const reduction_names[REDUCTIONS];
 
 bool reduction_applies(const char *reduction, DLDataType dtype);
 
-/* A user's function for any dtype, to which `user` points. Any change in the order or the grouping
- * of its operands changes the result. */
+/* A user-defined reduction for any dtype; `user` points to the DLDataType. Any change in the order
+ * or the grouping of its operands changes the result. */
 int32_t scramble(void *x, const void *y, size_t n, void *user);
 
 uint64_t test_random(uint64_t *state);
-/* In [0, limit). */
+/* Returns a number in [0, limit). */
 int64_t test_random_below(uint64_t *state, int64_t limit);
 
 /* An endless sequence of elements that repeats with a prime period, so that a long tensor is cheap
@@ -48,7 +48,7 @@ typedef struct {
 
 /* What `rank` contributes. `reduction` may be NULL. The values reduce without a NaN. */
 test_pattern pattern_of_rank(DLDataType dtype, const char *reduction, uint64_t seed, int rank);
-/* `hosts` has a number for each rank. */
+/* The reduction of all the ranks' patterns. `hosts` gives each rank's host number. */
 test_pattern pattern_reduced(DLDataType dtype, const char *reduction, uint64_t seed, int size,
                              const int *hosts);
 

@@ -17,16 +17,17 @@ typedef struct test_resources {
   int segments; /* mappings of a memfd */
 } test_resources;
 
-/* It first lets libuv make the pipe that it keeps for the life of the process. */
+/* Counts what the process holds. It first lets libuv create the pipe that libuv never closes, so
+ * that the pipe does not look like a leak later. */
 test_resources held_resources(void);
-/* In a rank: fails unless the process holds just what it did. */
+/* In a rank: fails unless the process holds exactly what it held `before`. */
 void check_resources(test_resources before);
 
-/* Shared pages included. */
+/* The resident set size, shared pages included. */
 size_t resident_bytes(void);
 /* What malloc has given out and not got back. */
 size_t allocated_bytes(void);
-/* Of all threads. */
+/* The CPU time that all of the process's threads have used. */
 double processor_seconds(void);
 
 #endif

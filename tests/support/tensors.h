@@ -17,7 +17,7 @@
 
 enum { TENSOR_MOST_DIMENSIONS = 6 };
 
-/* Memory to cut tensors from, instead of the heap. */
+/* Memory to allocate tensors from, instead of the heap. */
 typedef struct {
   uint8_t *memory;
   size_t bytes;
@@ -35,17 +35,18 @@ typedef struct {
   uint8_t *expected;
 } guarded_tensor;
 
-/* A `layout` of 0 is dense and aligned. Any other seeds the shape, strides, offset and alignment.
- * The first dimension is then `rows` long, or with `rows` 0 it is the only one. `arena` may be
- * NULL. */
+/* With `layout` 0 the tensor is contiguous and aligned. Any other value is the seed of a random
+ * shape, strides, offset and alignment. The first dimension is then `rows` long; if `rows` is 0,
+ * there is only one dimension. `arena` may be NULL. */
 guarded_tensor *tensor_create(DLDataType dtype, int64_t count, uint64_t layout, int64_t rows,
                               test_arena *arena);
 void tensor_destroy(guarded_tensor *tensor);
 
-/* The elements [first, first + count) should become the pattern's, from its element `from` on. */
+/* Records that the elements [first, first + count) must end up equal to those of the pattern,
+ * starting at its element `from`. */
 void tensor_expect(guarded_tensor *tensor, int64_t first, int64_t count, test_pattern pattern,
                    int64_t from);
-/* The same, and they are that already. */
+/* As tensor_expect, and also writes those values into the tensor. */
 void tensor_fill(guarded_tensor *tensor, int64_t first, int64_t count, test_pattern pattern,
                  int64_t from);
 /* In a rank: fails unless every byte is as expected. */

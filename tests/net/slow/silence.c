@@ -75,7 +75,7 @@ Test(silence, a_short_outage_breaks_nothing, .timeout = 120) {
   network_cut(1);
   cr_assert_eq(send_byte(stream_of(0, 0)), 1);
   test_sleep(LIMIT_SECONDS / 2);
-  network_mend(1);
+  network_restore(1);
   cr_assert_eq(poll(&(struct pollfd){stream_of(1, 0)->descriptor, POLLIN, 0}, 1, 20000), 1);
   cr_assert_eq(plait_stream_receive(stream_of(1, 0), &(struct iovec){&(char){0}, 1}, 1), 1);
   expect_connected(1);

@@ -1,4 +1,4 @@
-/* Where two features meet: refusals and failures, callbacks and destroy, sends and collectives. */
+/* Features in combination: refusals and failures, callbacks and destroy, sends and collectives. */
 #include <criterion/criterion.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -6,7 +6,7 @@
 #include "support/communicator.h"
 #include "support/tensors.h"
 
-static void refuse_after_hearing_of_a_later_failure(test_rank *self) {
+static void refuse_after_learning_of_a_later_failure(test_rank *self) {
   CHECK_OK(plait_barrier(self->comm, NULL));
   int32_t value = 0;
   if (self->rank == 0) {
@@ -23,8 +23,8 @@ static void refuse_after_hearing_of_a_later_failure(test_rank *self) {
   self->comm = NULL;
 }
 
-Test(corners, a_refused_call_uses_its_number_also_once_a_failure_is_known) {
-  run_communicator((test_job){.size = 2}, refuse_after_hearing_of_a_later_failure);
+Test(interactions, a_refused_call_uses_its_number_also_once_a_failure_is_known) {
+  run_communicator((test_job){.size = 2}, refuse_after_learning_of_a_later_failure);
 }
 
 typedef struct {
@@ -53,7 +53,7 @@ static void destroy_under_a_callback(test_rank *self) {
   CHECK_EQUAL(made.receive, PLAIT_ERR_ABORTED);
 }
 
-Test(corners, a_callback_cannot_start_work_on_a_communicator_that_is_being_destroyed) {
+Test(interactions, a_callback_cannot_start_work_on_a_communicator_that_is_being_destroyed) {
   run_communicator((test_job){.size = 1}, destroy_under_a_callback);
 }
 
@@ -72,7 +72,7 @@ static void send_before_a_barrier(test_rank *self, int32_t messages, int64_t len
   CHECK_OK(plait_barrier(self->comm, NULL));
 }
 
-static void use_the_allowance(test_rank *self) {
+static void send_within_the_credits(test_rank *self) {
   for (int round = 0; round < 2; round++) {
     send_before_a_barrier(self, 1000, 2);
     send_before_a_barrier(self, 40, 1024);
@@ -80,11 +80,11 @@ static void use_the_allowance(test_rank *self) {
   }
 }
 
-Test(corners, sends_within_the_allowance_end_while_the_receiver_is_in_a_collective) {
-  run_on_each_transport((test_job){.size = 2, .timeout = 20}, use_the_allowance);
+Test(interactions, eager_sends_end_while_the_receiver_is_in_a_collective) {
+  run_on_each_transport((test_job){.size = 2, .timeout = 20}, send_within_the_credits);
 }
 
-static void lend_to_a_rank_without_descriptors(test_rank *self) {
+static void send_zero_copy_to_a_rank_without_descriptors(test_rank *self) {
   enum { COUNT = 1 << 18 };
   void *memory = NULL;
   CHECK_OK(plait_alloc(self->comm, COUNT * sizeof(int32_t), &memory));
@@ -104,11 +104,11 @@ static void lend_to_a_rank_without_descriptors(test_rank *self) {
   plait_free(memory);
 }
 
-Test(corners, a_rank_that_cannot_map_lent_memory_blames_itself) {
-  run_communicator((test_job){.size = 2}, lend_to_a_rank_without_descriptors);
+Test(interactions, a_rank_that_cannot_map_a_remote_buffer_reports_its_own_error) {
+  run_communicator((test_job){.size = 2}, send_zero_copy_to_a_rank_without_descriptors);
 }
 
-/* The other rank has a longer block, so only this one could send its own in one piece. */
+/* The other rank has a longer block, so only this one could send its own in one message. */
 static void exchange_blocks_near_a_message_in_length(test_rank *self) {
   const DLDataType six_bits = {kDLUInt, 6, 1};
   static uint8_t from[1 << 20], to[1 << 20];
@@ -123,6 +123,6 @@ static void exchange_blocks_near_a_message_in_length(test_rank *self) {
   }
 }
 
-Test(corners, uneven_blocks_of_odd_bits_are_cut_alike_on_both_sides) {
+Test(interactions, sender_and_receiver_chunk_uneven_blocks_of_odd_bits_alike) {
   run_communicator((test_job){.size = 2}, exchange_blocks_near_a_message_in_length);
 }

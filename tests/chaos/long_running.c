@@ -1,4 +1,5 @@
-/* What takes long: a million calls, a tensor past 32-bit counts, and long silences. */
+/* Tests that take long: a million calls, a tensor past 32-bit counts, and ranks that are late or
+ * unreachable. */
 #include <criterion/criterion.h>
 #include <stdio.h>
 #include <string.h>
@@ -23,7 +24,7 @@ static void make_batch(plait_comm *comm, uint64_t seed, int repeats) {
     CHECK_OK(call_issue(calls[turn % BATCH], turn % 7 ? NULL : &request));
     if (request) CHECK_OK(plait_wait(request));
   }
-  for (int i = 0; i < BATCH; i++) CHECK_OK(call_conclude(calls[i], PLAIT_OK));
+  for (int i = 0; i < BATCH; i++) CHECK_OK(call_finish(calls[i], PLAIT_OK));
 }
 
 static void make_a_million_calls(test_rank *self) {
@@ -46,7 +47,7 @@ static void make_a_million_calls(test_rank *self) {
   ranks_meet(self->size);
 }
 
-Test(endurance, a_million_calls_leave_memory_and_descriptors_flat) {
+Test(long_running, a_million_calls_leave_memory_and_descriptors_flat) {
   run_communicator((test_job){.size = 3, .hosts = "aab", .deadline = 600}, make_a_million_calls);
 }
 
@@ -76,21 +77,21 @@ static void move_a_huge_tensor(test_rank *self) {
   munmap(data, bytes);
 }
 
-Test(endurance, a_tensor_has_over_2_gib_and_2_to_the_32_elements) {
+Test(long_running, a_tensor_has_over_2_gib_and_2_to_the_32_elements) {
   run_communicator((test_job){.size = 2, .deadline = 300}, move_a_huge_tensor);
   run_communicator((test_job){.size = 2, .deadline = 300, .transport = "tcp"}, move_a_huge_tensor);
 }
 
-static void come_a_minute_late(test_rank *self) {
+static void arrive_a_minute_late(test_rank *self) {
   double start = processor_seconds();
   if (self->rank == 2) test_sleep(62);
   check_call(self->comm, (test_call){.count = 1 << 20});
   CHECK_THAT(processor_seconds() - start < 0.5, "it used %g s", processor_seconds() - start);
 }
 
-Test(endurance, a_rank_may_be_a_minute_late) {
+Test(long_running, a_rank_may_be_a_minute_late) {
   run_communicator((test_job){.size = 4, .hosts = "aabc", .timeout = 3600, .deadline = 120},
-                   come_a_minute_late);
+                   arrive_a_minute_late);
 }
 
 /* Ranks 2 and 3 vanish. The others are in a call, or idle. */
@@ -114,7 +115,7 @@ static void lose_a_host(test_rank *self) {
   check_every_kind(survivors, 1);
 }
 
-Test(endurance, a_vanished_host_is_noticed_long_before_the_timeout) {
+Test(long_running, a_vanished_host_is_noticed_long_before_the_timeout) {
   network_create(3);
   run_communicator(
       (test_job){

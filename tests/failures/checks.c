@@ -1,5 +1,5 @@
 /* Checks that the tests of failures share. */
-#include "failures/aftermath.h"
+#include "failures/checks.h"
 
 #include <stdio.h>
 

@@ -17,7 +17,7 @@ static void count_work(test_rank *self) {
   enum { BYTES = 1000000 };
   plait_counters start = counters_of(self->comm);
   CHECK_EQUAL(start.calls, 0);
-  check_call(self->comm, (test_call){.kind = PASS_ON, .dtype = UINT8, .count = BYTES});
+  check_call(self->comm, (test_call){.kind = RING_SEND_RECV, .dtype = UINT8, .count = BYTES});
   check_call(self->comm, (test_call){.kind = ALLTOALL, .dtype = UINT8, .count = BYTES});
   plait_counters busy = counters_of(self->comm);
   CHECK_EQUAL(busy.calls, 3);
@@ -34,7 +34,7 @@ static void count_work(test_rank *self) {
              "it waited %g s, and the straggler %g s", waits[self->rank], waits[1]);
 }
 
-Test(observing, counters_give_calls_and_bytes_and_show_the_straggler) {
+Test(tracing, counters_give_calls_and_bytes_and_show_the_straggler) {
   run_on_each_transport((test_job){.size = 3}, count_work);
 }
 
@@ -76,7 +76,7 @@ static void check_trace(FILE *file, const running_job *job) {
   free(text);
 }
 
-Test(observing, the_trace_is_json_with_every_call_of_every_rank) {
+Test(tracing, the_trace_is_json_with_every_call_of_every_rank) {
   char setting[] = "PLAIT_TRACE=/tmp/plait-trace-XXXXXX", *path = strchr(setting, '/');
   close(mkstemp(path));
   running_job *job = start_communicator(
@@ -91,12 +91,12 @@ Test(observing, the_trace_is_json_with_every_call_of_every_rank) {
   fclose(file);
 }
 
-static void trace_to_nowhere(test_rank *self) {
+static void trace_to_a_bad_path(test_rank *self) {
   setenv("PLAIT_TRACE", "/dev/null/trace.json", 1);
   CHECK(plait_comm_create(NULL, &self->comm) != PLAIT_OK);
   CHECK_CONTAINS(plait_last_error(), "PLAIT_TRACE", "/dev/null/trace.json");
 }
 
-Test(observing, a_trace_that_cannot_be_written_is_refused_by_name) {
-  run_ranks((test_job){.size = 2, .timeout = 5}, trace_to_nowhere);
+Test(tracing, a_trace_that_cannot_be_written_is_refused_by_name) {
+  run_ranks((test_job){.size = 2, .timeout = 5}, trace_to_a_bad_path);
 }
