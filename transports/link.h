@@ -1,5 +1,21 @@
-/* Messages between two ranks, in order, behind one table of functions. No function blocks, and one
- * thread uses a link at a time. */
+/* The interface between plait and a transport. A link is a reliable, ordered, two-way connection
+ * between two ranks. It carries whole messages, each a header of PLAIT_HEADER_BYTES and up to
+ * PLAIT_MESSAGE_MAX bytes of data. The transport does not look into the header: tags, matching and
+ * chunking all belong to the layers above it.
+ *
+ * A transport embeds a plait_link in a struct of its own and fills in a plait_transport. How a link
+ * is opened is no part of this interface. There are no request objects and no completion queue:
+ *
+ * - No function blocks. One that cannot finish returns false or NULL, and the caller tries again,
+ *   so a transport makes its progress inside these calls.
+ * - A link has at most one send in progress, and holds at most one received message. The two
+ *   directions are independent.
+ * - One thread uses a link at a time, so a transport needs no lock.
+ * - No function returns an error. A transport reports a broken link in plait_link.ended.
+ *
+ * A sender calls `send` until it returns true. If it must first pack the data, it calls `reserve`
+ * and packs into the transport's own buffer. A receiver calls `receive` until the data is there,
+ * uses the data, and calls `release`. tcp/tcp_link.c is the shortest example. */
 #ifndef PLAIT_TRANSPORTS_LINK_H
 #define PLAIT_TRANSPORTS_LINK_H
 
@@ -9,74 +25,109 @@
 
 enum {
   PLAIT_HEADER_BYTES = 40,
-  PLAIT_MESSAGE_MAX = 256 * 1024,
-  PLAIT_EAGER_LIMIT = 64 * 1024, /* the longest that is sent without a receive waiting for it */
-  PLAIT_MAX_PIPELINE_LAG = 2,    /* the most replies that are left unread on purpose */
+  PLAIT_MESSAGE_MAX = 256 * 1024, /* bytes of data, without the header */
+  /* The longest point-to-point message that is sent before its receive has been posted. */
+  PLAIT_EAGER_LIMIT = 64 * 1024,
+  /* The most chunks by which a stage of a collective runs behind the stage before it. That many
+   * replies may wait on a link, unread, while their receiver goes on sending. */
+  PLAIT_MAX_PIPELINE_LAG = 2,
 };
 
+/* A received message. Its pointers are valid until it is released. */
 typedef struct {
   const void *header; /* aligned to 8 bytes */
-  void *data;         /* NULL until all of it has come */
-  size_t bytes;
+  void *data;         /* NULL until all of the data has arrived */
+  size_t bytes;       /* the length of the data, which is known as soon as the header is */
 } plait_message;
 
-/* Something to sleep on. */
+/* What a thread polls while it waits for a link. */
 typedef struct {
-  int descriptor; /* -1: there is none, and the sleeper must look again soon */
-  void *watcher;  /* belongs to the background thread */
+  int descriptor; /* -1 if the transport has none; a waiting thread then sleeps only briefly */
+  void *watcher;  /* the background thread's poll handle; a transport leaves it NULL */
 } plait_waitable;
 
-/* Some bytes in memory from plait_alloc. */
+/* A buffer of this process that the peer may access remotely. It lies in memory from plait_alloc,
+ * and `region` plays the part of a registered-memory handle. */
 typedef struct {
-  const struct plait_region *region;
-  char *span;
+  const struct plait_region *region; /* NULL if there is no buffer */
+  char *span;                        /* the buffer's first byte */
 } plait_remote_buffer;
 
 typedef struct plait_link plait_link;
 
 typedef struct {
-  const char *name;
+  const char *name; /* for the log */
 
-  /* Lends a buffer in which to make the next message, or gives NULL while there is no room. */
+  /* Returns a buffer of the transport's in which the caller may build the next message, or NULL
+   * while there is no room. Passing that buffer to `send` saves a copy. */
   void *(*reserve)(plait_link *link, size_t bytes);
-  /* Optional. Lends the data of the message that is being held as that buffer, which is already in
-   * this core's cache, or gives NULL. A send of it must follow before any other. */
+
+  /* Optional. Like `reserve`, for a reply to the message that the link holds, and of the same
+   * length. The buffer is either that message's own data, which is already in this core's cache, or
+   * the `reply` buffer that the peer passed to `send_zero_copy`. Returns NULL if the link holds no
+   * message or has no such buffer. Otherwise the next send must be of this buffer, and the held
+   * message must be released before `receive` is called again. */
   void *(*reserve_reply)(plait_link *link, size_t bytes);
-  /* `data` is the lent buffer or any memory. Until this gives true, it is repeated with the same
-   * arguments; after that the memory is free. */
+
+  /* Sends one message. `data` is the reserved buffer or any other memory, and may be NULL if
+   * `bytes` is 0. False means that the message has not been taken whole, and the caller must repeat
+   * the call with the same arguments before it sends anything else. True means local completion:
+   * the caller may reuse `header` and `data`, but the peer need not have the message yet. */
   bool (*send)(plait_link *link, const void *header, const void *data, size_t bytes);
 
-  /* Optional. Sends a message whose data the peer reads where it lies, or gives false, and then a
-   * send can still be tried. `reply`, if it has a region, is where the peer may write its
-   * reply, which must then be received `into` that place. Both stay in use until `repaid`. */
+  /* Optional, together with `zero_copy_acknowledged`. Sends a message whose data the peer reads
+   * directly from `data`. False means that nothing was sent, and the caller may use `send` instead.
+   * If `reply` has a region, the peer may write its reply directly there, so the caller must pass
+   * that address as `into` when it receives the reply. The peer may access both buffers until the
+   * send is acknowledged. */
   bool (*send_zero_copy)(plait_link *link, const void *header, plait_remote_buffer data,
                          plait_remote_buffer reply, size_t bytes);
+
+  /* Whether the peer has released every message that was sent with `send_zero_copy`. A caller that
+   * sleeps until then arms the link for POLLOUT. */
   bool (*zero_copy_acknowledged)(plait_link *link);
 
-  /* Shows the oldest message once its header has come, and holds it until it is released.
-   * `expected` is its length, or 0 if that is not known yet; a link that was given another length
-   * is good for nothing more. `into`, unless NULL, is where the caller wants those bytes: the
-   * transport may put them there, or may lend a buffer of its own. */
+  /* Returns true, and fills in `message`, once the header of the oldest message has arrived. The
+   * link then holds that message: further calls return the same one, until it is released. The data
+   * may come later than the header, so the caller repeats the call while `message->data` is NULL.
+   *
+   * `expected` is the length of the data. A caller that does not know it passes 0, and passes
+   * `message->bytes` from the next call on. After any other value the header is still valid, but
+   * the link cannot be used again, because a byte stream may have been read past the message.
+   *
+   * `into` is where the caller wants the data, or NULL. It is a hint: `message->data` may be that
+   * address or a buffer of the transport's, from which the caller then copies. */
   bool (*receive)(plait_link *link, size_t expected, void *into, plait_message *message);
+
+  /* Gives up the held message, so that `receive` moves on to the next. */
   void (*release)(plait_link *link);
 
-  /* Before a sleep until a receive (POLLIN) or a send (POLLOUT) may work: gives the events to poll
-   * the descriptor for. The caller must try once more before it sleeps. */
+  /* Asks to be woken when a receive (POLLIN) or a send (POLLOUT) may make progress. Returns the
+   * events for which to poll the link's descriptor, which need not be `events`. What happened
+   * before this call need not wake anyone, so the caller tries once more before it sleeps. */
   short (*arm)(plait_link *link, short events);
 
-  /* Whether closing would lose nothing that was sent. No receive may follow. */
+  /* Whether closing the link now would lose nothing that was sent. It is called repeatedly at
+   * shutdown, and may discard incoming messages, so no receive may follow it. */
   bool (*delivered)(plait_link *link);
+
+  /* Closes the link and frees it, whatever is still in progress. */
   void (*close)(plait_link *link);
 } plait_transport;
 
+/* The transport writes these fields, and the layers above read them. */
 struct plait_link {
   const plait_transport *transport;
   plait_waitable waitable;
-  /* The directions in which waiting is useless, since the peer has closed the link or broken its
-   * rules. What had arrived can still be received. */
+  /* The directions (POLLIN, POLLOUT) in which waiting is useless, because the peer has closed the
+   * link or violated the protocol. Messages that had already arrived can still be received. */
   short ended;
-  const char *fault;    /* set as well if the cause lies in this process; a literal */
-  uint64_t bytes_moved; /* by parts of messages, so that a slow link counts as progress */
+  /* If the link ended for a cause in this process, a string literal that says why. Otherwise it is
+   * NULL, and the peer is taken to be the cause. */
+  const char *fault;
+  /* A transport that moves a message in parts adds their bytes here, so that a slow link is not
+   * mistaken for a stalled one. */
+  uint64_t bytes_moved;
 };
 
 #endif

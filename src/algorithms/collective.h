@@ -4,9 +4,9 @@
 
 #include "base/common.h"
 
-/* These numbers travel between ranks. */
+/* These numbers are sent between ranks, in the signature of a call. */
 typedef enum {
-  PLAIT_REFUSED, /* a call that used up its number and sent nothing */
+  PLAIT_REFUSED, /* a call with a bad argument, which used up its number and sent nothing */
   PLAIT_BARRIER,
   PLAIT_ALLREDUCE,
   PLAIT_REDUCE,
@@ -19,9 +19,10 @@ typedef enum {
   PLAIT_COLLECTIVE_COUNT
 } plait_collective;
 
+/* What the input or the output of a collective covers. */
 typedef enum {
   PLAIT_NO_TENSOR,
-  PLAIT_FLAT,       /* the same elements on every rank */
+  PLAIT_FLAT,       /* a whole tensor, of the same length on every rank */
   PLAIT_OWN_BLOCK,  /* this rank's block */
   PLAIT_ALL_BLOCKS, /* a block for each rank */
 } plait_extent;
@@ -30,8 +31,8 @@ typedef struct {
   const char *name;
   plait_extent in, out;
   bool reduces;
-  /* Only the root has that tensor. A rank can finish such a call without hearing from the others,
-   * so it does not yet know that their calls matched. */
+  /* Whether only the root has an input, or an output. A rank can finish such a call without
+   * receiving from all the others, so it does not yet know that their calls matched. */
   bool root_in, root_out;
 } plait_collective_info;
 

@@ -1,6 +1,12 @@
-/* Alltoall as a direct exchange, several peers at a time. In round r the ranks at positions p and
- * r - p swap their blocks, so the ranks of a host are busy with those of one or two other hosts,
- * and an exchange in place overwrites only what has just left. Each byte crosses one link. */
+/* Pairwise exchange alltoall, with several rounds in flight at once. In round r the ranks at
+ * positions p and r - p (modulo n) swap their blocks. So the ranks of a host exchange with those of
+ * only one or two other hosts at a time, and an alltoall in place overwrites only the block that
+ * has just been sent.
+ *
+ * It needs a link between every two ranks.
+ *
+ * Cost: for n ranks, each sends n - 1 messages for each chunk, in n / ROUNDS_AT_ONCE stages. Each
+ * byte crosses one link. */
 #include "algorithms/plan.h"
 
 enum { ROUNDS_AT_ONCE = 8 };

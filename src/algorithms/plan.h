@@ -1,12 +1,16 @@
-/* What one rank sends, receives and folds in a collective: a pipeline of stages that every chunk of
- * the tensor passes through. A plan knows nothing of lengths or dtypes. Its ranges count units,
- * which are equal parts of a chunk, or the slices that the ranks' blocks have in it. */
+/* A plan is one rank's schedule for a collective: what it sends, receives and reduces. It is a
+ * pipeline of stages, through which every chunk of the tensor passes.
+ *
+ * A plan knows nothing of lengths or dtypes, so its ranges count units. In allreduce, reduce and
+ * broadcast, the units are equal parts of a chunk. In a collective with a block for each rank, a
+ * unit is the slice of one block that belongs to the chunk. */
 #ifndef PLAIT_ALGORITHMS_PLAN_H
 #define PLAIT_ALGORITHMS_PLAN_H
 
 #include "algorithms/collective.h"
 #include "algorithms/tree.h"
 
+/* The units [first, end). */
 typedef struct {
   int32_t first, end;
 } plait_range;
@@ -16,26 +20,33 @@ typedef struct {
   plait_range range;
 } plait_transfer;
 
-/* Any other buffer is the index of the stage that wrote it, and holds that stage's `result`. */
+/* A buffer is the call's input, its output, or the scratch buffer of a stage. The last is named by
+ * the index of that stage, and holds its `result`. */
 enum { PLAIT_BUFFER_IN = -1, PLAIT_BUFFER_OUT = -2 };
 
 typedef struct {
-  /* Its place in the pipeline. Ranks that share a link agree on the distance between the stages
-   * that use it, which gives the messages on that link one order. */
+  /* The stage's depth in the pipeline: it runs `delay` times the planner's `lag` chunks behind the
+   * first. Two ranks agree on the difference in delay between the stages that use their link, so
+   * both see the messages on that link in the same order. */
   int32_t delay;
-  int32_t source; /* the buffer that is sent from, and that `own` comes from */
-  int32_t target; /* the buffer that is received or folded into */
-  plait_range own, result;
-  int32_t last_read; /* the delay of the last stage whose source is this one's buffer */
+  int32_t source;     /* the buffer that is sent from, and that `own` comes from */
+  int32_t target;     /* the buffer that is received or reduced into */
+  plait_range own;    /* what this rank itself contributes to the result */
+  plait_range result; /* what `target` holds after the stage */
+  int32_t last_read;  /* the delay of the last stage whose source is this one's buffer */
 
-  /* A fold combines `own` and the receives, which all cover `result`, in the order of `receives`
-   * with `own` before the one at `own_index`. Without one, they are copied. */
-  bool reduces, opens_tier, closes_tier, last;
-  int32_t own_index, tier_ranks;
+  /* If set, the stage reduces `own` and the received messages, all of which cover `result`. The
+   * operands are in the order of `receives`, with `own` inserted at `own_index`. Otherwise the
+   * stage copies them to `target`. */
+  bool reduces;
+  int32_t own_index;
+  /* These are passed to the reducer, and plait_reduce_args explains them. */
+  bool opens_tier, closes_tier, last;
+  int32_t tier_ranks;
 
   int32_t send_count, receive_count;
   plait_transfer sends[PLAIT_FAN_MAX - 1], receives[PLAIT_FAN_MAX - 1];
-  int32_t source_ranks[PLAIT_FAN_MAX];
+  int32_t source_ranks[PLAIT_FAN_MAX]; /* how many ranks each operand of the reduction covers */
 } plait_stage;
 
 typedef struct {
@@ -43,14 +54,16 @@ typedef struct {
   int32_t stage_count, capacity;
   int32_t unit_count;
   const int32_t *blocks; /* the rank of each unit, for a collective over blocks */
-  /* What bounds the messages of every rank: none is longer than a chunk over `fewest_parts`, or
-   * than `most_blocks` slices. */
+  /* These bound the messages of all ranks alike. No message is longer than a chunk divided by
+   * `fewest_parts` or, in a collective over blocks, than `most_blocks` slices. */
   int32_t fewest_parts, most_blocks;
-  bool has_partials;
-  /* In place, it overwrites what it has sent without waiting to hear that the peer has read it. */
+  bool has_partials; /* some stage passes partial results on, in the reducer's `partial_dtype` */
+  /* If the call is in place, the plan overwrites data that it has sent, with no sign that the peer
+   * has read it. Such data cannot be sent zero-copy. */
   bool overwrites_sent;
   bool has_scratch; /* some stage writes a buffer of its own */
-  /* It is one stage from the input to the output, and every range is a whole tensor or block. */
+  /* The plan is one stage from the input to the output, and every range is a whole tensor or block.
+   * The small-message path needs this. */
   bool is_one_step;
 } plait_plan;
 
@@ -58,8 +71,8 @@ static inline bool plait_range_is_empty(plait_range range) { return range.first 
 
 /* Empties the plan and makes room for `stages`. */
 plait_status plait_plan_reset(plait_plan *plan, int32_t stages);
-/* Works out `is_one_step` from the stages. */
-void plait_plan_finish(plait_plan *plan);
+/* Completes a plan that an algorithm has filled in for `rank`, of `size` ranks. */
+void plait_plan_finish(plait_plan *plan, int32_t rank, int32_t size);
 void plait_plan_free(plait_plan *plan);
 
 /* The algorithms. Each replaces what `plan` held. `root` is ignored where there is none. */

@@ -1,15 +1,18 @@
-/* The table of which algorithm runs when. */
+/* The table that says which algorithm each collective uses at each length, and the cost model
+ * behind its thresholds. */
 #include "algorithms/planner.h"
 
 #include <string.h>
 
+#include "base/assert.h"
 #include "link.h"
 
 /* The bytes that a link carries in the time of one latency. */
 static const uint64_t memory_latency_bytes = 4 * PLAIT_KIB, network_latency_bytes = 64 * PLAIT_KIB;
 
-/* Short enough to stay in cache on their way through shared memory, long enough to be worth a
- * system call on a network, and shorter where a rank has many links, whose buffers add up. */
+/* Messages should be short enough to stay in the cache on their way through shared memory, and long
+ * enough to be worth a system call on a network. They are shorter where a rank has many links,
+ * because the buffers of those add up. */
 static uint64_t message_bytes(int32_t links, bool networked) {
   uint64_t bytes = networked ? 256 * PLAIT_KIB : 128 * PLAIT_KIB;
   uint64_t budget = networked ? 2048 * PLAIT_KIB : 1024 * PLAIT_KIB;
@@ -23,45 +26,46 @@ static void fill_choices(plait_planner *planner, bool networked) {
   int32_t fan = PLAIT_MIN(PLAIT_MAX(top_leaves, topology->largest_host), PLAIT_FAN_MAX);
   uint64_t message = message_bytes(fan, networked);
   uint64_t latency = networked ? network_latency_bytes : memory_latency_bytes;
-  bool pair = topology->size <= 2;
+  bool two_ranks = topology->size <= 2;
 
-  /* Unsplit, the busiest rank sends or receives this many copies of the tensor. Splitting makes
-   * that about one and a half, for one and a half latencies more. Between two it saves only
-   * folding. */
-  uint64_t copies = (uint64_t)plait_tree_copies(top_leaves);
-  uint64_t unsplit_pair = networked ? 2 * latency : 3 * latency / 4;
-  uint64_t unsplit = copies > 1 ? 3 * latency / (2 * copies - 3)
-                     : pair     ? unsplit_pair
-                                : latency / 2;
-  uint64_t unsplit_reduce = copies > 1 ? unsplit : pair ? UINT64_MAX : 8 * latency;
-  /* A chain makes it one copy, but must fill before its last rank starts. */
-  uint64_t link = 64 * PLAIT_KIB;
-  uint64_t unchained =
-      (uint64_t)PLAIT_MAX(top_leaves - 2, 1) * (link + latency) / PLAIT_MAX(copies - 1, 1);
+  /* In a k-nomial tree or in recursive doubling, the busiest rank sends or receives this many
+   * copies of the tensor. Reduce-scatter and allgather make that about one and a half, at the price
+   * of one and a half latencies more. Between two ranks they save no traffic, only arithmetic. */
+  uint64_t copies = (uint64_t)plait_knomial_root_fan_in(top_leaves);
+  uint64_t two_rank_limit = networked ? 2 * latency : 3 * latency / 4;
+  uint64_t allreduce_limit = copies > 1  ? 3 * latency / (2 * copies - 3)
+                             : two_ranks ? two_rank_limit
+                                         : latency / 2;
+  uint64_t reduce_limit = copies > 1 ? allreduce_limit : two_ranks ? UINT64_MAX : 8 * latency;
+  /* In a chain each rank sends one copy, but the pipeline must fill before the last rank starts. */
+  uint64_t chain_message = 64 * PLAIT_KIB;
+  uint64_t broadcast_limit =
+      (uint64_t)PLAIT_MAX(top_leaves - 2, 1) * (chain_message + latency) / PLAIT_MAX(copies - 1, 1);
 
-  const plait_algorithm single = PLAIT_ALGORITHM_KNOMIAL,
-                        replicas = PLAIT_ALGORITHM_RECURSIVE_DOUBLING,
-                        split = PLAIT_ALGORITHM_REDUCE_SCATTER_ALLGATHER,
+  const plait_algorithm knomial = PLAIT_ALGORITHM_KNOMIAL,
+                        recursive_doubling = PLAIT_ALGORITHM_RECURSIVE_DOUBLING,
+                        reduce_scatter_allgather = PLAIT_ALGORITHM_REDUCE_SCATTER_ALLGATHER,
                         pairwise = PLAIT_ALGORITHM_PAIRWISE;
   const plait_choice choices[PLAIT_COLLECTIVE_COUNT] = {
-      [PLAIT_BARRIER] = {replicas, replicas, 0, message},
-      [PLAIT_ALLREDUCE] = {replicas, split, unsplit, message},
-      [PLAIT_REDUCE] = {single, split, unsplit_reduce, message},
-      [PLAIT_BROADCAST] = {single, PLAIT_ALGORITHM_CHAIN, unchained, pair ? message : link},
-      [PLAIT_ALLGATHER] = {split, split, 0, message},
-      [PLAIT_REDUCE_SCATTER] = {split, split, 0, message},
+      [PLAIT_BARRIER] = {recursive_doubling, recursive_doubling, 0, message},
+      [PLAIT_ALLREDUCE] = {recursive_doubling, reduce_scatter_allgather, allreduce_limit, message},
+      [PLAIT_REDUCE] = {knomial, reduce_scatter_allgather, reduce_limit, message},
+      [PLAIT_BROADCAST] = {knomial, PLAIT_ALGORITHM_CHAIN, broadcast_limit,
+                           two_ranks ? message : chain_message},
+      [PLAIT_ALLGATHER] = {reduce_scatter_allgather, reduce_scatter_allgather, 0, message},
+      [PLAIT_REDUCE_SCATTER] = {reduce_scatter_allgather, reduce_scatter_allgather, 0, message},
       [PLAIT_ALLTOALL] = {pairwise, pairwise, 0, message_bytes(topology->size, networked)},
-      [PLAIT_GATHER] = {single, single, 0, message},
-      [PLAIT_SCATTER] = {single, single, 0, message},
+      [PLAIT_GATHER] = {knomial, knomial, 0, message},
+      [PLAIT_SCATTER] = {knomial, knomial, 0, message},
   };
   memcpy(planner->choices, choices, sizeof choices);
   planner->lag = networked ? PLAIT_MAX_PIPELINE_LAG : 0;
 }
 
 plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, int32_t size,
-                                bool runs, bool networked) {
+                                bool adjacent_only, bool networked) {
   memset(planner, 0, sizeof *planner);
-  plait_status status = plait_topology_init(&planner->topology, keys, size, runs);
+  plait_status status = plait_topology_init(&planner->topology, keys, size, adjacent_only);
   if (status == PLAIT_OK) fill_choices(planner, networked);
   return status;
 }
@@ -69,7 +73,7 @@ plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, in
 void plait_planner_free(plait_planner *planner) {
   for (int32_t collective = 0; collective < PLAIT_COLLECTIVE_COUNT; collective++)
     for (int32_t large = 0; large < 2; large++)
-      plait_plan_free(&planner->kept[collective][large].plan);
+      plait_plan_free(&planner->cached[collective][large].plan);
   for (int32_t shape = 0; shape < PLAIT_SHAPE_COUNT; shape++)
     plait_tree_free(&planner->trees[shape]);
   plait_topology_free(&planner->topology);
@@ -86,14 +90,16 @@ static plait_status build(plait_planner *planner, plait_plan *plan, plait_algori
   return status != PLAIT_OK ? status : plait_plan_butterfly(plan, tree, collective, rank, root);
 }
 
-plait_status plait_planner_make(plait_planner *planner, plait_collective collective, bool large,
-                                int32_t rank, int32_t root) {
+plait_status plait_planner_build(plait_planner *planner, plait_collective collective, bool large,
+                                 int32_t rank, int32_t root) {
+  PLAIT_ASSERT(collective > PLAIT_REFUSED && collective < PLAIT_COLLECTIVE_COUNT);
+  PLAIT_ASSERT(rank >= 0 && rank < planner->topology.size);
   const plait_choice *choice = &planner->choices[collective];
-  plait_kept_plan *kept = &planner->kept[collective][large];
+  plait_cached_plan *cached = &planner->cached[collective][large];
   plait_status status =
-      build(planner, &kept->plan, large ? choice->large : choice->small, collective, rank, root);
-  if (status == PLAIT_OK) plait_plan_finish(&kept->plan);
-  kept->built = status == PLAIT_OK;
-  kept->root = root;
+      build(planner, &cached->plan, large ? choice->large : choice->small, collective, rank, root);
+  if (status == PLAIT_OK) plait_plan_finish(&cached->plan, rank, planner->topology.size);
+  cached->valid = status == PLAIT_OK;
+  cached->root = root;
   return status;
 }

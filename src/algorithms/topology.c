@@ -5,13 +5,13 @@
 
 #include "base/error.h"
 
-static void number_hosts(plait_topology *topology, const uint64_t *keys, bool runs) {
+static void number_hosts(plait_topology *topology, const uint64_t *keys, bool adjacent_only) {
   int32_t *lowest_rank = topology->rank_at; /* by host; the array is not needed yet */
   for (int32_t rank = 0; rank < topology->size; rank++) {
     int32_t host = topology->host_count;
     if (rank > 0 && keys[rank] == keys[rank - 1]) {
       host = topology->host_of[rank - 1];
-    } else if (!runs) {
+    } else if (!adjacent_only) {
       host = 0;
       while (host < topology->host_count && keys[lowest_rank[host]] != keys[rank]) host++;
     }
@@ -21,7 +21,7 @@ static void number_hosts(plait_topology *topology, const uint64_t *keys, bool ru
 }
 
 plait_status plait_topology_init(plait_topology *topology, const uint64_t *keys, int32_t size,
-                                 bool runs) {
+                                 bool adjacent_only) {
   size_t length = (size_t)size;
   int32_t *arrays = calloc(4 * length + 1, sizeof *arrays);
   if (!arrays) return plait_fail_memory("the list of hosts");
@@ -31,7 +31,7 @@ plait_status plait_topology_init(plait_topology *topology, const uint64_t *keys,
                                .position_of = arrays + length,
                                .rank_at = arrays + 2 * length,
                                .host_start = arrays + 3 * length};
-  number_hosts(topology, keys, runs);
+  number_hosts(topology, keys, adjacent_only);
 
   int32_t *start = topology->host_start;
   for (int32_t rank = 0; rank < size; rank++)

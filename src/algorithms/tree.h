@@ -1,14 +1,17 @@
-/* The fixed order of reduction, as a tree whose nodes take several of its binary steps at once.
+/* The reduction tree, which fixes the order in which the ranks' values are combined.
  *
- * A tier (the ranks of a host, or the hosts) with 2^m + r leaves combines the first 2r in pairs and
- * then forms a perfect tree. Any radix can follow that order, so every shape gives the same bits.
- * A node's result is held by `owners` of its children, and so, all the way down, by `parts` ranks.
- */
+ * A reduction has up to two tiers: the ranks inside each host, and then the hosts. A tier with
+ * 2^m + r leaves combines the first 2r in pairs, and the 2^m values that remain as a perfect binary
+ * tree. A node of a plait_tree takes several of those binary steps at once. Any radix can follow
+ * the same order, so every shape of tree gives the same bits.
+ *
+ * The shapes differ in how many ranks compute a node's result. Those ranks are its aggregators. */
 #ifndef PLAIT_ALGORITHMS_TREE_H
 #define PLAIT_ALGORITHMS_TREE_H
 
 #include "algorithms/topology.h"
 
+/* The most children of a node, and the most levels of a tree. */
 enum { PLAIT_FAN_MAX = 16, PLAIT_DEPTH_MAX = 20 };
 
 typedef enum {
@@ -21,9 +24,13 @@ typedef enum {
 typedef struct {
   int32_t first, end; /* the positions under it */
   int32_t first_child, child_count;
-  int32_t owners, parts;
-  int32_t tier_ranks;
-  bool opens_tier, closes_tier;
+  /* How many of the children supply aggregators. Every rank that holds such a child's result is
+   * one. */
+  int32_t aggregating_children;
+  /* How many ranks hold the node's result, each a part of it or, in recursive doubling, a copy. */
+  int32_t parts;
+  int32_t tier_ranks;           /* the ranks under the node's whole tier */
+  bool opens_tier, closes_tier; /* it is at the bottom of its tier, or at the top */
 } plait_tree_node;
 
 typedef struct {
@@ -34,19 +41,20 @@ typedef struct {
   int32_t fewest_parts; /* of any node with children */
   bool has_partials;    /* some tier has more than one level */
 
-  /* Collectives over blocks give each rank's block to a part of the top node, near that rank. */
+  /* In a collective over blocks, each rank's block is assigned to one part of the top node, whose
+   * aggregator is near that rank. */
   int32_t *part_of;    /* by rank */
   int32_t *blocks;     /* the ranks, by part and then by position */
-  int32_t *part_start; /* by part, and one more: an index into `blocks` */
+  int32_t *part_start; /* by part: its first index in `blocks`, with one entry after the last */
   int32_t most_blocks; /* in one message */
 } plait_tree;
 
-/* Borrows the topology. */
+/* The topology must outlive the tree. */
 plait_status plait_tree_init(plait_tree *tree, const plait_topology *topology, plait_shape shape);
 void plait_tree_free(plait_tree *tree);
 
-/* About how many children the top of a single tree meets, over all the levels of a tier. */
-int32_t plait_tree_copies(int32_t leaves);
+/* About how many messages the root of a k-nomial tree receives, over all levels of a tier. */
+int32_t plait_knomial_root_fan_in(int32_t leaves);
 
 static inline const plait_tree_node *plait_tree_child(const plait_tree *tree,
                                                       const plait_tree_node *node, int32_t index) {

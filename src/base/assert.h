@@ -8,8 +8,9 @@
 #include <assert.h>
 #define PLAIT_ASSERT(condition) assert(condition)
 #else
-/* The condition is still compiled, so that it cannot go stale, but it is not evaluated. */
-#define PLAIT_ASSERT(condition) ((void)sizeof(!(condition)))
+/* The condition is still compiled, so that it cannot go stale, but it is not evaluated. With
+ * sizeof instead, clang would warn of every function that only assertions call. */
+#define PLAIT_ASSERT(condition) ((void)(0 && (condition)))
 #endif
 
 #endif

@@ -27,10 +27,11 @@ static inline uint64_t plait_divide_up(uint64_t value, uint64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
 
-/* Chains `value` onto a running hash. It tells accidents apart, and is no defence against intent.
+/* Adds `value` to a running hash. It is not cryptographic: it detects accidental differences only.
  */
 static inline uint64_t plait_hash(uint64_t hash, uint64_t value) {
-  /* The sum is large so that no small value, such as a rank, leaves a small hash as it was. */
+  /* The added constant is large so that no small value, such as a rank, leaves a small hash
+   * unchanged. */
   hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15) + UINT64_C(0xd1b54a32d192ed03);
   return hash ^ (hash >> 29);
 }

@@ -1,4 +1,4 @@
-/* Copies by vector loads and stores, and one that starts and ends at any bit. */
+/* Vector copies, with one loop for each instruction set, and a copy of any range of bits. */
 #include "base/copy.h"
 
 #include <string.h>
@@ -6,9 +6,11 @@
 #include <emmintrin.h>
 #endif
 
+#include "base/assert.h"
 #include "base/common.h"
+#include "base/isa.h"
 
-/* For `bytes` from `size` to twice that: two copies that may overlap in the middle. */
+/* Copies between `size` and twice `size` bytes, as a head and a tail that may overlap. */
 static inline void copy_ends(char *to, const char *from, size_t bytes, size_t size) {
   memcpy(to, from, size);
   memcpy(to + bytes - size, from + bytes - size, size);
@@ -17,13 +19,14 @@ static inline void copy_ends(char *to, const char *from, size_t bytes, size_t si
 enum { STREAMS = 4, SHORTEST_INTERLEAVED = 32 * 1024, PAGE = 4096 };
 
 #define VECTOR(width) __attribute__((vector_size(width), aligned(1), may_alias))
-/* It keeps the compiler from turning a loop back into memcpy. */
+/* Stops the compiler from turning a loop back into memcpy. */
 #define KEEP_LOOP() __asm__ volatile("" ::: "memory")
 #define STORE(target, value) (*(target) = (value))
 #define STREAM(target, value) _mm_stream_si128((void *)(target), value)
 
-/* Copies all but the last few pages from the cache line at `to + at` on, as several streams, which
- * keep more misses in flight than one. They start at different offsets in their pages, and so in
+/* Copies from offset `at`, where `to + at` starts a cache line, up to the last few pages, and
+ * advances `at`. The range is divided into STREAMS parts that are copied side by side, which keeps
+ * more cache misses in flight. The parts start at different offsets in their pages, and so in
  * different sets of the cache. */
 #define INTERLEAVE(vector, store)                                                               \
   const size_t part = ((bytes - at) / STREAMS - PAGE / STREAMS) / PAGE * PAGE + PAGE / STREAMS; \
@@ -36,13 +39,14 @@ enum { STREAMS = 4, SHORTEST_INTERLEAVED = 32 * 1024, PAGE = 4096 };
   }                                                                                             \
   at += (STREAMS - 1) * part
 
-/* Copies up to the first cache line that `to` starts, and gives its offset. */
+/* Copies at least up to the next cache-line boundary of `to`, and returns that boundary's offset.
+ */
 static inline size_t copy_head(char *to, const char *from) {
   memcpy(to, from, PLAIT_CACHE_LINE);
   return PLAIT_CACHE_LINE - (uintptr_t)to % PLAIT_CACHE_LINE;
 }
 
-/* For more than a cache line. The stores of the loops are aligned. */
+/* Defines a copy of more than a cache line. The stores in its loops are aligned. */
 #define DEFINE_COPY(name, width, attribute)                                               \
   __attribute__((attribute)) static void name(char *to, const char *from, size_t bytes) { \
     typedef char vector VECTOR(width);                                                    \
@@ -73,6 +77,26 @@ DEFINE_COPY(copy_avx2, 32, target("avx2"))
 DEFINE_COPY(copy_avx512, 64, target("avx512f"))
 #endif
 
+size_t plait_copy_vector_bytes(void) {
+  plait_isa isa = plait_isa_for_copies();
+  return isa == PLAIT_ISA_AVX512 ? 64 : isa == PLAIT_ISA_AVX2 ? 32 : 16;
+}
+
+static inline void copy_long(char *to, const char *from, size_t bytes) {
+  switch (plait_copy_vector_bytes()) {
+#ifdef __x86_64__
+    case 64:
+      copy_avx512(to, from, bytes);
+      break;
+    case 32:
+      copy_avx2(to, from, bytes);
+      break;
+#endif
+    default:
+      copy_baseline(to, from, bytes);
+  }
+}
+
 void plait_copy(void *restrict to, const void *restrict from, size_t bytes) {
   if (bytes <= 16) {
     if (bytes >= 8)
@@ -87,19 +111,14 @@ void plait_copy(void *restrict to, const void *restrict from, size_t bytes) {
     copy_ends(to, from, bytes, 16);
   } else if (bytes <= 64) {
     copy_ends(to, from, bytes, 32);
-#ifdef __x86_64__
-  } else if (__builtin_cpu_supports("avx512f")) {
-    copy_avx512(to, from, bytes);
-  } else if (__builtin_cpu_supports("avx2")) {
-    copy_avx2(to, from, bytes);
-#endif
   } else {
-    copy_baseline(to, from, bytes);
+    copy_long(to, from, bytes);
   }
 }
 
 void plait_copy_rows(char *restrict to, int64_t to_stride, const char *restrict from,
                      int64_t from_stride, size_t row_bytes, int64_t rows) {
+  PLAIT_ASSERT(row_bytes >= PLAIT_CACHE_LINE);
   const int64_t part = rows / STREAMS;
   for (int64_t first = 0; first < part; first++) {
     for (size_t line = 0; line < row_bytes; line += PLAIT_CACHE_LINE) {
@@ -115,7 +134,7 @@ void plait_copy_rows(char *restrict to, int64_t to_stride, const char *restrict 
     plait_copy(to + row * to_stride, from + row * from_stride, row_bytes);
 }
 
-/* No release of C's orders streaming stores. */
+/* C's release ordering does not cover streaming stores, so they need a fence of their own. */
 static inline void end_streaming(void) {
 #ifdef __x86_64__
   _mm_sfence();
@@ -157,7 +176,7 @@ void plait_scatter_streaming(char *restrict to, int64_t stride, const char *rest
   end_streaming();
 }
 
-/* For bits that all land in one byte. */
+/* Copies bits that all land in one byte of the target. */
 static void copy_into_byte(uint8_t *to, unsigned to_bit, const uint8_t *from, unsigned from_bit,
                            unsigned bits) {
   if (!bits) return;

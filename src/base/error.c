@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "os/error_text.h"
+
 static _Thread_local plait_error_text last_error;
 
 static void set_error(const char *suffix, const char *format, va_list arguments) {
@@ -23,10 +25,10 @@ void plait_error_set(const char *format, ...) {
 }
 
 void plait_error_set_system(int code, const char *format, ...) {
-  char words[128];
+  char buffer[128];
   va_list arguments;
   va_start(arguments, format);
-  set_error(strerror_r(code, words, sizeof words), format, arguments);
+  set_error(plait_os_error_text(code, buffer, sizeof buffer), format, arguments);
   va_end(arguments);
 }
 

@@ -6,7 +6,8 @@
 
 typedef enum { PLAIT_LOG_OFF, PLAIT_LOG_ERROR, PLAIT_LOG_INFO, PLAIT_LOG_DEBUG } plait_log_level;
 
-/* Prints one line if `level` is within `wanted`. Control characters in it become '?'. */
+/* Prints one line if `level` is no more verbose than `wanted`. Control characters in it become '?'.
+ */
 void plait_log(plait_log_level wanted, plait_log_level level, const char *format, ...)
     PLAIT_PRINTF(3, 4);
 

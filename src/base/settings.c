@@ -10,7 +10,6 @@
 enum { UNSET = -1, DEFAULT_TIMEOUT_SECONDS = 600 };
 
 static const char blanks[] = " \t\r\n\v\f";
-static const char *const isa_names[] = {"scalar", "neon", "avx2", "avx512", "auto", NULL};
 
 static bool is_blank(const char *text) { return !text || !text[strspn(text, blanks)]; }
 
@@ -87,11 +86,11 @@ static plait_status set_timeout(const char *name, double seconds, plait_settings
 
 static plait_status parse_timeout(const char *name, const char *text, plait_settings *settings) {
   /* The program's own locale may want a decimal comma. */
-  locale_t plain = newlocale(LC_NUMERIC_MASK, "C", NULL);
-  if (!plain) return plait_fail_memory(name);
+  locale_t c_locale = newlocale(LC_NUMERIC_MASK, "C", NULL);
+  if (!c_locale) return plait_fail_memory(name);
   char *end;
-  double seconds = strtod_l(text, &end, plain);
-  freelocale(plain);
+  double seconds = strtod_l(text, &end, c_locale);
+  freelocale(c_locale);
   if (*end)
     return plait_fail(PLAIT_ERR_ARGUMENT,
                       "%s is \"%.64s\", but must be a number of seconds, as 600 or 0.5", name,
@@ -108,7 +107,7 @@ static plait_status parse_transport(const char *name, const char *text, plait_se
 
 static plait_status parse_isa(const char *name, const char *text, plait_settings *settings) {
   int index;
-  plait_status status = parse_choice(name, text, isa_names, &index);
+  plait_status status = parse_choice(name, text, plait_isa_names, &index);
   settings->isa = (plait_isa)index;
   return status;
 }
@@ -138,37 +137,37 @@ typedef struct {
   const char *name_in_config; /* for messages */
   size_t field;               /* in plait_config */
   field_kind kind;
-  /* NULL for a text that is kept as it is, at `text` in plait_settings. */
+  /* If this is NULL, the string is stored unparsed, at `text_offset` in plait_settings. */
   plait_status (*parse)(const char *name, const char *text, plait_settings *settings);
-  size_t text;
+  size_t text_offset;
 } setting;
 
 #define SOURCE(variable, field) \
 #variable, "plait_config." #field " (" #variable ")", offsetof(plait_config, field)
 #define PARSED(variable, field, kind, parse) \
   { SOURCE(variable, field), kind, parse, 0 }
-#define KEPT(variable, field) \
+#define STRING(variable, field) \
   { SOURCE(variable, field), FIELD_TEXT, NULL, offsetof(plait_settings, field) }
 
 /* RANK and WORLD_SIZE are not here: they are one launcher's variables among several. */
 static const setting isa_setting = PARSED(PLAIT_ISA, isa, FIELD_TEXT, parse_isa);
 static const setting table[] = {
-    KEPT(MASTER_ADDR, master_addr),
+    STRING(MASTER_ADDR, master_addr),
     PARSED(MASTER_PORT, master_port, FIELD_INTEGER, parse_port),
-    KEPT(PLAIT_STORE, store_url),
+    STRING(PLAIT_STORE, store_url),
     PARSED(PLAIT_TIMEOUT, timeout, FIELD_SECONDS, parse_timeout),
     PARSED(PLAIT_TRANSPORT, transport, FIELD_TEXT, parse_transport),
-    KEPT(PLAIT_INTERFACE, network_interface),
+    STRING(PLAIT_INTERFACE, network_interface),
     PARSED(PLAIT_PORTS, ports, FIELD_TEXT, parse_ports),
-    KEPT(PLAIT_HOST, host),
-    KEPT(PLAIT_SECRET, secret),
+    STRING(PLAIT_HOST, host),
+    STRING(PLAIT_SECRET, secret),
     PARSED(PLAIT_TLS, tls, FIELD_INTEGER, parse_tls),
     PARSED(PLAIT_LOG, log, FIELD_TEXT, parse_log),
-    KEPT(PLAIT_TRACE, trace),
+    STRING(PLAIT_TRACE, trace),
 };
 
-static char **kept_text(const setting *row, plait_settings *settings) {
-  return (char **)(void *)((char *)settings + row->text);
+static char **string_field(const setting *row, plait_settings *settings) {
+  return (char **)(void *)((char *)settings + row->text_offset);
 }
 
 static plait_status read_setting(const setting *row, const plait_config *config,
@@ -193,7 +192,7 @@ static plait_status read_setting(const setting *row, const plait_config *config,
   char *text = trimmed_copy(given);
   if (!text) return plait_fail_memory(name);
   if (!row->parse) {
-    *kept_text(row, settings) = text;
+    *string_field(row, settings) = text;
     return PLAIT_OK;
   }
   plait_status status = row->parse(name, text, settings);
@@ -273,8 +272,8 @@ void plait_settings_free(plait_settings *settings) {
   if (settings->secret) explicit_bzero(settings->secret, strlen(settings->secret));
   for (size_t i = 0; i < PLAIT_LENGTH(table); i++) {
     if (table[i].parse) continue;
-    free(*kept_text(&table[i], settings));
-    *kept_text(&table[i], settings) = NULL;
+    free(*string_field(&table[i], settings));
+    *string_field(&table[i], settings) = NULL;
   }
 }
 
@@ -287,5 +286,3 @@ plait_status plait_settings_read_isa(plait_isa *isa) {
   plait_settings_free(&settings);
   return status;
 }
-
-const char *plait_isa_name(plait_isa isa) { return isa_names[isa]; }

@@ -1,28 +1,29 @@
-/* A region is a segment of its own, behind a private page that describes it. */
+/* Each region is a shared segment of its own. Its plait_region lies in a private page just before
+ * it, so that plait_free needs nothing but the address. */
 #include "memory/region.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "memory/segment.h"
+#include "os/memory.h"
 
 static size_t page_bytes(void) { return (size_t)getpagesize(); }
 
 plait_regions *plait_regions_create(void) {
   plait_regions *set = malloc(sizeof *set);
-  if (set) *set = (plait_regions){.lock = PTHREAD_MUTEX_INITIALIZER};
+  if (set) *set = (plait_regions){.lock = PLAIT_MUTEX_INITIALIZER};
   return set;
 }
 
-static void unlock_or_free(plait_regions *set) {
-  bool unused = set->orphaned && set->count == 0;
-  pthread_mutex_unlock(&set->lock);
+static void unlock_and_free_if_unused(plait_regions *set) {
+  PLAIT_ASSERT(plait_mutex_is_held(&set->lock));
+  bool unused = set->released && set->count == 0;
+  plait_mutex_unlock(&set->lock);
   if (!unused) return;
   free(set->regions);
   free(set);
@@ -30,13 +31,15 @@ static void unlock_or_free(plait_regions *set) {
 
 void plait_regions_release(plait_regions *set) {
   if (!set) return;
-  pthread_mutex_lock(&set->lock);
-  set->orphaned = true;
-  unlock_or_free(set);
+  plait_mutex_lock(&set->lock);
+  PLAIT_ASSERT(!set->released);
+  set->released = true;
+  unlock_and_free_if_unused(set);
 }
 
 /* How many regions start at or before `address`. */
 static size_t count_up_to(const plait_regions *set, const void *address) {
+  PLAIT_ASSERT(plait_mutex_is_held(&set->lock));
   size_t low = 0, high = set->count;
   while (low < high) {
     size_t middle = low + (high - low) / 2;
@@ -49,16 +52,16 @@ static size_t count_up_to(const plait_regions *set, const void *address) {
 }
 
 plait_region *plait_regions_find(plait_regions *set, const void *address) {
-  pthread_mutex_lock(&set->lock);
+  plait_mutex_lock(&set->lock);
   size_t before = count_up_to(set, address);
   plait_region *region = before > 0 ? set->regions[before - 1] : NULL;
   if (region && !plait_region_holds(region, address, 1)) region = NULL;
-  pthread_mutex_unlock(&set->lock);
+  plait_mutex_unlock(&set->lock);
   return region;
 }
 
 static bool add(plait_regions *set, plait_region *region) {
-  pthread_mutex_lock(&set->lock);
+  plait_mutex_lock(&set->lock);
   if (set->count == set->capacity) {
     plait_region **larger = realloc(set->regions, (2 * set->capacity + 8) * sizeof *larger);
     if (larger) set->regions = larger;
@@ -69,20 +72,15 @@ static bool add(plait_regions *set, plait_region *region) {
     size_t at = count_up_to(set, region->memory);
     memmove(&set->regions[at + 1], &set->regions[at], (set->count++ - at) * sizeof region);
     set->regions[at] = region;
-    region->id = ++set->made;
+    region->id = ++set->last_id;
   }
-  pthread_mutex_unlock(&set->lock);
+  plait_mutex_unlock(&set->lock);
   return fits;
 }
 
-/* Shared pages are taken only when they are touched, so the kernel would refuse no size. */
-static bool could_fit(size_t bytes) {
-  struct sysinfo machine;
-  return sysinfo(&machine) == 0 && bytes / machine.mem_unit < machine.totalram + machine.totalswap;
-}
-
 plait_status plait_region_allocate(plait_regions *set, size_t bytes, void **memory) {
-  if (!could_fit(bytes))
+  /* Shared pages are allocated only when they are touched, so the kernel would refuse no size. */
+  if (bytes >= plait_os_total_memory())
     return plait_fail(PLAIT_ERR_NO_MEMORY, "%zu bytes are more than this machine has", bytes);
   size_t page = page_bytes(), length = plait_divide_up(PLAIT_MAX(bytes, 1), page) * page;
   int descriptor = -1;
@@ -111,14 +109,13 @@ void plait_region_free(void *memory) {
   plait_region *region = (plait_region *)((char *)memory - page_bytes());
   if (region->generation == plait_fork_generation()) {
     plait_regions *set = region->set;
-    pthread_mutex_lock(&set->lock);
+    plait_mutex_lock(&set->lock);
     size_t at = count_up_to(set, memory) - 1;
     memmove(&set->regions[at], &set->regions[at + 1], (--set->count - at) * sizeof region);
-    unlock_or_free(set);
-    /* Peers' mappings would keep the pages. But after a failed call a peer may still be reading. */
-    if (!region->revoked)
-      (void)fallocate(region->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-                      (off_t)region->bytes);
+    unlock_and_free_if_unused(set);
+    /* The peers' mappings would keep the pages allocated, so they are discarded. That is not safe
+     * for a revoked region, which a peer may still be reading. */
+    if (!region->revoked) (void)plait_os_shared_memory_discard(region->descriptor, region->bytes);
     close(region->descriptor);
   }
   munmap(region, page_bytes() + region->bytes);
@@ -127,17 +124,20 @@ void plait_region_free(void *memory) {
 bool plait_region_claim(plait_region *region) { return !atomic_exchange(&region->claimed, true); }
 
 void plait_region_unclaim(plait_region *region) {
+  PLAIT_ASSERT(region->claimed);
   if (!region->revoked) region->claimed = false;
 }
 
-/* Mapping the same pages copy-on-write and then writing each loses nothing that another thread
- * writes to them meanwhile. */
+/* The same pages are mapped copy-on-write, and an atomic write that changes nothing then makes the
+ * kernel copy each. Unlike copying the bytes by hand, this loses nothing that another thread writes
+ * meanwhile. */
 void plait_region_revoke(plait_region *region, const char *first, const char *end) {
+  PLAIT_ASSERT(region->claimed && !region->revoked);
+  PLAIT_ASSERT(first < end && plait_region_holds(region, first, (size_t)(end - first)));
   size_t page = page_bytes(), from = (size_t)(first - region->memory) / page * page;
   size_t to = plait_divide_up((size_t)(end - region->memory), page) * page;
   region->revoked = true;
-  (void)mmap(region->memory + from, to - from, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, region->descriptor, (off_t)from);
+  (void)plait_os_remap_copy_on_write(region->memory + from, to - from, region->descriptor, from);
   for (size_t at = from; at < to; at += page)
     atomic_fetch_or((volatile _Atomic char *)(region->memory + at), 0);
 }

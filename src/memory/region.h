@@ -1,40 +1,42 @@
-/* Memory from plait_alloc, which a link can lend to its peer instead of copying from it. */
+/* A region is one allocation from plait_alloc. Peers on the same host can map it, so a link can
+ * send from it without a copy. */
 #ifndef PLAIT_MEMORY_REGION_H
 #define PLAIT_MEMORY_REGION_H
 
 #include <plait/plait.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/common.h"
+#include "base/mutex.h"
 
-/* A process's regions for one job. It lives until the job and all of them are gone. */
+/* The regions that were allocated through one context. Memory may outlive its context, so the set
+ * is freed when it has been released and its last region has been freed. */
 typedef struct {
-  pthread_mutex_t lock;
-  struct plait_region **regions; /* by address */
+  plait_mutex lock;              /* guards the other fields; `count` may be read without it */
+  struct plait_region **regions; /* sorted by address */
   _Atomic size_t count;
   size_t capacity;
-  uint64_t made;
-  bool orphaned;
+  uint64_t last_id;
+  bool released; /* by its context */
 } plait_regions;
 
 typedef struct plait_region {
   char *memory;
   size_t bytes;
-  uint64_t id; /* never used again in its set */
+  uint64_t id; /* unique in its set, and never reused */
   int descriptor;
-  uint32_t generation;
+  uint32_t generation; /* plait_fork_generation() in the process that allocated it */
   plait_regions *set;
   _Atomic bool claimed;
-  bool revoked; /* it stays claimed for good, and so serves as ordinary memory */
+  bool revoked; /* it then stays claimed for ever, and so serves as ordinary memory */
 } plait_region;
 
-/* NULL without memory. */
+/* Returns NULL if memory is short. */
 plait_regions *plait_regions_create(void);
 /* NULL is accepted. */
 void plait_regions_release(plait_regions *set);
 
-/* Zeroed, and aligned to a page. */
+/* The memory is zeroed, and aligned to a page. */
 plait_status plait_region_allocate(plait_regions *set, size_t bytes, void **memory);
 void plait_region_free(void *memory);
 /* The region that holds `address`, or NULL. */
@@ -45,13 +47,15 @@ static inline bool plait_region_holds(const plait_region *region, const char *sp
   return offset < region->bytes && bytes <= region->bytes - offset;
 }
 
-/* ---- Lending, by one call at a time ---- */
+/* ---- Zero-copy sends ---- */
 
-/* False if another call has it, or it is cut off. */
+/* A call claims a region before it lets peers access it, and only one call at a time can. Returns
+ * false if another call has the claim, or if the region has been revoked. */
 bool plait_region_claim(plait_region *region);
 void plait_region_unclaim(plait_region *region);
-/* Gives this process pages of its own for [first, end), with the same bytes. Peers keep the old
- * ones, so they can neither write to the memory nor see it change. */
+/* Ends the peers' access to [first, end) of a claimed region, after a call has failed. This process
+ * gets private pages with the same bytes. Peers keep the old pages, so they can neither write to
+ * the memory nor see it change. */
 void plait_region_revoke(plait_region *region, const char *first, const char *end);
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef PLAIT_PROGRESS_WORK_QUEUE_H
 #define PLAIT_PROGRESS_WORK_QUEUE_H
 
+#include "base/settings.h"
 #include "progress/link_table.h"
 #include "progress/request.h"
 #include "progress/trace.h"

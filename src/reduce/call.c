@@ -1,6 +1,7 @@
-/* One step of a reduction on two local arrays, with no communicator. */
+/* plait_reduction_call: reduces one local array into another, with no communicator. */
 #include "base/copy.h"
 #include "base/error.h"
+#include "base/settings.h"
 #include "reduce/builtin.h"
 
 static plait_status check_arrays(DLDataType dtype, const void *x, const void *y, size_t n) {
@@ -28,7 +29,7 @@ plait_status plait_reduction_call(const plait_reduction *r, DLDataType dtype, vo
   if (status != PLAIT_OK) return status;
 
   _Alignas(PLAIT_PAIR_ALIGNMENT) char workspace[PLAIT_PAIR_WORKSPACE];
-  plait_reduce_args fold = {.sources = {x, y},
+  plait_reduce_args args = {.sources = {x, y},
                             .targets = {x},
                             .source_count = 2,
                             .target_count = 1,
@@ -38,7 +39,7 @@ plait_status plait_reduction_call(const plait_reduction *r, DLDataType dtype, vo
                             .workspace = workspace};
   uint64_t bits = n * plait_dtype_bits(dtype), spare = -bits % 8;
   uint8_t last_byte = spare ? ((const uint8_t *)x)[bits / 8] : 0;
-  int32_t failure = reducer.reduce(&reducer, &fold);
+  int32_t failure = reducer.reduce(&reducer, &args);
   if (spare) plait_copy_bits(x, bits, &last_byte, bits % 8, spare);
   if (failure)
     return plait_fail(PLAIT_ERR_ABORTED, "the function of the reduction \"%s\" returned %d",

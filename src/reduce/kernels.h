@@ -2,7 +2,7 @@
 #ifndef PLAIT_REDUCE_KERNELS_H
 #define PLAIT_REDUCE_KERNELS_H
 
-#include "base/settings.h"
+#include "base/isa.h"
 #include "tensor/dtype.h"
 
 /* What a kernel combines. The integers and the floats are each in order of width. */
@@ -21,7 +21,8 @@ typedef enum {
   PLAIT_OPERAND_COUNT
 } plait_kernel_operand;
 
-/* The plait_reduction_type values are operations too, avg as (a + b) / divisor. */
+/* An operation is a plait_reduction_type or one of these. The avg operation is (a + b) / divisor.
+ */
 enum { PLAIT_UNSIGNED_MAX = PLAIT_REDUCTION_BXOR + 1, PLAIT_UNSIGNED_MIN, PLAIT_OPERATION_COUNT };
 
 typedef struct {
@@ -30,29 +31,33 @@ typedef struct {
   double divisor;
 } plait_kernel_constants;
 
-/* Writes a op b to `to`, and to `also` unless that is NULL. Any two of the four may be the same. */
+/* Writes `a op b` to `to`, and to `also` unless that is NULL. Any two of the four arrays may be the
+ * same. */
 typedef void plait_combine_fn(const char *a, const char *b, char *to, char *also, size_t bytes,
                               const plait_kernel_constants *constants);
 
-/* A narrow float, one or two bytes each. Rounding happens in `narrow` alone. */
+/* Converts a narrow float, stored in one or two bytes, to float32 and back. `widen` also multiplies
+ * by `weight`. Only narrowing rounds. */
 typedef struct {
   void (*widen)(const char *from, char *floats, size_t count, float weight,
                 const plait_dtype_row *row);
   void (*narrow)(const char *floats, char *to, size_t count, const plait_dtype_row *row);
-  /* Widening, arithmetic and narrowing in one loop, for the commonest work. Not for 4 bits. */
+  /* These widen, add and narrow in one loop, for the common case of two sources. They do not take
+   * 4-bit floats. */
   plait_combine_fn *sum, *mean;
 } plait_codec;
 
 enum { PLAIT_WIDEST_VECTOR = 64 };
 
 typedef struct plait_kernels {
-  /* No loop takes fewer bytes of the tensor's dtype than this; `narrower` has those that do. */
+  /* A kernel needs at least this many bytes of the tensor's dtype. Shorter arrays go to `narrower`.
+   */
   size_t vector_bytes;
   const struct plait_kernels *narrower;
   plait_combine_fn *combine[PLAIT_OPERAND_COUNT][PLAIT_OPERATION_COUNT];
   plait_codec codecs[PLAIT_FAMILY_EXPONENT + 1 - PLAIT_FAMILY_FLOAT16];
-  /* Between `pairs` bytes of packed 4-bit values and a byte for each value. */
-  void (*spread_nibbles)(const char *from, char *to, size_t pairs);
+  /* These convert between `pairs` bytes of packed 4-bit values and one byte for each value. */
+  void (*unpack_nibbles)(const char *from, char *to, size_t pairs);
   void (*pack_nibbles)(const char *from, char *to, size_t pairs);
 } plait_kernels;
 

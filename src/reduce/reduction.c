@@ -1,4 +1,4 @@
-/* The built-in reductions and users' own, and how one is bound to a dtype. */
+/* The plait_reduction objects, both built-in and user-defined, and binding one to a dtype. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,6 +6,7 @@
 #include "reduce/builtin.h"
 #include "reduce/kernels.h"
 
+/* A user's function for one dtype. */
 typedef struct {
   DLDataType dtype;
   plait_reduce_fn function;
@@ -119,6 +120,7 @@ static inline bool bind_built_in(plait_reducer *reducer, DLDataType dtype, plait
     if (operation == PLAIT_REDUCTION_MAX) operation = PLAIT_UNSIGNED_MAX;
     if (operation == PLAIT_REDUCTION_MIN) operation = PLAIT_UNSIGNED_MIN;
   }
+  PLAIT_ASSERT(isa < PLAIT_ISA_AUTO && plait_kernels_by_isa[isa]);
   reducer->kernels = plait_kernels_by_isa[isa];
   reducer->row = row;
   reducer->operand = (uint8_t)operand;

@@ -46,10 +46,10 @@
 const plait_dtype_row plait_dtype_rows[] = {DTYPES(ROW)};
 static const plait_dtype_row *const rows = plait_dtype_rows;
 
-#define PLACE(name, pjrt, code, bits, ...) [code][__builtin_ctz(bits)] = (pjrt),
-const uint8_t plait_dtype_places[PLAIT_DTYPE_CODES][8] = {DTYPES(PLACE)};
+#define ROW_INDEX(name, pjrt, code, bits, ...) [code][__builtin_ctz(bits)] = (pjrt),
+const uint8_t plait_dtype_row_index[PLAIT_DTYPE_CODES][8] = {DTYPES(ROW_INDEX)};
 
-/* Paddle's numbers index these; the values are PJRT's. */
+/* These are indexed by Paddle's type numbers, and hold PJRT's. */
 static const uint8_t paddle_dtypes[] = {11, 4, 5, 6, 2};
 static const uint8_t paddle_precisions[] = {11, 2, 10};
 

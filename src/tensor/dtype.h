@@ -35,11 +35,11 @@ typedef enum {
   PLAIT_FAMILY_EXPONENT,  /* a power of two */
 } plait_family;
 
-/* What sets one minifloat apart from another. The last three are codes without a sign. */
+/* The parameters of a minifloat format. The last three are bit patterns, without the sign. */
 typedef struct {
   uint8_t mantissa_bits;
   uint8_t bias;
-  uint8_t largest;  /* finite value */
+  uint8_t largest;  /* the largest finite value */
   uint8_t overflow; /* what anything larger becomes: infinity, NaN, or the largest value */
   uint8_t nan;      /* what a NaN becomes; 0x80 where it takes the place of -0 */
 } plait_minifloat;
@@ -51,16 +51,17 @@ typedef struct {
   plait_minifloat minifloat;
 } plait_dtype_row;
 
-/* The rows are in the order of PJRT's numbers, and are found by code and by the bits' logarithm. */
+/* The rows are indexed by PJRT's type number. plait_dtype_row_index gives that number for a DLPack
+ * code and the base-2 logarithm of the bits. */
 enum { PLAIT_DTYPE_CODES = 18 };
 extern const plait_dtype_row plait_dtype_rows[];
-extern const uint8_t plait_dtype_places[PLAIT_DTYPE_CODES][8];
+extern const uint8_t plait_dtype_row_index[PLAIT_DTYPE_CODES][8];
 
 /* The row of one lane of `dtype`, or NULL if plait has no arithmetic for it. */
 static inline const plait_dtype_row *plait_dtype_find(DLDataType dtype) {
   if (dtype.code >= PLAIT_DTYPE_CODES || !dtype.bits) return NULL;
   const plait_dtype_row *row =
-      &plait_dtype_rows[plait_dtype_places[dtype.code][__builtin_ctz(dtype.bits)]];
+      &plait_dtype_rows[plait_dtype_row_index[dtype.code][__builtin_ctz(dtype.bits)]];
   return row->bits == dtype.bits ? row : NULL;
 }
 
@@ -68,7 +69,8 @@ static inline bool plait_dtype_is_usable(DLDataType dtype) {
   return plait_dtype_bits(dtype) - 1 < PLAIT_ELEMENT_MAX_BYTES * 8;
 }
 
-/* Says what is wrong with a dtype that is not usable. `owner` is what it is the dtype of. */
+/* Fails with a message that says why `dtype` is not usable. `owner` names the argument or the
+ * reduction that has this dtype. */
 __attribute__((cold)) plait_status plait_dtype_refuse(DLDataType dtype, const char *owner);
 
 /* A name for any DLDataType, for messages: `plait_dtype_describe(dtype).text`. */

@@ -1,10 +1,12 @@
-/* Decides whether views share memory. Two elements meet where a sum of strides, each taken a
- * bounded number of times, equals a distance. That is hard in general, but the strides of real
- * tensors divide or dwarf each other, and then a pruned search ends in a few steps. */
+/* Decides whether views share memory. Two elements overlap if the distance between the views is a
+ * sum of strides, each multiplied by a bounded index. Solving such a bounded linear Diophantine
+ * equation is hard in general. But the strides of real tensors divide each other or differ greatly
+ * in size, and then a pruned search ends in a few steps. */
 #include "tensor/overlap.h"
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 
 enum { SEARCH_STEPS = 1 << 21, LIST_STEPS = 1 << 24 };
@@ -12,7 +14,7 @@ enum { SEARCH_STEPS = 1 << 21, LIST_STEPS = 1 << 24 };
 /* A stride, taken 0 to `times` times. */
 typedef struct {
   int64_t stride, times;
-  int64_t reach; /* of the terms before it, together */
+  int64_t reach; /* the largest sum of the terms before it */
 } term;
 
 /* The terms are in ascending order of stride. */
@@ -37,7 +39,7 @@ static int64_t common_divisor(int64_t a, int64_t b) {
   return a;
 }
 
-/* Whether the first `count` terms can make `distance`, or the steps run out. */
+/* Whether the first `count` terms can add up to `distance`. Also true if the steps run out. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static bool search(const term *terms, int32_t count, int64_t distance, int64_t *steps) {
   if (!count) return !distance;
@@ -81,8 +83,9 @@ bool plait_view_overlaps_itself(const plait_view *view) {
     if (!view->dimensions[d].stride) return true;
     add_term(&sorted, view->dimensions[d].stride, view->dimensions[d].length - 1);
   }
-  /* Two runs that meet differ in some widest dimension, by at least one step. The narrower ones,
-   * which can go either way, would have to make up for that. */
+  /* If two runs overlap, take the dimension with the largest stride in which their indices differ.
+   * The dimensions with smaller strides, in which the difference may have either sign, must make up
+   * for at least one step in it. */
   int64_t slack = run_bytes(view) - 1, reach = slack, steps = SEARCH_STEPS;
   for (int32_t widest = 0; widest < sorted.count; widest++) {
     term top = sorted.terms[widest];
@@ -119,8 +122,8 @@ static void add_view(equation *sum, const plait_view *view) {
     add_term(sum, view->dimensions[d].stride, view->dimensions[d].length - 1);
 }
 
-/* For views whose extents meet: walks up from the bottom of one and down from the top of the other.
- */
+/* For views whose extents overlap. The equation counts up from the lowest byte of `a`, and down
+ * from the highest byte of `b`. */
 static bool share_a_byte(const plait_view *a, const plait_view *b, int64_t *steps) {
   equation sum;
   sum.count = 0;
@@ -131,8 +134,8 @@ static bool share_a_byte(const plait_view *a, const plait_view *b, int64_t *step
 
 #define ENDLESS INT64_MAX
 
-/* A view's dimensions with its run as the innermost, and strides in bits. One more, which is never
- * left, follows the last. */
+/* Lists a view's dimensions with strides in bits, and with its run as the innermost. A sentinel of
+ * length ENDLESS follows the last. */
 static void list_axes(const plait_view *view, plait_dimension *axes) {
   int64_t run = (int64_t)(view->dimension_count ? view->run : view->count);
   if (run > 1) *axes++ = (plait_dimension){run, plait_dtype_bits(view->dtype)};
@@ -148,7 +151,7 @@ static int64_t bit_offset(const plait_dimension *axes, int64_t index) {
   return offset;
 }
 
-/* For views whose extents meet. */
+/* Whether `part` is exactly the elements of `whole` from `first` on. Their extents overlap. */
 static bool is_range_of(const plait_view *part, const plait_view *whole, int64_t first) {
   plait_dimension part_axes[PLAIT_MAX_DIMENSIONS + 2], whole_axes[PLAIT_MAX_DIMENSIONS + 2];
   list_axes(part, part_axes);
@@ -156,7 +159,7 @@ static bool is_range_of(const plait_view *part, const plait_view *whole, int64_t
   const plait_dimension *p = part_axes, *w = whole_axes;
   int64_t count = (int64_t)part->count;
   int64_t distance = (int64_t)((uintptr_t)part->base - (uintptr_t)whole->base) * 8;
-  /* Inner axes that the two have in common are as good as single elements. */
+  /* Inner axes that the two have in common can be treated as single elements. */
   for (; p->length != ENDLESS && p->length == w->length && p->stride == w->stride &&
          first % w->length == 0;
        p++, w++) {
@@ -188,6 +191,7 @@ __attribute__((noinline)) static plait_overlap overlap_strided(const plait_view 
 
 plait_overlap plait_view_overlap(const plait_view *part, const plait_view *whole, uint64_t first) {
   if (!part->count) return PLAIT_DISJOINT;
+  PLAIT_ASSERT(plait_dtype_equal(part->dtype, whole->dtype));
   if (part->dimension_count || whole->dimension_count) return overlap_strided(part, whole, first);
   uintptr_t a = (uintptr_t)part->base, b = (uintptr_t)whole->base;
   if (a >= b + plait_dtype_bytes(whole->dtype, whole->count) ||
@@ -202,7 +206,7 @@ typedef struct {
   const plait_view *view;
   size_t index;
   bool written;
-  size_t next_written; /* its place in the sorted list */
+  size_t next_written; /* the index, in the sorted list, of the next entry that is written */
 } entry;
 
 static int by_address(const void *a, const void *b) {

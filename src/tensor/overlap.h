@@ -13,11 +13,11 @@ typedef enum {
 /* A search that would take more than two million steps gives up, and reports an overlap. */
 bool plait_view_overlaps_itself(const plait_view *view);
 
-/* Both have one dtype, and first + part->count <= whole->count. */
+/* The two views have the same dtype, and first + part->count <= whole->count. */
 plait_overlap plait_view_overlap(const plait_view *part, const plait_view *whole, uint64_t first);
 
-/* For lists in which in[i] and out[i] have one dtype and length: refuses any overlap of an output
- * with another view, except in[i] being out[i]. */
+/* Checks two lists in which in[i] and out[i] have the same dtype and length. It fails if an output
+ * overlaps any other view, except that in[i] may be the same elements as out[i]. */
 plait_status plait_views_check_disjoint(const plait_view *in, const plait_view *out, size_t count);
 
 #endif

@@ -1,6 +1,8 @@
-/* Moves any range of a view's elements to and from a packed array. */
+/* Packs any range of a view's elements into a contiguous array, and unpacks it again. One body
+ * serves both directions, and `writing` says that the view is the target. */
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/copy.h"
 #include "tensor/runs.h"
 
@@ -15,64 +17,64 @@ void *plait_view_span_strided(const plait_view *view, uint64_t first, uint64_t c
   return at.address + within * bits / 8;
 }
 
-SPECIALISED void move_bits(char *place, uint64_t place_bit, char *packed, uint64_t packed_bit,
+SPECIALISED void move_bits(char *strided, uint64_t strided_bit, char *packed, uint64_t packed_bit,
                            uint64_t bits, bool writing) {
-  if ((place_bit | packed_bit | bits) % 8) {
+  if ((strided_bit | packed_bit | bits) % 8) {
     if (writing)
-      plait_copy_bits(place, place_bit, packed, packed_bit, bits);
+      plait_copy_bits(strided, strided_bit, packed, packed_bit, bits);
     else
-      plait_copy_bits(packed, packed_bit, place, place_bit, bits);
+      plait_copy_bits(packed, packed_bit, strided, strided_bit, bits);
   } else {
-    place += place_bit / 8;
+    strided += strided_bit / 8;
     packed += packed_bit / 8;
-    plait_copy(writing ? place : packed, writing ? packed : place, bits / 8);
+    plait_copy(writing ? strided : packed, writing ? packed : strided, bits / 8);
   }
 }
 
-SPECIALISED void move_fixed(char *place, int64_t stride, char *packed, int64_t runs, size_t size,
+SPECIALISED void move_fixed(char *strided, int64_t stride, char *packed, int64_t runs, size_t size,
                             bool writing) {
 #pragma GCC unroll 4
   for (int64_t i = 0; i < runs; i++) {
-    char *spread = place + i * stride, *tight = packed + (size_t)i * size;
-    memcpy(writing ? spread : tight, writing ? tight : spread, size);
+    char *in_view = strided + i * stride, *in_packed = packed + (size_t)i * size;
+    memcpy(writing ? in_view : in_packed, writing ? in_packed : in_view, size);
   }
 }
 
-SPECIALISED void move_runs(char *place, int64_t stride, char *packed, uint64_t packed_bit,
+SPECIALISED void move_runs(char *strided, int64_t stride, char *packed, uint64_t packed_bit,
                            int64_t runs, uint64_t run_bits, bool writing, bool streams) {
   char *bytes = packed + packed_bit / 8;
   switch (packed_bit % 8 ? 0 : run_bits) {
     case 8:
-      move_fixed(place, stride, bytes, runs, 1, writing);
+      move_fixed(strided, stride, bytes, runs, 1, writing);
       break;
     case 16:
-      move_fixed(place, stride, bytes, runs, 2, writing);
+      move_fixed(strided, stride, bytes, runs, 2, writing);
       break;
     case 32:
-      move_fixed(place, stride, bytes, runs, 4, writing);
+      move_fixed(strided, stride, bytes, runs, 4, writing);
       break;
     case 64:
-      move_fixed(place, stride, bytes, runs, 8, writing);
+      move_fixed(strided, stride, bytes, runs, 8, writing);
       break;
     case 128:
-      move_fixed(place, stride, bytes, runs, 16, writing);
+      move_fixed(strided, stride, bytes, runs, 16, writing);
       break;
     default:
       if ((packed_bit | run_bits) % 8 || run_bits / 8 < PLAIT_CACHE_LINE) {
         for (int64_t i = 0; i < runs; i++, packed_bit += run_bits)
-          move_bits(place + i * stride, 0, packed, packed_bit, run_bits, writing);
+          move_bits(strided + i * stride, 0, packed, packed_bit, run_bits, writing);
       } else if (streams) {
-        plait_scatter_streaming(place, stride, bytes, run_bits / 8, runs);
+        plait_scatter_streaming(strided, stride, bytes, run_bits / 8, runs);
       } else if (writing) {
-        plait_copy_rows(place, stride, bytes, (int64_t)run_bits / 8, run_bits / 8, runs);
+        plait_copy_rows(strided, stride, bytes, (int64_t)run_bits / 8, run_bits / 8, runs);
       } else {
-        plait_copy_rows(bytes, (int64_t)run_bits / 8, place, stride, run_bits / 8, runs);
+        plait_copy_rows(bytes, (int64_t)run_bits / 8, strided, stride, run_bits / 8, runs);
       }
   }
 }
 
-/* Plain stores to short runs make the processor fetch a good part of each gap too. Streaming ones
- * need a few whole cache lines in a run. */
+/* Ordinary stores to short runs make the processor prefetch much of each gap too. Streaming stores
+ * avoid that, but need a few whole cache lines in each run. */
 static bool is_worth_streaming(const plait_view *view) {
   enum { SHORTEST_RUN_BYTES = 256, LONGEST_RUN_BYTES = 2048 };
   uint64_t run_bytes = plait_dtype_bytes(view->dtype, view->run);
@@ -104,23 +106,26 @@ SPECIALISED void move_strided(const plait_view *view, uint64_t first, uint64_t c
   move_bits(at.address, 0, packed, packed_bit, count % run * bits, writing);
 }
 
-/* Apart from `move`, so that a dense view does not pay for their stack frames. */
-__attribute__((noinline)) static void gather(const plait_view *view, uint64_t first, uint64_t count,
-                                             char *packed, uint64_t packed_bit) {
+/* These two are not inlined, so that a dense view does not pay for their stack frames. */
+__attribute__((noinline)) static void pack_strided(const plait_view *view, uint64_t first,
+                                                   uint64_t count, char *packed,
+                                                   uint64_t packed_bit) {
   move_strided(view, first, count, packed, packed_bit, false);
 }
 
-__attribute__((noinline)) static void scatter(const plait_view *view, uint64_t first,
-                                              uint64_t count, char *packed, uint64_t packed_bit) {
+__attribute__((noinline)) static void unpack_strided(const plait_view *view, uint64_t first,
+                                                     uint64_t count, char *packed,
+                                                     uint64_t packed_bit) {
   move_strided(view, first, count, packed, packed_bit, true);
 }
 
 SPECIALISED void move(const plait_view *view, uint64_t first, uint64_t count, char *packed,
                       uint64_t packed_first, bool writing) {
   uint64_t bits = plait_dtype_bits(view->dtype);
+  PLAIT_ASSERT(count == 0 || first + count <= view->count);
   if (!count) return;
   if (view->dimension_count)
-    (writing ? scatter : gather)(view, first, count, packed, packed_first * bits);
+    (writing ? unpack_strided : pack_strided)(view, first, count, packed, packed_first * bits);
   else
     move_bits(view->base, first * bits, packed, packed_first * bits, count * bits, writing);
 }

@@ -4,6 +4,7 @@
 
 #include "tensor/view.h"
 
+/* The position of one run: its address, and its index in each dimension. */
 typedef struct {
   char *address;
   int64_t index[PLAIT_MAX_DIMENSIONS];
@@ -20,7 +21,7 @@ static inline void plait_run_seek(plait_run *at, const plait_view *view, uint64_
   }
 }
 
-/* `runs` goes no further than the end of the innermost dimension. */
+/* `runs` must not lead past the end of the innermost dimension. */
 static inline void plait_run_advance(plait_run *at, const plait_view *view, int64_t runs) {
   for (int32_t d = 0; d < view->dimension_count; d++, runs = 1) {
     plait_dimension dimension = view->dimensions[d];

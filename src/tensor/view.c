@@ -45,8 +45,8 @@ static plait_status check_addresses(const DLTensor *tensor, const char *name, ui
   return PLAIT_OK;
 }
 
-/* Adds a dimension outside those that the view has, as part of the last one if it carries on where
- * that one ends. */
+/* Adds an outer dimension. It is merged with the previous one if its stride continues where that
+ * one ends. */
 static void add_dimension(plait_view *view, int64_t length, int64_t stride) {
   plait_dimension *next = &view->dimensions[view->dimension_count];
   if (view->dimension_count && stride == next[-1].stride * next[-1].length) {

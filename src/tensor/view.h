@@ -1,4 +1,5 @@
-/* A checked view of a DLTensor: a row-major sequence of elements, wherever they lie. */
+/* A view is a DLTensor that has been validated and simplified. It presents the tensor as one
+ * sequence of elements in row-major order, whatever its strides are. */
 #ifndef PLAIT_TENSOR_VIEW_H
 #define PLAIT_TENSOR_VIEW_H
 
@@ -11,20 +12,20 @@ typedef struct {
   int64_t stride; /* in bytes */
 } plait_dimension;
 
-/* It borrows nothing from the descriptor, and can be copied. A dense view never touches
- * `dimensions`, so making one costs a few stores. */
+/* A view keeps no pointer to the DLTensor, and can be copied. A dense (contiguous) view never
+ * touches `dimensions`, so making one costs a few stores. */
 typedef struct {
   char *base; /* the first element */
   uint64_t count;
   DLDataType dtype;
-  int32_t dimension_count; /* after merging; 0 when the elements are packed back to back */
-  /* Otherwise they come in runs of this many packed elements, each of which starts on a byte, and
-   * the dimensions, innermost first, lead from run to run. */
+  int32_t dimension_count; /* after merging adjacent dimensions; 0 for a dense view */
+  /* A strided view consists of runs: groups of this many contiguous elements, each of which starts
+   * on a byte. The dimensions, innermost first, give the strides between runs. */
   uint64_t run;
   plait_dimension dimensions[PLAIT_MAX_DIMENSIONS];
 } plait_view;
 
-/* Checks `tensor`, which may be NULL, and calls it `name` in a refusal. A view that will be
+/* Validates `tensor`, which may be NULL. An error message calls it `name`. A view that will be
  * written must not overlap itself. */
 plait_status plait_view_init(plait_view *view, const DLTensor *tensor, const char *name,
                              bool written);
@@ -39,8 +40,8 @@ static inline void plait_view_init_dense(plait_view *view, void *base, DLDataTyp
 
 void *plait_view_span_strided(const plait_view *view, uint64_t first, uint64_t count);
 
-/* The address of the elements [first, first + count) if they are whole bytes, back to back;
- * otherwise NULL. count > 0. */
+/* The address of the elements [first, first + count) if they are contiguous and fill whole bytes,
+ * and otherwise NULL. `count` must not be 0. */
 static inline void *plait_view_span(const plait_view *view, uint64_t first, uint64_t count) {
   if (view->dimension_count) return plait_view_span_strided(view, first, count);
   uint64_t bits = plait_dtype_bits(view->dtype);
@@ -48,7 +49,7 @@ static inline void *plait_view_span(const plait_view *view, uint64_t first, uint
 }
 
 /* Copy the elements [first, first + count) to and from a packed array, where they start at
- * element `packed_first`. Bits that share a byte with them stay as they were. */
+ * element `packed_first`. Bits that share a byte with them are left unchanged. */
 void plait_view_read(const plait_view *view, uint64_t first, uint64_t count, void *packed,
                      uint64_t packed_first);
 void plait_view_write(const plait_view *view, uint64_t first, uint64_t count, const void *packed,

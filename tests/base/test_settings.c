@@ -117,7 +117,7 @@ Test(settings, tls_needs_a_secret_and_both_need_openssl) {
 #endif
 }
 
-Test(settings, the_kernels_can_be_read_alone) {
+Test(settings, the_instruction_set_can_be_read_alone) {
   plait_isa isa;
   setenv("PLAIT_TIMEOUT", "never", 1);
   setenv("PLAIT_ISA", "Scalar", 1);

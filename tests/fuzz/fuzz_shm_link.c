@@ -1,5 +1,5 @@
-/* Cells in shared memory. Two real ends exchange messages while the fuzzer writes all over their
- * segment, and neither may be led outside it. */
+/* Fuzzes the shared-memory link. Two real ends exchange messages while the fuzzer overwrites any
+ * part of their segment, and neither end may access memory outside it. */
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include "fuzz/wrap.h"
 #include "shm/shm_link.h"
 
-enum { SCRIBBLE, SEND, RECEIVE, REPLY, SLEEP, ACTIONS };
+enum { CORRUPT, SEND, RECEIVE, REPLY, SLEEP, ACTIONS };
 
 static struct {
   char *start[2];
@@ -37,10 +37,10 @@ static void send_from(plait_link *link, int side, void *buffer, size_t bytes) {
 static void act(plait_link *link, int side, int action, fuzz_input *input) {
   const plait_transport *transport = link->transport;
   plait_message message;
-  if (action == SCRIBBLE) {
-    uint32_t place = take_number(input);
+  if (action == CORRUPT) {
+    uint32_t position = take_number(input);
     size_t half = mappings.bytes / 2;
-    take_bytes(input, mappings.start[0] + side * half + place % (half / 4) * 4, 4);
+    take_bytes(input, mappings.start[0] + side * half + position % (half / 4) * 4, 4);
   } else if (action == SEND) {
     size_t bytes = take_number(input) % (PLAIT_MESSAGE_MAX + 1);
     send_from(link, side, transport->reserve(link, bytes), bytes);

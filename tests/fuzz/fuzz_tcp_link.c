@@ -1,4 +1,5 @@
-/* Frames on a stream. Each step of the input puts bytes on the wire, and then receives. */
+/* Fuzzes the TCP link. Each step of the input writes bytes to the peer's socket, and then receives.
+ */
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -7,12 +8,12 @@
 
 enum { OWN_BUFFER = 1, LENGTH_KNOWN = 2, PADDED = 4, HANG_UP = 8 };
 
-static void put_on_wire(int wire, fuzz_input *input, uint8_t options) {
+static void write_as_peer(int descriptor, fuzz_input *input, uint8_t options) {
   static char bytes[1 << 15];
   size_t size = take_byte(input);
   take_bytes(input, bytes, size);
-  (void)send(wire, bytes, options & PADDED ? size * 128 : size, MSG_DONTWAIT | MSG_NOSIGNAL);
-  if (options & HANG_UP) shutdown(wire, SHUT_WR);
+  (void)send(descriptor, bytes, options & PADDED ? size * 128 : size, MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (options & HANG_UP) shutdown(descriptor, SHUT_WR);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
@@ -31,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
       into = expected && options & OWN_BUFFER ? exact_block(expected) : NULL;
     }
     between_messages = false;
-    put_on_wire(pair[1], &input, options);
+    write_as_peer(pair[1], &input, options);
     plait_message message;
     if (!link->transport->receive(link, expected, into, &message)) continue;
     REQUIRE(message.bytes <= PLAIT_MESSAGE_MAX);

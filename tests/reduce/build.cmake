@@ -8,7 +8,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 endif()
 target_link_libraries(test-reduce PRIVATE emulated_kernels)
 
-add_executable(fold-driver EXCLUDE_FROM_ALL ${CMAKE_CURRENT_LIST_DIR}/standalone/driver.c
-  ${CMAKE_CURRENT_LIST_DIR}/folding.c ${CMAKE_CURRENT_LIST_DIR}/agreement.c)
-target_include_directories(fold-driver PRIVATE .)
-target_link_libraries(fold-driver PRIVATE emulated_kernels plait_static plait_internal)
+add_executable(reduce-driver EXCLUDE_FROM_ALL ${CMAKE_CURRENT_LIST_DIR}/standalone/driver.c
+  ${CMAKE_CURRENT_LIST_DIR}/reducers.c ${CMAKE_CURRENT_LIST_DIR}/agreement.c)
+target_include_directories(reduce-driver PRIVATE .)
+target_link_libraries(reduce-driver PRIVATE emulated_kernels plait_static plait_internal)

@@ -2,31 +2,31 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "reduce/folding.h"
+#include "reduce/reducers.h"
 
 TestSuite(arithmetic, .timeout = 120);
 
-enum { LANES = 3, COUNT = 45, ROOM = LANES * COUNT * 8 };
+enum { LANES = 3, COUNT = 45, CAPACITY = LANES * COUNT * 8 };
 
 /* Each source repeats one value, given by its bits. Sub-byte values are given a byte at a time. */
 static void expect_weighted(const char *name, const char *reduction, const uint64_t *codes,
                             int32_t count, const int32_t *ranks, uint64_t wanted) {
-  static char sources[PLAIT_REDUCE_MAX_SOURCES][ROOM], result[ROOM];
+  static char sources[PLAIT_REDUCE_MAX_SOURCES][CAPACITY], result[CAPACITY];
   DLDataType dtype;
   cr_assert_eq(plait_dtype_from_name(name, &dtype), PLAIT_OK);
   dtype.lanes = LANES;
   size_t size = PLAIT_MAX(1, dtype.bits / 8), bytes = (size_t)COUNT * LANES * dtype.bits / 8;
-  plait_reduce_args fold = whole_fold(sources, ROOM, count, result, COUNT);
-  fold.source_ranks = ranks;
+  plait_reduce_args args = whole_reduction(sources, CAPACITY, count, result, COUNT);
+  args.source_ranks = ranks;
   for (int32_t i = 0; i < count; i++) {
-    for (size_t at = 0; at < ROOM; at += size) memcpy(sources[i] + at, &codes[i], size);
-    fold.tier_ranks += ranks ? ranks[i] - 1 : 0;
+    for (size_t at = 0; at < CAPACITY; at += size) memcpy(sources[i] + at, &codes[i], size);
+    args.tier_ranks += ranks ? ranks[i] - 1 : 0;
   }
   for (const instruction_set *set = instruction_sets(); set->name; set++) {
     plait_reducer reducer;
     cr_assert(bind_reducer(&reducer, reduction, dtype, set->kernels));
-    memset(result, 0x5a, ROOM);
-    reducer.reduce(&reducer, &fold);
+    memset(result, 0x5a, CAPACITY);
+    reducer.reduce(&reducer, &args);
     for (size_t at = 0; at < bytes; at += size) {
       uint64_t got = 0;
       memcpy(&got, result + at, size);
@@ -114,14 +114,14 @@ Test(arithmetic, narrow_means_are_weighted_by_their_ranks_and_wide_sums_are_not)
   expect_weighted("float32", "avg", CODES(0x40400000, 0x40a00000), (int32_t[]){3, 1}, 0x40000000);
 }
 
-Test(arithmetic, a_wide_mean_divides_only_in_the_last_fold) {
+Test(arithmetic, a_wide_mean_divides_only_at_the_last_node) {
   float values[] = {2, 3, 0}, result;
   plait_reducer reducer;
   cr_assert(bind_reducer(&reducer, "avg", (DLDataType){kDLFloat, 32, 1}, &plait_kernels_scalar));
-  plait_reduce_args fold = whole_fold(values, sizeof(float), 3, &result, 1);
-  reducer.reduce(&reducer, &fold);
+  plait_reduce_args args = whole_reduction(values, sizeof(float), 3, &result, 1);
+  reducer.reduce(&reducer, &args);
   cr_expect_eq(result, 5.0F / 3);
-  fold.last = false;
-  reducer.reduce(&reducer, &fold);
+  args.last = false;
+  reducer.reduce(&reducer, &args);
   cr_expect_eq(result, 5);
 }

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "reduce/folding.h"
+#include "reduce/reducers.h"
 #include "tensor/refusal.h"
 
 TestSuite(reduction, .timeout = 120);

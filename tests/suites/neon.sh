@@ -6,5 +6,5 @@ source "$(dirname "$0")/../../scripts/suite.sh"
 source tests/reduce/standalone/arm.sh
 
 build_driver_for_arm
-timeout 600 qemu-aarch64 build-neon/fold-driver check neon
+timeout 600 qemu-aarch64 build-neon/reduce-driver check neon
 echo "The NEON kernels give the scalar kernels' bits."

@@ -51,7 +51,7 @@ static layout slice_of(uint64_t *seed, layout l, int64_t *first) {
   return l;
 }
 
-Test(overlap, two_views_are_judged_exactly) {
+Test(overlap, the_overlap_of_two_views_is_exact) {
   uint64_t seed = 2;
   int verdicts[3] = {0};
   for (size_t round = 0; round < 40000; round++) {
@@ -77,26 +77,30 @@ static plait_view matrix(int64_t first, int64_t rows, int64_t down, int64_t colu
   return view_of((layout){float32, 2, {rows, columns}, {down, across}, first * 4});
 }
 
-static plait_overlap judge(plait_view part, plait_view whole) {
+static plait_overlap overlap_of(plait_view part, plait_view whole) {
   return plait_view_overlap(&part, &whole, 0);
 }
 
-Test(overlap, slices_of_huge_tensors_are_judged_exactly) {
+Test(overlap, the_overlap_of_slices_of_huge_tensors_is_exact) {
   const int64_t n = 100000000, w = 100000;
-  cr_expect_eq(judge(matrix(0, n, 7, 1, 1), matrix(3, n, 7, 1, 1)), PLAIT_DISJOINT, "two columns");
-  cr_expect_eq(judge(matrix(0, n, 2, 1, 1), matrix(1, n, 4, 1, 1)), PLAIT_DISJOINT, "even and odd");
-  cr_expect_eq(judge(matrix(0, n, 2, 1, 1), matrix(2, n, 4, 1, 1)), PLAIT_PARTIAL_OVERLAP);
-  cr_expect_eq(judge(matrix(0, n, 20, 5, 1), matrix(5, n, 30, 5, 1)), PLAIT_DISJOINT, "bands");
-  cr_expect_eq(judge(matrix(0, w, 2 * w, w, 1), matrix(w, w, 1, w, 2 * w)), PLAIT_DISJOINT,
+  cr_expect_eq(overlap_of(matrix(0, n, 7, 1, 1), matrix(3, n, 7, 1, 1)), PLAIT_DISJOINT,
+               "two columns");
+  cr_expect_eq(overlap_of(matrix(0, n, 2, 1, 1), matrix(1, n, 4, 1, 1)), PLAIT_DISJOINT,
+               "even and odd");
+  cr_expect_eq(overlap_of(matrix(0, n, 2, 1, 1), matrix(2, n, 4, 1, 1)), PLAIT_PARTIAL_OVERLAP);
+  cr_expect_eq(overlap_of(matrix(0, n, 20, 5, 1), matrix(5, n, 30, 5, 1)), PLAIT_DISJOINT, "bands");
+  cr_expect_eq(overlap_of(matrix(0, w, 2 * w, w, 1), matrix(w, w, 1, w, 2 * w)), PLAIT_DISJOINT,
                "one half, and the other transposed");
-  cr_expect_eq(judge(matrix(0, w, w, w, 1), matrix(0, w, 1, w, w)), PLAIT_PARTIAL_OVERLAP,
+  cr_expect_eq(overlap_of(matrix(0, w, w, w, 1), matrix(0, w, 1, w, w)), PLAIT_PARTIAL_OVERLAP,
                "a transpose");
-  cr_expect_eq(judge(matrix(0, w, w + 1, 1, 1), matrix(1, w, w + 1, 1, 1)), PLAIT_DISJOINT,
+  cr_expect_eq(overlap_of(matrix(0, w, w + 1, 1, 1), matrix(1, w, w + 1, 1, 1)), PLAIT_DISJOINT,
                "diagonals");
-  cr_expect_eq(judge(matrix(w, w - 1, w, 1, 1), matrix(0, w, w + 1, 1, 1)), PLAIT_DISJOINT,
+  cr_expect_eq(overlap_of(matrix(w, w - 1, w, 1, 1), matrix(0, w, w + 1, 1, 1)), PLAIT_DISJOINT,
                "a column below the diagonal");
-  cr_expect_eq(judge(matrix(0, n, 6, 3, 2), matrix(0, 3 * n, 2, 1, 1)), PLAIT_IN_PLACE, "reshaped");
-  cr_expect_eq(judge(matrix(0, n, 2, 1, 1), matrix(1, n, 0, 1, 1)), PLAIT_DISJOINT, "a broadcast");
+  cr_expect_eq(overlap_of(matrix(0, n, 6, 3, 2), matrix(0, 3 * n, 2, 1, 1)), PLAIT_IN_PLACE,
+               "reshaped");
+  cr_expect_eq(overlap_of(matrix(0, n, 2, 1, 1), matrix(1, n, 0, 1, 1)), PLAIT_DISJOINT,
+               "a broadcast");
 }
 
 Test(overlap, a_search_with_no_structure_ends_in_a_refusal) {

@@ -1,5 +1,6 @@
-/* A link through shared memory. A Unix socket goes with it, which wakes a sleeping peer, and whose
- * closing tells that the peer is gone. */
+/* A link between two processes of one host, through shared memory. It also has a Unix socket, which
+ * wakes a sleeping peer, carries the descriptors for zero-copy sends, and closes when the peer
+ * dies. */
 #ifndef PLAIT_SHM_SHM_LINK_H
 #define PLAIT_SHM_SHM_LINK_H
 
@@ -8,9 +9,11 @@
 #include "link.h"
 #include "socket/stream.h"
 
-/* The segment for one link, to be handed to the peer. */
+/* Creates the shared segment of one link. One end calls this, and passes the descriptor to the
+ * other. */
 plait_status plait_shm_link_prepare(int *segment);
-/* Takes the stream and the segment, also on failure. `dialled` is true at one end. */
+/* Takes ownership of the stream and the segment, also on failure. `dialled` must be true at one end
+ * and false at the other. */
 plait_status plait_shm_link_open(plait_stream stream, int segment, bool dialled, plait_link **link);
 
 #endif

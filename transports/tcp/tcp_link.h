@@ -7,7 +7,7 @@
 #include "link.h"
 #include "socket/stream.h"
 
-/* Takes the stream, also on failure. */
+/* Takes ownership of the stream, also on failure. */
 plait_status plait_tcp_link_open(plait_stream stream, plait_link **link);
 
 #endif

@@ -1,18 +1,20 @@
-/* The kernels of the dtypes that are combined as they are stored. */
+/* The kernels for the dtypes that need no conversion: bool, integers, float32, float64 and complex.
+ */
 #ifndef PLAIT_REDUCE_KERNELS_ARITHMETIC_H
 #define PLAIT_REDUCE_KERNELS_ARITHMETIC_H
 
 #include "reduce/kernels/vector.h"
 
-INLINE double divisor_of(const plait_kernel_constants *given) { return given->divisor; }
+INLINE double divisor_of(const plait_kernel_constants *constants) { return constants->divisor; }
 
-/* A kernel that gives `expression` of the vectors x and y, and the divisor. */
+/* Defines a kernel that computes `expression`, which may use the vectors `x` and `y`, and
+ * `divisor`. */
 #define DEFINE_GROUPED_KERNEL(name, type, group, expression)                                  \
   INLINE type name##_of(type x, type y, UNUSED double divisor) { return (type)(expression); } \
   DEFINE_LOOP(name, sizeof(type), group, divisor_of,                                          \
               name##_of(LOAD(type, a + at), LOAD(type, b + at), k), STORE)
 #define DEFINE_KERNEL(name, type, expression) DEFINE_GROUPED_KERNEL(name, type, 1, expression)
-/* Unrolled, at the price of more code. */
+/* The same, unrolled for speed at the price of more code. */
 #define DEFINE_HOT_KERNEL(name, type, expression) DEFINE_GROUPED_KERNEL(name, type, 4, expression)
 
 DEFINE_KERNEL(and_bits, u8, x &y)
@@ -37,8 +39,9 @@ DEFINE_INTEGER(16)
 DEFINE_INTEGER(32)
 DEFINE_INTEGER(64)
 
-/* Each field of a byte in turn is moved to the top, where the 8-bit operation wraps and compares
- * as the field's own would. A product needs its second factor at the bottom instead. */
+/* For integers of 2 and 4 bits. Each value in a byte is shifted in turn to the top of that byte,
+ * where the 8-bit operation wraps and compares as the narrower one would. A product needs its
+ * second factor at the bottom instead. */
 #define DEFINE_PACKED_KERNEL(name, bits, type, operation, y_shift)                                \
   INLINE u8 name##_fields(u8 x, u8 y) {                                                           \
     const uint8_t top = (uint8_t)(0xff << (8 - (bits)));                                          \
@@ -60,18 +63,19 @@ DEFINE_INTEGER(64)
 DEFINE_PACKED_INTEGER(2)
 DEFINE_PACKED_INTEGER(4)
 
-/* Where x and y compare equal the two selections differ, and joining them puts -0 below +0. Where
- * either is NaN, all bits are set, which is a NaN too. */
+/* The maximum or minimum. The two selections differ only where x and y are zeros of different
+ * signs, and combining their bits with `join` then orders -0 below +0. Where either is NaN, all
+ * bits are set, which is a NaN too. */
 #define EXTREME(type, beyond, join)                                       \
   ((SELECT(type, x beyond y, x, y) join SELECT(type, y beyond x, y, x)) | \
    (type)((x != x) | (y != y)))
 
-#define DEFINE_FLOAT(type, integers, scalar)                                     \
-  DEFINE_HOT_KERNEL(sum_##type, type, settle_##type(x + y))                      \
-  DEFINE_KERNEL(product_##type, type, settle_##type(x *y))                       \
-  DEFINE_HOT_KERNEL(mean_##type, type, settle_##type((x + y) / (scalar)divisor)) \
-  DEFINE_KERNEL(max_##type, type, settle_##type((type)EXTREME(integers, >, &)))  \
-  DEFINE_KERNEL(min_##type, type, settle_##type((type)EXTREME(integers, <, |)))
+#define DEFINE_FLOAT(type, integers, scalar)                                            \
+  DEFINE_HOT_KERNEL(sum_##type, type, canonical_nan_##type(x + y))                      \
+  DEFINE_KERNEL(product_##type, type, canonical_nan_##type(x *y))                       \
+  DEFINE_HOT_KERNEL(mean_##type, type, canonical_nan_##type((x + y) / (scalar)divisor)) \
+  DEFINE_KERNEL(max_##type, type, canonical_nan_##type((type)EXTREME(integers, >, &)))  \
+  DEFINE_KERNEL(min_##type, type, canonical_nan_##type((type)EXTREME(integers, <, |)))
 
 DEFINE_FLOAT(f32, u32, float)
 DEFINE_FLOAT(f64, u64, double)

@@ -1,5 +1,6 @@
-/* Narrow floats: a widening load and a narrowing store around float32, rounding as ml_dtypes does.
- * The including file brings load_ and store_ for bytes, words and halves, FLOAT_LANES at a time. */
+/* The kernels for floats of 16 bits or fewer. They widen to float32 when they load, and round as
+ * ml_dtypes does when they store. The including file defines load_bytes, load_words, load_halves
+ * and the three matching stores, each of which moves FLOAT_LANES values. */
 #ifndef PLAIT_REDUCE_KERNELS_NARROW_H
 #define PLAIT_REDUCE_KERNELS_NARROW_H
 
@@ -9,9 +10,11 @@ enum { MANTISSA = 23, BIAS = 127, MAGNITUDE = 0x7fffffff, INFINITE = 0x7f800000 
 
 INLINE i32 splat(int32_t value) { return (i32){0} + value; }
 
-/* A minifloat as the loops want it. A code that it lacks is -1, which matches nothing. */
+/* The constants of a float of 8 or 4 bits, as the loops need them. A code that the format lacks is
+ * -1, which matches nothing. */
 typedef struct {
-  int dropped, sign_shift; /* of float32's mantissa; from float32's sign to its own */
+  int dropped;    /* how many bits of float32's mantissa it lacks */
+  int sign_shift; /* the distance from float32's sign bit to its own */
   int32_t sign, largest, overflow, nan, infinity, unsigned_nan, rebias, smallest_normal;
   f32 unit; /* the smallest subnormal */
   f32 weights[2], divisor;
@@ -35,11 +38,11 @@ INLINE format format_of(const plait_dtype_row *row) {
   };
 }
 
-INLINE format weighted_format_of(const plait_kernel_constants *given) {
-  format k = format_of(given->row);
-  k.weights[0] += given->weights[0];
-  k.weights[1] += given->weights[1];
-  k.divisor += (float)given->divisor;
+INLINE format weighted_format_of(const plait_kernel_constants *constants) {
+  format k = format_of(constants->row);
+  k.weights[0] += constants->weights[0];
+  k.weights[1] += constants->weights[1];
+  k.divisor += (float)constants->divisor;
   return k;
 }
 
@@ -49,16 +52,16 @@ INLINE u32 round_off(u32 x, int bits) {
 }
 
 INLINE f32 load_float16(const char *from, UNUSED const format *k) { return load_halves(from); }
-INLINE f32 round_float16(f32 x, UNUSED const format *k) { return settle_f32(x); }
+INLINE f32 round_float16(f32 x, UNUSED const format *k) { return canonical_nan_f32(x); }
 
 INLINE f32 load_bfloat16(const char *from, UNUSED const format *k) {
   return (f32)(load_words(from) << 16);
 }
 INLINE u32 round_bfloat16(f32 x, UNUSED const format *k) {
-  return round_off((u32)settle_f32(x), 16);
+  return round_off((u32)canonical_nan_f32(x), 16);
 }
 
-/* No subnormal float32 arises here, which some processors would take a hundred cycles over. */
+/* This avoids subnormal float32 values, which take some processors a hundred cycles. */
 INLINE f32 load_minifloat(const char *from, const format *k) {
   i32 code = (i32)load_bytes(from), magnitude = code & (k->sign - 1);
   i32 normal = (magnitude << k->dropped) + k->rebias;
@@ -72,8 +75,8 @@ INLINE f32 load_minifloat(const char *from, const format *k) {
 INLINE u32 round_minifloat(f32 x, const format *k) {
   i32 magnitude = (i32)x & MAGNITUDE;
   /* Adding this leaves the number of units, rounded, in the low bits of the mantissa. */
-  f32 carrier = k->unit * 0x1p23F;
-  i32 subnormal = (i32)((f32)magnitude + carrier) - (i32)carrier;
+  f32 rounding_addend = k->unit * 0x1p23F;
+  i32 subnormal = (i32)((f32)magnitude + rounding_addend) - (i32)rounding_addend;
   u32 normal = round_off((u32)(magnitude - k->rebias), k->dropped);
   i32 code = SELECT(i32, magnitude < k->smallest_normal, subnormal, normal);
   code = SELECT(i32, code > k->largest, splat(k->overflow), code);
@@ -96,7 +99,8 @@ INLINE u32 round_exponent(f32 x, UNUSED const format *k) {
   return (code | (u32)(((i32)x <= 0) | ((i32)x >= INFINITE))) & 0xff;
 }
 
-/* Their sources and targets are apart, so the last vector can simply overlap the one before. */
+/* Defines widen_NAME and narrow_NAME. Their source and target never overlap, so the last vector can
+ * simply overlap the one before it. */
 #define DEFINE_CODEC(name, size, store)                                                      \
   INLINE void widen_one_##name(const char *from, char *floats, size_t at, float weight,      \
                                const format *k) {                                            \
@@ -153,10 +157,10 @@ DEFINE_SUM(sum_bfloat16, bfloat16, 2, store_words)
 DEFINE_SUM(sum_minifloat, minifloat, 1, store_bytes)
 DEFINE_MEAN(bfloat16, 2, store_words)
 #else
-#include "reduce/kernels/shortcuts.h"
+#include "reduce/kernels/fast_paths.h"
 #endif
 
-static void spread_nibbles(const char *restrict from, char *restrict to, size_t pairs) {
+static void unpack_nibbles(const char *restrict from, char *restrict to, size_t pairs) {
   for (size_t i = 0; i < pairs; i++) {
     to[2 * i] = (char)(from[i] & 0xf);
     to[2 * i + 1] = (char)((uint8_t)from[i] >> 4);

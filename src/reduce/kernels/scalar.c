@@ -1,4 +1,4 @@
-/* The kernels one element at a time: the reference, and what any processor can run. */
+/* The scalar kernels, which any processor can run. The others are tested against them. */
 #define VECTOR_BYTES 1
 #include "reduce/kernels/vector.h"
 

@@ -1,4 +1,5 @@
-/* Gathers the kernels into the table named KERNELS, which leaves short work to NARROWER. */
+/* Collects the kernels in a plait_kernels. The including file defines KERNELS as its name, and
+ * NARROWER as the table that takes arrays shorter than one vector. */
 #include "reduce/kernels/arithmetic.h"
 #include "reduce/kernels/narrow.h"
 
@@ -10,11 +11,11 @@
                [PLAIT_REDUCTION_BAND] = and_bits,   [PLAIT_REDUCTION_BOR] = or_bits,            \
                [PLAIT_REDUCTION_BXOR] = xor_bits}
 
-#define FIELD_ROW(part, whole)                                             \
+#define ARITHMETIC_ROW(part, whole)                                        \
   [PLAIT_REDUCTION_SUM] = sum_##part, [PLAIT_REDUCTION_AVG] = mean_##part, \
   [PLAIT_REDUCTION_PRODUCT] = product_##whole
 #define FLOAT_ROW(type) \
-  FIELD_ROW(type, type), [PLAIT_REDUCTION_MAX] = max_##type, [PLAIT_REDUCTION_MIN] = min_##type
+  ARITHMETIC_ROW(type, type), [PLAIT_REDUCTION_MAX] = max_##type, [PLAIT_REDUCTION_MIN] = min_##type
 
 #define CODEC_ROW(family, name) \
   [PLAIT_FAMILY_##family -      \
@@ -38,10 +39,10 @@ const plait_kernels KERNELS = {
                 INTEGER_ROW(64),
                 [PLAIT_OPERAND_FLOAT32] = {FLOAT_ROW(f32)},
                 [PLAIT_OPERAND_FLOAT64] = {FLOAT_ROW(f64)},
-                [PLAIT_OPERAND_COMPLEX64] = {FIELD_ROW(f32, c64)},
-                [PLAIT_OPERAND_COMPLEX128] = {FIELD_ROW(f64, c128)}},
+                [PLAIT_OPERAND_COMPLEX64] = {ARITHMETIC_ROW(f32, c64)},
+                [PLAIT_OPERAND_COMPLEX128] = {ARITHMETIC_ROW(f64, c128)}},
     .codecs = {CODEC_ROW(FLOAT16, float16), CODEC_ROW(BFLOAT16, bfloat16),
                CODEC_ROW(MINIFLOAT, minifloat), CODEC_ROW(EXPONENT, exponent)},
-    .spread_nibbles = spread_nibbles,
+    .unpack_nibbles = unpack_nibbles,
     .pack_nibbles = pack_nibbles,
 };

@@ -1,5 +1,9 @@
-/* The compiler's generic vectors, and the loop that every kernel shares. The file that includes
- * this defines VECTOR_BYTES, as 1 for vectors of a single element. */
+/* The vector types, and the loop that every kernel shares.
+ *
+ * Each kernel is written once, in the compiler's generic vectors, and compiled for every
+ * instruction set. The .c file of an instruction set defines VECTOR_BYTES (1 for vectors of a
+ * single element), includes this file, defines a few conversions with intrinsics, and then includes
+ * table.h. */
 #ifndef PLAIT_REDUCE_KERNELS_VECTOR_H
 #define PLAIT_REDUCE_KERNELS_VECTOR_H
 
@@ -10,8 +14,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNUSED __attribute__((unused))
 
-/* The codes of float32's usual NaN and of float16's infinity. */
-enum { QUIET = 0x7fc00000, HALF_INFINITE = 0x7c00 };
+/* The bits of float32's usual quiet NaN, and of float16's infinity. */
+enum { QUIET_NAN = 0x7fc00000, HALF_INFINITE = 0x7c00 };
 
 #define VECTOR_OF(bytes) __attribute__((vector_size(VECTOR_BYTES > 1 ? VECTOR_BYTES : (bytes))))
 typedef uint8_t u8 VECTOR_OF(1);
@@ -44,15 +48,19 @@ enum { FLOAT_LANES = sizeof(f32) / sizeof(float) };
 
 #define UNROLLED _Pragma("GCC unroll 16")
 
-/* Defines a plait_combine_fn. `result` is a vector that depends on `a + at`, `b + at` and `k`,
- * which `prepare` makes of the constants; `store` writes it as `step` bytes. A `group` of vectors
- * goes to one target before any goes to the other. A length that is no multiple of the step ends
- * with a vector that overlaps the one before: it is computed first, while its sources are still
- * whole. */
+/* Defines a plait_combine_fn called `name`.
+ *
+ * - `prepare` turns the kernel's constants into `k`, once, before the loop.
+ * - `result` is an expression in `a + at`, `b + at` and `k` that gives one vector.
+ * - `store` writes that vector, as `step` bytes.
+ * - `group` vectors are written to one target before any is written to the other.
+ *
+ * If the length is not a multiple of `step`, the last vector overlaps the one before it. It is
+ * computed first, since a target that is also a source would otherwise have changed under it. */
 #define DEFINE_LOOP(name, step, group, prepare, result, store)                                 \
   static void name(const char *a, const char *b, char *to, char *also, size_t bytes,           \
-                   const plait_kernel_constants *given) {                                      \
-    const __auto_type k UNUSED = prepare(given);                                               \
+                   const plait_kernel_constants *constants) {                                  \
+    const __auto_type k UNUSED = prepare(constants);                                           \
     const size_t size = (step), last = bytes - size;                                           \
     size_t at = last;                                                                          \
     __auto_type ending = (result);                                                             \
@@ -77,8 +85,8 @@ enum { FLOAT_LANES = sizeof(f32) / sizeof(float) };
 
 /* Which NaN an operation gives differs between processors, and with the order in which the compiler
  * puts the operands. So every NaN is replaced by the same one. */
-INLINE f32 settle_f32(f32 x) { return (f32)SELECT(u32, x != x, (u32){0} + QUIET, x); }
-INLINE f64 settle_f64(f64 x) {
+INLINE f32 canonical_nan_f32(f32 x) { return (f32)SELECT(u32, x != x, (u32){0} + QUIET_NAN, x); }
+INLINE f64 canonical_nan_f64(f64 x) {
   return (f64)SELECT(u64, x != x, (u64){0} + UINT64_C(0x7ff8000000000000), x);
 }
 

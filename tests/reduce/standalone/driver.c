@@ -1,14 +1,14 @@
-/* Runs folds for the suites, natively or under an emulator.
+/* Runs reducers for the suites, natively or under an emulator.
  *
- *   fold-driver list        prints the instruction sets that can run
- *   fold-driver check SET   compares one with the scalar kernels
- *   fold-driver serve SET   reads lines "DTYPE REDUCTION SOURCES COUNT", each followed by that many
- *                           arrays, and answers "y" and the result, or "n" if it is not defined */
+ *   reduce-driver list        prints the instruction sets that can run
+ *   reduce-driver check SET   compares one with the scalar kernels
+ *   reduce-driver serve SET   reads lines "DTYPE REDUCTION SOURCES COUNT", each followed by that
+ *                             many arrays, and answers "y" and the result, or "n" if undefined */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "reduce/folding.h"
+#include "reduce/reducers.h"
 
 static bool answer(const instruction_set *set, char *request) {
   const char *dtype_name = strsep(&request, " "), *reduction = strsep(&request, " ");
@@ -20,8 +20,9 @@ static bool answer(const instruction_set *set, char *request) {
   bool right = arrays && fread(arrays + bytes, bytes, sources, stdin) == sources;
   plait_reducer reducer;
   if (right && bind_reducer(&reducer, reduction, dtype, set->kernels)) {
-    plait_reduce_args fold = whole_fold(arrays + bytes, bytes, (int32_t)sources, arrays, count);
-    right = reducer.reduce(&reducer, &fold) == 0 && putchar('y') != EOF &&
+    plait_reduce_args args =
+        whole_reduction(arrays + bytes, bytes, (int32_t)sources, arrays, count);
+    right = reducer.reduce(&reducer, &args) == 0 && putchar('y') != EOF &&
             fwrite(arrays, bytes, 1, stdout) == 1;
   } else {
     right = right && putchar('n') != EOF;
@@ -47,6 +48,6 @@ int main(int count, char **words) {
       return !(agrees_with_scalar_at_any_length_and_position(set) &&
                gives_the_same_bits_in_two_levels(set) && ignores_and_keeps_the_float_mode(set));
   }
-  if (!listing) (void)fputs("usage: fold-driver list | check SET | serve SET\n", stderr);
+  if (!listing) (void)fputs("usage: reduce-driver list | check SET | serve SET\n", stderr);
   return listing ? 0 : 2;
 }

@@ -1,4 +1,4 @@
-"""Compares folds with NumPy and ml_dtypes. Each argument is a command that serves folds."""
+"""Compares reducers with NumPy and ml_dtypes. Each argument is a command that runs a driver."""
 
 import subprocess
 import sys
@@ -161,13 +161,13 @@ def ask(driver, name, reduction, sources):
     driver.stdin.write(f"{name} {reduction} {len(sources)} {count}\n".encode())
     driver.stdin.writelines(pack(name, source) for source in sources)
     driver.stdin.flush()
-    verdict = driver.stdout.read(1)
-    assert verdict == (b"y" if is_defined(name, reduction) else b"n"), (
+    reply = driver.stdout.read(1)
+    assert reply == (b"y" if is_defined(name, reduction) else b"n"), (
         driver.args,
         name,
         reduction,
     )
-    return driver.stdout.read((count * bits_of(name) + 7) // 8) if verdict == b"y" else None
+    return driver.stdout.read((count * bits_of(name) + 7) // 8) if reply == b"y" else None
 
 
 def check(drivers, name, reduction, sources):

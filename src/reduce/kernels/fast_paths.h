@@ -1,6 +1,7 @@
-/* Quicker ways to the same bits, for the narrow sums that training lives on. They fill whole
- * vectors with stored values, and treat those at even and at odd places apart, which needs no
- * shuffling. This is a part of narrow.h; the file that includes that brings add_halves. */
+/* Faster sums of bfloat16 and float8, which are the common ones in training. They give the same
+ * bits as the general kernels. They load whole vectors of narrow values and process the even and
+ * the odd elements separately, which needs no shuffles. This is a part of narrow.h, and the file of
+ * the instruction set defines add_halves for it. */
 
 INLINE i16 splat16(int32_t value) { return (i16){0} + (int16_t)value; }
 
@@ -13,7 +14,7 @@ INLINE u16 join_bfloats(f32 even, f32 odd) {
   u16 kept = SELECT(u16, high, odd, (u32)even >> 16);
   u16 dropped = SELECT(u16, high, (u32)odd << 16, even);
   u16 rounded = kept - (u16)((i16)((dropped | (kept & 1)) ^ 0x8000) > 0);
-  return SELECT(u16, (i16)(kept & 0x7fff) > (INFINITE >> 16), splat16(QUIET >> 16), rounded);
+  return SELECT(u16, (i16)(kept & 0x7fff) > (INFINITE >> 16), splat16(QUIET_NAN >> 16), rounded);
 }
 
 DEFINE_LOOP(sum_bfloat16, VECTOR_BYTES, 2, weighted_format_of,
@@ -25,19 +26,21 @@ DEFINE_LOOP(mean_bfloat16, VECTOR_BYTES, 1, weighted_format_of,
                          mean_of(odd_bfloats(a + at), odd_bfloats(b + at), &k)),
             STORE)
 
-/* A float8 whose mantissa is moved to the top of a float16's has its value there, times a constant
- * that a sum does not mind. Rounding the sum to 11 bits on the way to at most 5 changes nothing. */
+/* float8 values are added as float16. Shifting a float8's mantissa to the top of a float16's gives
+ * its value times a constant, and that constant passes through a sum unchanged. Rounding the sum to
+ * 11 bits first, and then to at most 5, gives the same result as rounding it once. */
 typedef struct {
-  int gap; /* between float16's sign and the exponent */
+  int gap; /* the unused bits between float16's sign and the float8's exponent */
   i16 largest, unsigned_nan, half_unit, overflow, nan;
 } half_format;
 
 enum { HALF_SIGN = 0x8000 };
 
-/* What is compared with a value is in the high byte of a lane, as that is, so 1 matches nothing. */
-INLINE half_format half_format_of(const plait_kernel_constants *given) {
-  format k = format_of(given->row);
-  int gap = given->row->minifloat.mantissa_bits - 2;
+/* A float8 is held in the high byte of its lane, and so are the constants that it is compared with.
+ * The constant 1 therefore matches nothing. */
+INLINE half_format half_format_of(const plait_kernel_constants *constants) {
+  format k = format_of(constants->row);
+  int gap = constants->row->minifloat.mantissa_bits - 2;
   return (half_format){gap,
                        splat16(k.largest << 8),
                        splat16(k.unsigned_nan < 0 ? 1 : HALF_SIGN),
@@ -71,8 +74,8 @@ DEFINE_LOOP(sum_through_halves, VECTOR_BYTES, 1, half_format_of,
 DEFINE_SUM(sum_through_floats, minifloat, 1, store_bytes)
 
 static void sum_minifloat(const char *a, const char *b, char *to, char *also, size_t bytes,
-                          const plait_kernel_constants *given) {
-  plait_minifloat mini = given->row->minifloat;
+                          const plait_kernel_constants *constants) {
+  plait_minifloat mini = constants->row->minifloat;
   bool fits = mini.largest << (10 - mini.mantissa_bits) < HALF_INFINITE;
-  (fits ? sum_through_halves : sum_through_floats)(a, b, to, also, bytes, given);
+  (fits ? sum_through_halves : sum_through_floats)(a, b, to, also, bytes, constants);
 }

@@ -1,17 +1,16 @@
-/* Lists instruction sets and dtypes, and sets up folds. */
-#include "reduce/folding.h"
+/* Lists instruction sets and dtypes, and sets up calls of a reducer. */
+#include "reduce/reducers.h"
 
 extern const plait_kernels emulated_avx512_kernels;
 
 const instruction_set *instruction_sets(void) {
-  static const char *const names[] = {"scalar", "neon", "avx2", "avx512"};
   static instruction_set sets[PLAIT_ISA_AUTO + 2];
   size_t count = 0;
   for (plait_isa isa = PLAIT_ISA_SCALAR; isa < PLAIT_ISA_AUTO; isa++)
-    if (plait_isa_choose(isa) == isa)
-      sets[count++] = (instruction_set){names[isa], plait_kernels_by_isa[isa]};
+    if (plait_isa_widest(isa) == isa)
+      sets[count++] = (instruction_set){plait_isa_name(isa), plait_kernels_by_isa[isa]};
 #ifdef __x86_64__
-  if (plait_isa_choose(PLAIT_ISA_AUTO) == PLAIT_ISA_AVX2)
+  if (plait_isa_widest(PLAIT_ISA_AUTO) == PLAIT_ISA_AVX2)
     sets[count] = (instruction_set){"avx512-emulated", &emulated_avx512_kernels};
 #endif
   return sets;
@@ -32,10 +31,10 @@ bool bind_reducer(plait_reducer *reducer, const char *reduction, DLDataType dtyp
   return true;
 }
 
-plait_reduce_args whole_fold(const void *sources, size_t spacing, int32_t source_count,
-                             void *target, uint64_t count) {
+plait_reduce_args whole_reduction(const void *sources, size_t spacing, int32_t source_count,
+                                  void *target, uint64_t count) {
   static _Alignas(4096) char workspace[PLAIT_REDUCE_WORKSPACE];
-  plait_reduce_args fold = {.targets = {target},
+  plait_reduce_args args = {.targets = {target},
                             .source_count = source_count,
                             .target_count = 1,
                             .count = count,
@@ -45,6 +44,6 @@ plait_reduce_args whole_fold(const void *sources, size_t spacing, int32_t source
                             .tier_ranks = source_count,
                             .workspace = workspace};
   for (int32_t i = 0; i < source_count; i++)
-    fold.sources[i] = (const char *)sources + (size_t)i * spacing;
-  return fold;
+    args.sources[i] = (const char *)sources + (size_t)i * spacing;
+  return args;
 }
