@@ -1,18 +1,21 @@
 /* The set of descriptors that a forked child closes. A fork takes the set's lock, and a descriptor
- * is made and entered under it, so no child sees the one step without the other. */
+ * is made and registered under it, so no child sees the one step without the other. */
 #include "base/descriptor.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/mutex.h"
+#include "os/placeholder.h"
+#include "os/socket.h"
+
 uint32_t plait_fork_count;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static plait_mutex lock = PLAIT_MUTEX_INITIALIZER; /* guards the registry */
 static bool watching;
 static struct {
   bool *holds; /* by descriptor */
@@ -20,15 +23,16 @@ static struct {
 } registry;
 
 static void empty_registry(void) {
+  PLAIT_ASSERT(plait_mutex_is_held(&lock));
   free(registry.holds);
   memset(&registry, 0, sizeof registry);
 }
 
-static void take_lock(void) { pthread_mutex_lock(&lock); }
+static void take_lock(void) { plait_mutex_lock(&lock); }
 
-void plait_forks_release(void) { pthread_mutex_unlock(&lock); }
+void plait_forks_release(void) { plait_mutex_unlock(&lock); }
 
-static void enter_child(void) {
+static void after_fork_in_child(void) {
   for (size_t i = 0; i < registry.capacity; i++)
     if (registry.holds[i]) close((int)i);
   empty_registry();
@@ -37,7 +41,7 @@ static void enter_child(void) {
 }
 
 static void install_handlers(void) {
-  watching = pthread_atfork(take_lock, plait_forks_release, enter_child) == 0;
+  watching = pthread_atfork(take_lock, plait_forks_release, after_fork_in_child) == 0;
 }
 
 /* glibc refuses every registration after one has failed, so there is no second try. */
@@ -63,8 +67,9 @@ static bool make_room(size_t descriptor) {
   return true;
 }
 
-/* Takes the result of a call that makes a descriptor, and gives it back. */
-static int enter(int descriptor) {
+/* Takes the result of a call that makes a descriptor, and returns it, or -1 and errno. */
+static int register_descriptor(int descriptor) {
+  PLAIT_ASSERT(plait_mutex_is_held(&lock));
   if (descriptor < 0) return -1;
   if (!watching || !make_room((size_t)descriptor)) {
     close(descriptor);
@@ -78,14 +83,14 @@ static int enter(int descriptor) {
 
 int plait_socket(int family) {
   plait_forks_hold();
-  int descriptor = enter(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  int descriptor = register_descriptor(plait_os_socket_create(family));
   plait_forks_release();
   return descriptor;
 }
 
 int plait_accept(int listener) {
   plait_forks_hold();
-  int descriptor = enter(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  int descriptor = register_descriptor(plait_os_socket_accept(listener));
   plait_forks_release();
   return descriptor;
 }
@@ -95,6 +100,7 @@ void plait_close(int descriptor) {
   int code = errno;
   plait_forks_hold();
   if ((size_t)descriptor < registry.capacity && registry.holds[descriptor]) {
+    PLAIT_ASSERT(registry.count > 0);
     registry.holds[descriptor] = false;
     if (--registry.count == 0) empty_registry();
   }
@@ -105,7 +111,7 @@ void plait_close(int descriptor) {
 
 void plait_reserve_standard_streams(void) {
   int descriptor;
-  do descriptor = open("/", O_PATH | O_CLOEXEC);
+  do descriptor = plait_os_open_placeholder();
   while (descriptor >= 0 && descriptor <= STDERR_FILENO);
   plait_close(descriptor);
 }
@@ -114,39 +120,39 @@ typedef struct {
   struct msghdr header;
   struct iovec part;
   _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-} envelope;
+} descriptor_message;
 
 /* The length is not padded, so the kernel drops all but the first of the descriptors sent. */
-static void prepare(envelope *message, const void *bytes, size_t size) {
-  *message = (envelope){.header = {.msg_iov = &message->part,
-                                   .msg_iovlen = 1,
-                                   .msg_control = message->control,
-                                   .msg_controllen = CMSG_LEN(sizeof(int))},
-                        .part = {(void *)bytes, size}};
+static void prepare(descriptor_message *message, const void *bytes, size_t size) {
+  *message = (descriptor_message){.header = {.msg_iov = &message->part,
+                                             .msg_iovlen = 1,
+                                             .msg_control = message->control,
+                                             .msg_controllen = CMSG_LEN(sizeof(int))},
+                                  .part = {(void *)bytes, size}};
 }
 
-ssize_t plait_send_descriptor(int socket, const void *bytes, size_t size, int parcel) {
-  envelope message;
+ssize_t plait_send_descriptor(int socket, const void *bytes, size_t size, int passed_descriptor) {
+  descriptor_message message;
   prepare(&message, bytes, size);
   struct cmsghdr *rights = CMSG_FIRSTHDR(&message.header);
-  rights->cmsg_len = CMSG_LEN(sizeof parcel);
+  rights->cmsg_len = CMSG_LEN(sizeof passed_descriptor);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
-  memcpy(CMSG_DATA(rights), &parcel, sizeof parcel);
+  memcpy(CMSG_DATA(rights), &passed_descriptor, sizeof passed_descriptor);
   return sendmsg(socket, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-ssize_t plait_receive_descriptor(int socket, void *bytes, size_t size, int *parcel) {
-  envelope message;
+ssize_t plait_receive_descriptor(int socket, void *bytes, size_t size, int *passed_descriptor) {
+  descriptor_message message;
   prepare(&message, bytes, size);
-  *parcel = -1;
+  *passed_descriptor = -1;
   plait_forks_hold();
-  ssize_t received = recvmsg(socket, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  ssize_t received = plait_os_socket_receive_descriptors(socket, &message.header);
   struct cmsghdr *rights = received > 0 ? CMSG_FIRSTHDR(&message.header) : NULL;
   if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS &&
-      rights->cmsg_len == CMSG_LEN(sizeof *parcel)) {
-    memcpy(parcel, CMSG_DATA(rights), sizeof *parcel);
-    *parcel = enter(*parcel);
+      rights->cmsg_len == CMSG_LEN(sizeof *passed_descriptor)) {
+    memcpy(passed_descriptor, CMSG_DATA(rights), sizeof *passed_descriptor);
+    *passed_descriptor = register_descriptor(*passed_descriptor);
   }
   plait_forks_release();
   return received;

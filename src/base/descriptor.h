@@ -1,4 +1,4 @@
-/* Descriptors that a forked child lets go of. A child that kept its parent's sockets open would
+/* Descriptors that a forked child closes. A child that kept its parent's sockets open would
  * hide the parent's death, so every socket of the library is made and closed here. */
 #ifndef PLAIT_BASE_DESCRIPTOR_H
 #define PLAIT_BASE_DESCRIPTOR_H
@@ -8,7 +8,7 @@
 
 #include "base/common.h"
 
-/* As socket and accept4, for non-blocking streams that close on exec: -1 and errno on failure. */
+/* As socket and accept, for non-blocking streams that close on exec: -1 and errno on failure. */
 int plait_socket(int family);
 int plait_accept(int listener);
 /* Closes any descriptor, and leaves errno alone. A negative one is ignored. What was made or
@@ -19,16 +19,16 @@ void plait_close(int descriptor);
  * writes as closed ones do. Otherwise a printf could land in a link, and libuv would abort. */
 void plait_reserve_standard_streams(void);
 
-/* Whether an errno speaks of this host's means, and not of the peer. */
+/* Whether an errno means that this host has run out of something, so the peer is not at fault. */
 static inline bool plait_out_of_descriptors(int code) { return code == EMFILE || code == ENFILE; }
 static inline bool plait_is_shortage(int code) {
   return plait_out_of_descriptors(code) || code == ENOMEM || code == ENOBUFS;
 }
 
-/* As send and recv on a Unix socket, with a descriptor that travels with the first byte. `*parcel`
- * is -1 if none came, or if this process had no room for it. */
-ssize_t plait_send_descriptor(int socket, const void *bytes, size_t size, int parcel);
-ssize_t plait_receive_descriptor(int socket, void *bytes, size_t size, int *parcel);
+/* As send and recv on a Unix socket, with a descriptor that travels with the first byte.
+ * `*passed_descriptor` is -1 if none came, or if this process had no room for it. */
+ssize_t plait_send_descriptor(int socket, const void *bytes, size_t size, int passed_descriptor);
+ssize_t plait_receive_descriptor(int socket, void *bytes, size_t size, int *passed_descriptor);
 
 /* Differs between a process and its forked child, and costs no system call. Valid once
  * plait_watch_forks has given true, which it does unless memory is short. Only a child that has one
@@ -37,8 +37,8 @@ bool plait_watch_forks(void);
 extern __attribute__((visibility("hidden"))) uint32_t plait_fork_count;
 static inline uint32_t plait_fork_generation(void) { return plait_fork_count; }
 
-/* A fork waits between these two, so that no child inherits a lock that another library holds for
- * us. Nothing else of this header may be called between them. */
+/* A fork waits between these two, so that no child inherits a lock that another library holds on
+ * plait's behalf. Nothing else of this header may be called between them. */
 void plait_forks_hold(void);
 void plait_forks_release(void);
 

@@ -5,9 +5,7 @@
 #include "net/peer_table.h"
 
 /* Finds the launcher, listens, and exchanges addresses. It blocks, within the timeout, and leaves
- * nothing behind but the roster. On failure there is nothing to free. */
-plait_status plait_bootstrap(const plait_settings *settings, plait_peer_table *roster);
-/* Closes the listeners too. */
-void plait_peer_table_free(plait_peer_table *roster);
+ * nothing behind but the peer table. On failure there is nothing to free. */
+plait_status plait_bootstrap(const plait_settings *settings, plait_peer_table *peers);
 
 #endif

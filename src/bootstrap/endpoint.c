@@ -1,4 +1,4 @@
-/* Parses, resolves and dials a host and port. */
+/* Parses and resolves a host and port. */
 #include "bootstrap/endpoint.h"
 
 #include <ctype.h>
@@ -8,12 +8,6 @@
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
-
-#include "base/descriptor.h"
-#include "socket/options.h"
-
-/* The kernel repeats an unanswered SYN ever more rarely, so a dial starts afresh after this. */
-#define DIAL_LIFE (4 * PLAIT_SECOND)
 
 bool plait_endpoint_set_host(plait_endpoint *endpoint, const char *text, size_t length) {
   if (length >= 2 && text[0] == '[' && text[length - 1] == ']') text++, length -= 2;
@@ -88,62 +82,6 @@ plait_address plait_endpoint_server_address(const plait_endpoint *endpoint) {
     address = is_localhost(endpoint) ? plait_loopback : plait_wildcard;
   address.port = endpoint->port;
   return address;
-}
-
-/* 0, or why a dial that has ended has failed. */
-static int dial_outcome(int socket, const plait_address *target) {
-  int code = 0;
-  if (getsockopt(socket, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof code}) != 0) return errno;
-  /* With nobody listening, a socket that is given the very port it dials connects to itself. */
-  plait_address own = plait_ip_of_socket(socket);
-  bool looped = own.port == target->port && plait_ip_equal(&own, target);
-  if (!code && looped) return ECONNREFUSED;
-  return code || plait_socket_tune(socket) ? code : errno;
-}
-
-plait_status plait_endpoint_connect(const plait_endpoint *endpoint, const plait_patience *patience,
-                                    bool persist, int *socket) {
-  size_t count = (size_t)endpoint->address_count;
-  struct pollfd dials[PLAIT_ENDPOINT_ADDRESSES];
-  plait_time next[PLAIT_ENDPOINT_ADDRESSES] = {0}; /* when each address is dialled anew */
-  for (size_t i = 0; i < count; i++) dials[i] = (struct pollfd){.fd = -1, .events = POLLOUT};
-  int cause = ETIMEDOUT;
-  plait_status status = PLAIT_OK;
-  *socket = -1;
-  while (status == PLAIT_OK && *socket < 0) {
-    plait_time now = plait_now();
-    plait_time wake = PLAIT_NEVER;
-    for (size_t i = 0; i < count && *socket < 0; i++) {
-      int code = 0;
-      if (dials[i].revents) {
-        code = dial_outcome(dials[i].fd, &endpoint->addresses[i]);
-        if (code)
-          plait_close(dials[i].fd);
-        else
-          *socket = dials[i].fd;
-        dials[i].fd = -1;
-      } else if (now >= next[i]) {
-        plait_close(dials[i].fd);
-        dials[i].fd = plait_ip_dial(&endpoint->addresses[i]);
-        if (dials[i].fd < 0) code = errno;
-        next[i] = now + DIAL_LIFE;
-      }
-      dials[i].revents = 0;
-      if (code) {
-        if (cause != ECONNREFUSED || plait_is_shortage(code)) cause = code;
-        next[i] = persist ? plait_patience_next_try(patience, now) : PLAIT_NEVER;
-      }
-      wake = PLAIT_MIN(wake, next[i]);
-    }
-    if (*socket >= 0) break;
-    status = wake == PLAIT_NEVER || plait_is_shortage(cause)
-                 ? PLAIT_ERR_SYSTEM
-                 : plait_patience_poll(patience, dials, count, wake);
-    if (status == PLAIT_ERR_SYSTEM || status == PLAIT_ERR_TIMEOUT)
-      plait_error_set_system(cause, "cannot connect");
-  }
-  for (size_t i = 0; i < count; i++) plait_close(dials[i].fd);
-  return status;
 }
 
 plait_endpoint_text plait_endpoint_describe(const plait_endpoint *endpoint) {

@@ -1,9 +1,9 @@
-/* A host and a port that a setting names, and how to reach them. */
+/* A host and a port that a setting names, and the addresses that they resolve to. */
 #ifndef PLAIT_BOOTSTRAP_ENDPOINT_H
 #define PLAIT_BOOTSTRAP_ENDPOINT_H
 
-#include "bootstrap/ip.h"
-#include "bootstrap/patience.h"
+#include "base/error.h"
+#include "net/ip.h"
 
 enum { PLAIT_HOST_CAPACITY = 256, PLAIT_ENDPOINT_ADDRESSES = 8 };
 
@@ -24,10 +24,6 @@ bool plait_endpoint_parse(plait_endpoint *endpoint, const char *text, size_t len
 plait_status plait_endpoint_resolve(plait_endpoint *endpoint);
 /* Where its server must listen, so that all who were given this host can reach it. */
 plait_address plait_endpoint_server_address(const plait_endpoint *endpoint);
-/* Tries all its addresses at once. With `persist` it waits for a server that is not up yet.
- * Otherwise, and after a timeout, the last error is what the network said. */
-plait_status plait_endpoint_connect(const plait_endpoint *endpoint, const plait_patience *patience,
-                                    bool persist, int *socket);
 
 typedef struct {
   char text[PLAIT_HOST_CAPACITY + 8];

@@ -1,32 +1,34 @@
-/* A way for the ranks of a starting job to swap cards. */
+/* An exchange is one way for the ranks of a starting job to allgather their rank infos. */
 #ifndef PLAIT_BOOTSTRAP_EXCHANGE_H
 #define PLAIT_BOOTSTRAP_EXCHANGE_H
 
-#include "bootstrap/card.h"
 #include "bootstrap/endpoint.h"
+#include "bootstrap/rank_info.h"
 
 typedef struct plait_exchange plait_exchange;
 struct plait_exchange {
-  /* Collective, and called again only after it succeeded. Fills `all` with what came as every
-   * rank's card, which the caller must still check. */
-  plait_status (*swap)(plait_exchange *self, const plait_card *mine, plait_card *all);
+  /* Collective, and called again only after it succeeded. It fills `all` with the info of every
+   * rank as it was received, so the caller must still check it. */
+  plait_status (*allgather)(plait_exchange *self, const plait_rank_info *mine,
+                            plait_rank_info *all);
   /* Frees it, and may change the last error. */
   void (*close)(plait_exchange *self);
-  /* After a swap: this rank's own address on its way to the rendezvous, or zeros. */
-  plait_address reached;
+  /* After an allgather: this rank's own address on its way to the rendezvous, or zeros. */
+  plait_address reachable_address;
 };
 
 /* All borrow their arguments until they are closed. */
 
-/* Rank 0 serves the endpoint, and the others are its clients. So is a rank 0 that finds the port
- * taken: it can only fail, but tells a first rank 0 that there is a second. */
+/* Rank 0 serves the endpoint, and the others are its clients. A rank 0 that finds the port taken
+ * becomes a client too. It will fail, but if another rank 0 has the port, both report the
+ * duplicate. */
 plait_status plait_tcp_server_open(const plait_settings *settings, const plait_endpoint *endpoint,
                                    plait_exchange **exchange);
 plait_status plait_tcp_client_open(const plait_settings *settings, const plait_endpoint *endpoint,
                                    plait_exchange **exchange);
 /* Through the settings' `allgather`. */
-plait_status plait_collective_exchange_open(const plait_settings *settings,
-                                            plait_exchange **exchange);
+plait_status plait_allgather_exchange_open(const plait_settings *settings,
+                                           plait_exchange **exchange);
 /* Through the launcher. PMIx is PLAIT_ERR_UNSUPPORTED where its library is missing. */
 plait_status plait_pmi_exchange_open(const plait_settings *settings, plait_exchange **exchange);
 plait_status plait_pmix_exchange_open(const plait_settings *settings, plait_exchange **exchange);

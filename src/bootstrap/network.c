@@ -3,43 +3,38 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <ifaddrs.h>
 #include <limits.h>
 #include <net/if.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "bootstrap/ip.h"
+#include "net/ip.h"
+#include "net/listen.h"
+#include "os/procfs.h"
 
-plait_status plait_network_identify(const plait_settings *settings, plait_card *card) {
+plait_status plait_network_identify(const plait_settings *settings, plait_rank_info *info) {
   char name[HOST_NAME_MAX + 1] = "";
   if (gethostname(name, sizeof name) != 0)
     return plait_fail_system(errno, "cannot learn this host's name");
-  for (size_t i = 0; i < sizeof card->hostname - 1 && name[i]; i++)
-    card->hostname[i] = (uint8_t)name[i] < ' ' ? '?' : name[i];
-  card->pid = getpid();
+  for (size_t i = 0; i < sizeof info->hostname - 1 && name[i]; i++)
+    info->hostname[i] = (uint8_t)name[i] < ' ' ? '?' : name[i];
+  info->pid = getpid();
 
   /* Abstract Unix sockets and the loopback interface belong to a network namespace. */
-  char boot[36];
-  struct stat namespace;
-  int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-  bool known = file >= 0 && read(file, boot, sizeof boot) == sizeof boot &&
-               stat("/proc/thread-self/ns/net", &namespace) == 0;
-  int code = errno;
-  if (file >= 0) close(file);
-  if (known)
-    card->machine = plait_hash(plait_hash_bytes(0, boot, sizeof boot), namespace.st_ino);
-  else if (code == ENOENT || code == EACCES || code == EPERM)
-    card->machine = plait_hash_bytes(0, name, strlen(name));
+  plait_os_network_namespace namespace;
+  if (plait_os_get_network_namespace(&namespace))
+    info->machine = plait_hash(plait_hash_bytes(0, namespace.boot_id, sizeof namespace.boot_id),
+                               namespace.inode);
+  else if (errno == ENOENT || errno == EACCES || errno == EPERM)
+    info->machine = plait_hash_bytes(0, name, strlen(name));
   else
-    return plait_fail_system(code, "cannot learn from /proc which host this is");
+    return plait_fail_system(errno, "cannot learn from /proc which host this is");
 
-  card->host = plait_hash(card->machine, geteuid());
-  for (const char *letter = settings->host; letter && *letter; letter++)
-    card->host = plait_hash(card->host, (uint64_t)tolower((uint8_t)*letter));
+  info->host = plait_hash(info->machine, geteuid());
+  for (const char *character = settings->host; character && *character; character++)
+    info->host = plait_hash(info->host, (uint64_t)tolower((uint8_t)*character));
   return PLAIT_OK;
 }
 
@@ -55,7 +50,7 @@ static plait_status item_matches(char *item, const char *name, const plait_addre
     *matches |= strcasecmp(item, name) == 0;
     return PLAIT_OK;
   }
-  int32_t width = plait_address_is_four(&subnet) ? 32 : 128;
+  int32_t width = plait_address_is_ipv4(&subnet) ? 32 : 128;
   int32_t bits = width;
   plait_status status = slash ? plait_parse_integer("the prefix length in PLAIT_INTERFACE",
                                                     slash + 1, 0, width, &bits)
@@ -87,19 +82,19 @@ static bool is_usable(const struct ifaddrs *entry, plait_address *address) {
          !plait_ip_in_subnet(address, &link_local, 10);
 }
 
-static bool card_has(const plait_card *card, const plait_address *address) {
-  for (int i = 0; i < card->address_count; i++)
-    if (plait_ip_equal(&card->addresses[i], address)) return true;
+static bool has_address(const plait_rank_info *info, const plait_address *address) {
+  for (int i = 0; i < info->address_count; i++)
+    if (plait_ip_equal(&info->addresses[i], address)) return true;
   return false;
 }
 
-static void offer(plait_card *card, plait_address address) {
+static void add_address(plait_rank_info *info, plait_address address) {
   address.port = 0;
-  if (card->address_count < PLAIT_MAX_ADDRESSES && !card_has(card, &address))
-    card->addresses[card->address_count++] = address;
+  if (info->address_count < PLAIT_MAX_ADDRESSES && !has_address(info, &address))
+    info->addresses[info->address_count++] = address;
 }
 
-plait_status plait_network_survey(const plait_settings *settings, plait_card *card) {
+plait_status plait_network_list_addresses(const plait_settings *settings, plait_rank_info *info) {
   const char *wanted = settings->network_interface;
   struct ifaddrs *list;
   if (getifaddrs(&list) != 0) return plait_fail_system(errno, "cannot list the network interfaces");
@@ -111,60 +106,65 @@ plait_status plait_network_survey(const plait_settings *settings, plait_card *ca
       if (!is_usable(entry, &address) || !(entry->ifa_flags & IFF_RUNNING) != !running) continue;
       bool matches = !plait_ip_is_loopback(&address);
       if (wanted) status = list_matches(wanted, entry->ifa_name, &address, &matches);
-      if (matches) offer(card, address);
+      if (matches) add_address(info, address);
     }
   }
   freeifaddrs(list);
-  if (status != PLAIT_OK || !wanted || card->address_count) return status;
+  if (status != PLAIT_OK || !wanted || info->address_count) return status;
   return plait_fail(PLAIT_ERR_ARGUMENT,
                     "PLAIT_INTERFACE is \"%.64s\", but %s has no such interface or subnet that is "
                     "up and has an address",
-                    wanted, card->hostname);
+                    wanted, info->hostname);
 }
 
-bool plait_network_is_needed(const plait_card *all) {
+bool plait_network_is_needed(const plait_rank_info *all) {
   for (int32_t rank = 1; rank < all[0].size; rank++)
     if (all[rank].host != all[0].host) return true;
   return all[0].transport == PLAIT_TRANSPORT_TCP;
 }
 
-/* How many leading bits the address has in common with the closest that another machine has. The
- * networks that hosts share stand out by this. All 128 mean that it names no one host. */
-static int kinship(const plait_card *all, const plait_card *card, const plait_address *address) {
+/* The longest prefix, in bits, that the address shares with any address of another machine. A long
+ * one suggests a common network. But 128 means that another machine has the very same address, as
+ * with container bridges, so it is of no use. */
+static int shared_prefix(const plait_rank_info *all, const plait_rank_info *info,
+                         const plait_address *address) {
   int bits = 0;
-  for (int32_t rank = 0; rank < card->size; rank++) {
-    if (all[rank].machine == card->machine) continue;
+  for (int32_t rank = 0; rank < info->size; rank++) {
+    if (all[rank].machine == info->machine) continue;
     for (int i = 0; i < all[rank].address_count; i++)
       while (bits < 128 && plait_ip_in_subnet(address, &all[rank].addresses[i], bits + 1)) bits++;
   }
   return bits;
 }
 
-plait_status plait_network_choose(const plait_settings *settings, const plait_card *all,
-                                  const plait_address *reached, plait_card *card) {
-  bool spread = false;
-  for (int32_t rank = 0; rank < card->size; rank++) spread |= all[rank].machine != card->machine;
-  const plait_card found = *card;
+plait_status plait_network_choose(const plait_settings *settings, const plait_rank_info *all,
+                                  const plait_address *reachable_address, plait_rank_info *info) {
+  bool several_machines = false;
+  for (int32_t rank = 0; rank < info->size; rank++)
+    several_machines |= all[rank].machine != info->machine;
+  const plait_rank_info found = *info;
   bool named = settings->network_interface;
-  card->address_count = 0;
-  if (!spread && !named) {
-    offer(card, plait_loopback);
+  info->address_count = 0;
+  if (!several_machines && !named) {
+    add_address(info, plait_loopback);
     return PLAIT_OK;
   }
-  bool outside = !plait_ip_is_loopback(reached) && !plait_ip_equal(reached, &plait_wildcard);
-  if (named ? card_has(&found, reached) : outside && kinship(all, card, reached) < 128)
-    offer(card, *reached);
-  int kinships[PLAIT_MAX_ADDRESSES];
+  bool outside = !plait_ip_is_loopback(reachable_address) &&
+                 !plait_ip_equal(reachable_address, &plait_wildcard);
+  if (named ? has_address(&found, reachable_address)
+            : outside && shared_prefix(all, info, reachable_address) < 128)
+    add_address(info, *reachable_address);
+  int prefixes[PLAIT_MAX_ADDRESSES];
   for (int i = 0; i < found.address_count; i++)
-    kinships[i] = kinship(all, card, &found.addresses[i]);
+    prefixes[i] = shared_prefix(all, info, &found.addresses[i]);
   for (int bits = 127; bits >= 0; bits--)
     for (int i = 0; i < found.address_count; i++)
-      if (kinships[i] == bits) offer(card, found.addresses[i]);
-  if (card->address_count) return PLAIT_OK;
+      if (prefixes[i] == bits) add_address(info, found.addresses[i]);
+  if (info->address_count) return PLAIT_OK;
   return plait_fail(PLAIT_ERR_SYSTEM,
                     "the job has several hosts, but %s has no address%s that is its own and that "
                     "they could reach",
-                    card->hostname, named ? " in PLAIT_INTERFACE" : "");
+                    info->hostname, named ? " in PLAIT_INTERFACE" : "");
 }
 
 /* Ranks start at different places in the range, so that few try a port in vain. */
@@ -175,33 +175,33 @@ static int listen_in_range(const plait_settings *settings, int32_t rank, plait_a
     address->port = (uint16_t)(settings->first_port + (rank + i) % span);
     /* The next communicator's rendezvous needs it. */
     if (address->port && address->port == settings->master_port) continue;
-    int listener = plait_ip_listen(address);
+    int listener = plait_listen_on_ip(address);
     if (listener >= 0) return listener;
   }
   return -1;
 }
 
-plait_status plait_network_listen(const plait_settings *settings, plait_card *card,
-                                  plait_peer_table *roster) {
-  int count = card->address_count;
-  card->address_count = 0;
+plait_status plait_network_listen(const plait_settings *settings, plait_rank_info *info,
+                                  plait_peer_table *peers) {
+  int count = info->address_count;
+  info->address_count = 0;
   for (int i = 0; i < count; i++) {
-    plait_address address = card->addresses[i];
-    int listener = listen_in_range(settings, card->rank, &address);
+    plait_address address = info->addresses[i];
+    int listener = listen_in_range(settings, info->rank, &address);
     /* An IPv6 address cannot be bound while the kernel checks that nobody else has it. */
-    if (listener < 0 && errno == EADDRNOTAVAIL && (card->address_count || i + 1 < count)) continue;
+    if (listener < 0 && errno == EADDRNOTAVAIL && (info->address_count || i + 1 < count)) continue;
     if (listener < 0 && errno == EADDRINUSE && settings->first_port)
       return plait_fail(PLAIT_ERR_SYSTEM,
                         "every port from %u to %u is in use on %s: PLAIT_PORTS needs one for each "
                         "rank and communicator on a host",
-                        settings->first_port, settings->last_port, card->hostname);
+                        settings->first_port, settings->last_port, info->hostname);
     if (listener < 0)
       return plait_fail_system(errno, "cannot listen on %s (PLAIT_INTERFACE, PLAIT_PORTS)",
                                plait_address_describe(&address).text);
-    roster->listeners[roster->listener_count++] = listener;
+    peers->listeners[peers->listener_count++] = listener;
     address = plait_ip_of_socket(listener);
     if (!address.port) return plait_fail_system(errno, "cannot learn a listener's port");
-    card->addresses[card->address_count++] = address;
+    info->addresses[info->address_count++] = address;
   }
   return PLAIT_OK;
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "bootstrap/store.h"
+#include "bootstrap/store/store.h"
 
 /* Where a port is made up, it lies below those that the kernel hands out. */
 enum { FIRST_DERIVED_PORT = 20000, LAST_DERIVED_PORT = 29999 };
@@ -137,7 +137,7 @@ static plait_status open_tcp(const plait_settings *settings, const plait_launche
 static plait_status open_url(const plait_settings *settings, const plait_launcher *launcher,
                              plait_url *url, plait_exchange **exchange) {
   if (url->scheme == PLAIT_URL_TCP) return open_tcp(settings, launcher, &url->endpoint, exchange);
-  plait_open_store store;
+  plait_store_client store;
   plait_status status = url->scheme == PLAIT_URL_FILE
                             ? plait_directory_store_open(url->path, &store)
                             : plait_redis_store_open(settings, url, &store);
@@ -156,15 +156,16 @@ static plait_status open_launcher(const plait_settings *settings, const plait_la
 }
 
 static bool agent_owns_port(const plait_settings *settings, const plait_launcher *launcher) {
-  const char *said = plait_variable("TORCHELASTIC_USE_AGENT_STORE");
-  if (launcher->kind != PLAIT_LAUNCHER_TORCHRUN || !said || !strcasestr(said, "true")) return false;
+  const char *setting = plait_variable("TORCHELASTIC_USE_AGENT_STORE");
+  if (launcher->kind != PLAIT_LAUNCHER_TORCHRUN || !setting || !strcasestr(setting, "true"))
+    return false;
   const char *port = plait_variable("MASTER_PORT");
   return port && strtol(port, NULL, 10) == settings->master_port;
 }
 
 plait_status plait_rendezvous_open(const plait_settings *settings, const plait_launcher *launcher,
                                    plait_url *url, plait_exchange **exchange) {
-  if (settings->allgather) return plait_collective_exchange_open(settings, exchange);
+  if (settings->allgather) return plait_allgather_exchange_open(settings, exchange);
   if (settings->store)
     return plait_store_exchange_open(settings, plait_framework_store(settings), exchange);
   if (settings->store_url && (settings->store_url_in_config || !settings->master_in_config))
@@ -184,7 +185,7 @@ plait_status plait_rendezvous_open(const plait_settings *settings, const plait_l
   if (status != PLAIT_OK) return status;
   if (!agent_owns_port(settings, launcher))
     return open_tcp(settings, launcher, &url->endpoint, exchange);
-  plait_open_store store;
+  plait_store_client store;
   status = plait_torch_store_open(settings, &url->endpoint, &store);
   return status == PLAIT_OK ? plait_store_exchange_open(settings, store, exchange) : status;
 }

@@ -3,7 +3,7 @@
 #define PLAIT_BOOTSTRAP_RENDEZVOUS_H
 
 #include "bootstrap/exchange.h"
-#include "bootstrap/launcher.h"
+#include "bootstrap/launcher/launcher.h"
 #include "bootstrap/url.h"
 
 /* `url` holds the parsed PLAIT_STORE, if that is set, and must outlive the exchange in any case. */

@@ -1,269 +1,286 @@
 /* The rendezvous that rank 0 serves, on the caller's thread and only during start-up.
  *
- * After the handshake a client sends a card in each round, and gets the verdict with all cards. Its
- * first card is acknowledged by one byte: until then it may be dropped, and dials again. */
+ * After the handshake a client sends its rank info in each round, and gets the reply with those of
+ * all ranks. Its first rank info is acknowledged by one byte. Until then its connection is pending
+ * in the acceptor, which may drop it, and the client then dials again. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/descriptor.h"
 #include "bootstrap/exchange.h"
-#include "bootstrap/tally.h"
-#include "socket/handshake.h"
-#include "socket/options.h"
+#include "bootstrap/gather_state.h"
+#include "net/acceptor.h"
+#include "net/blocking_poller.h"
+#include "net/listen.h"
 
-/* Beyond one for each rank, this many connections may be open, and each for this long before its
- * first card. */
-enum { SPARE_GUESTS = 64 };
-#define STRANGER_LIFE (10 * PLAIT_SECOND)
+/* How long a connection may take to send its first rank info. */
+#define MAX_PENDING_TIME (10 * PLAIT_SECOND)
 /* How long a taken port may take to come free. A child between fork and exec can hold it. */
 #define PORT_GRACE (100 * PLAIT_MILLISECOND)
 
-typedef struct {
-  plait_handshake handshake; /* it keeps the stream */
-  bool greeted;
-  bool member; /* it has sent a card */
-  plait_time arrived;
-  plait_card latest, incoming;
-  size_t moved; /* of `incoming`, or of the verdict */
-} guest;
+typedef struct client {
+  LIST_ENTRY(client) list;
+  struct server *server;
+  plait_stream stream;
+  plait_watch *watch;
+  plait_rank_info latest, incoming;
+  bool awaits_reply; /* the reply is being sent to it */
+  size_t moved;      /* of `incoming`, or of the reply */
+} client;
 
-typedef struct {
+typedef struct server {
   plait_exchange exchange;
   const plait_settings *settings;
   plait_credentials credentials;
   plait_address address;
-  int listener;
-  size_t count, capacity;
-  guest *guests;
-  struct pollfd *watched; /* one for each guest, and then the listener */
-  char refusal[160];      /* why a connection that spoke plait's protocol was last turned away */
+  plait_blocking_poller poller;
+  int listener; /* it and the acceptor are open until the first round has been gathered */
+  plait_acceptor acceptor;
+  LIST_HEAD(, client) clients;
+  int client_count, max_clients;
+  int replies_left;
+  plait_gather_state gather; /* of the current round */
+  char refusal[160];         /* why a connection that spoke plait's protocol was last refused */
 } server;
 
-/* The last guest takes its place. */
-static void drop(server *self, size_t index) {
-  plait_handshake_close(&self->guests[index].handshake);
-  self->count--;
-  self->guests[index] = self->guests[self->count];
-  self->watched[index] = self->watched[self->count];
+static void free_client(client *one) {
+  LIST_REMOVE(one, list);
+  one->server->client_count--;
+  plait_watch_close(one->watch);
+  plait_stream_close(&one->stream);
+  free(one);
 }
 
-/* Gives `count` if every guest is a member. */
-static size_t oldest_stranger(const server *self) {
-  size_t oldest = self->count;
-  for (size_t i = 0; i < self->count; i++)
-    if (!self->guests[i].member &&
-        (oldest == self->count || self->guests[i].arrived < self->guests[oldest].arrived))
-      oldest = i;
-  return oldest;
+/* ---- Gathering ---- */
+
+static void lose_client(client *one) {
+  plait_gather_state *gather = &one->server->gather;
+  if (!plait_gather_state_has(gather, one->latest.rank)) gather->arrived++;
+  plait_gather_state_fail(gather, plait_fail(PLAIT_ERR_PEER_LOST, "%s was lost during start-up",
+                                             plait_rank_info_describe(&one->latest).text));
+  free_client(one);
 }
 
-static void admit(server *self, plait_tally *tally) {
-  for (int i = 0; i < SPARE_GUESTS / 2; i++) {
-    int socket = plait_accept(self->listener);
-    int code = socket < 0 ? errno : 0;
-    bool exhausted = plait_is_shortage(code);
-    if (code && !exhausted) return;
-    if (exhausted || self->count == self->capacity) {
-      size_t oldest = oldest_stranger(self);
-      if (exhausted && i > 0) return; /* those just admitted get their turn first */
-      if (oldest == self->count) {
-        plait_close(socket);
-        if (!exhausted) return;
-        plait_tally_fail(tally, plait_fail_system(code,
-                                                  "rank 0 needs a descriptor for each of %d "
-                                                  "ranks: raise ulimit -n, or set PLAIT_STORE",
-                                                  tally->cards[0].size));
-        tally->due = 0;
-        return;
-      }
-      drop(self, oldest);
-    }
-    if (socket < 0) continue;
-    if (!plait_socket_tune(socket)) {
-      plait_close(socket);
-      continue;
-    }
-    guest *added = &self->guests[self->count];
-    *added = (guest){.arrived = plait_now()};
-    plait_handshake_accept(&added->handshake, &self->credentials, socket, false, &(plait_party){0},
-                           PLAIT_MAX_RANKS);
-    self->watched[self->count++] = (struct pollfd){.fd = socket, .events = POLLIN};
-  }
+static bool parse_info(const void *bytes, int32_t rank, plait_rank_info *info) {
+  return plait_rank_info_parse(bytes, sizeof *info, info) && info->version == PLAIT_WIRE_VERSION &&
+         info->rank == rank;
 }
 
-static void note_refusal(server *self, const plait_handshake *handshake, plait_tally *tally) {
-  if (handshake->status == PLAIT_ERR_SYSTEM) plait_tally_fail(tally, PLAIT_ERR_SYSTEM);
-  if (handshake->status != PLAIT_ERR_AUTH) return;
-  /* Another version can prove nothing, so it must not end a job that has a secret. */
-  if (handshake->hello.version != PLAIT_WIRE_VERSION && !self->settings->secret) {
-    tally->heard++;
-    plait_tally_fail(
-        tally, plait_fail(PLAIT_ERR_MISMATCH, "rank 0 refused a rank: %s", plait_last_error()));
-  }
-  (void)snprintf(self->refusal, sizeof self->refusal, "%s", plait_last_error());
-  plait_log(self->settings->log, PLAIT_LOG_INFO, "rank 0 refused a connection: %s", self->refusal);
-}
-
-/* Like the next, it is false if the guest must go. */
-static bool greet(server *self, size_t index, plait_tally *tally) {
-  plait_handshake *handshake = &self->guests[index].handshake;
-  plait_handshake_result result = plait_handshake_step(handshake);
-  self->guests[index].greeted = result == PLAIT_HANDSHAKE_DONE;
-  self->watched[index].events = result == PLAIT_HANDSHAKE_WRITE ? POLLOUT : POLLIN;
-  if (result == PLAIT_HANDSHAKE_FAILED) note_refusal(self, handshake, tally);
-  return result == PLAIT_HANDSHAKE_READ || result == PLAIT_HANDSHAKE_WRITE ||
-         result == PLAIT_HANDSHAKE_DONE;
-}
-
-static bool hear(server *self, guest *from, plait_tally *tally) {
-  plait_stream *stream = &from->handshake.stream;
+/* False if the client has closed its connection, or sent something else than its rank info. */
+static bool receive_info(client *from) {
   struct iovec rest = {(char *)&from->incoming + from->moved, sizeof from->incoming - from->moved};
-  ssize_t moved = plait_stream_receive(stream, &rest, 1);
+  ssize_t moved = plait_stream_receive(&from->stream, &rest, 1);
   if (moved < 0) return false;
   from->moved += (size_t)moved;
   if (from->moved < sizeof from->incoming) return true;
   from->moved = 0;
-  plait_card card;
-  if (!plait_card_parse(&from->incoming, sizeof card, &card) ||
-      card.version != PLAIT_WIRE_VERSION || card.rank != from->handshake.peer.rank)
-    return false;
-  from->latest = card;
-  plait_tally_add(tally, &card);
-  if (from->member) return true;
-  from->member = true;
-  plait_address reached = plait_ip_of_socket(stream->descriptor);
-  if (card.machine != tally->cards[0].machine && !plait_ip_is_loopback(&reached))
-    self->exchange.reached = reached;
-  return plait_stream_send(stream, &(struct iovec){"", 1}, 1) == 1;
+  plait_rank_info info;
+  if (!parse_info(&from->incoming, from->latest.rank, &info)) return false;
+  from->latest = info;
+  plait_gather_state_add(&from->server->gather, &info);
+  return true;
 }
 
-static void attend(server *self, plait_tally *tally) {
-  plait_time now = plait_now();
-  for (size_t i = self->count; i-- > 0;) {
-    guest *one = &self->guests[i];
-    bool stays = true;
-    if (self->watched[i].revents)
-      stays = one->greeted ? hear(self, one, tally) : greet(self, i, tally);
-    if (stays && (one->member || now < one->arrived + STRANGER_LIFE)) continue;
-    if (one->member) {
-      if (!plait_tally_has(tally, one->latest.rank)) tally->heard++;
-      plait_tally_fail(tally, plait_fail(PLAIT_ERR_PEER_LOST, "%s was lost during start-up",
-                                         plait_card_describe(&one->latest).text));
-    }
-    drop(self, i);
+static void send_reply(client *to);
+
+static void on_client_ready(void *user) {
+  client *one = user;
+  if (one->awaits_reply)
+    send_reply(one);
+  else if (!receive_info(one))
+    lose_client(one);
+}
+
+/* Takes the stream. A failure gives NULL and closes it, which makes the rank dial again. */
+static client *add_client(server *self, plait_stream stream, const plait_rank_info *info) {
+  client *one = self->client_count < self->max_clients ? malloc(sizeof *one) : NULL;
+  plait_watch *watch =
+      one ? plait_watch_socket(&self->poller.poller, stream.descriptor, on_client_ready, one)
+          : NULL;
+  if (!watch) {
+    free(one);
+    plait_stream_close(&stream);
+    return NULL;
+  }
+  *one = (client){.server = self, .stream = stream, .watch = watch, .latest = *info};
+  plait_watch_set_events(watch, POLLIN);
+  LIST_INSERT_HEAD(&self->clients, one, list);
+  self->client_count++;
+  return one;
+}
+
+static void on_accepted(void *user, plait_handshake *handshake, const void *first_message) {
+  server *self = user;
+  plait_stream stream = plait_handshake_take(handshake, NULL);
+  plait_rank_info info;
+  if (!parse_info(first_message, handshake->peer.rank, &info)) {
+    plait_stream_close(&stream);
+    return;
+  }
+  client *one = add_client(self, stream, &info);
+  if (!one) return;
+  plait_gather_state_add(&self->gather, &info);
+  plait_address own = plait_ip_of_socket(stream.descriptor);
+  if (info.machine != self->gather.infos[0].machine && !plait_ip_is_loopback(&own))
+    self->exchange.reachable_address = own;
+  if (plait_stream_send(&one->stream, &(struct iovec){"", 1}, 1) != 1) lose_client(one);
+}
+
+static void on_dropped(void *user, const plait_handshake *handshake, const char *reason) {
+  server *self = user;
+  if (handshake->status == PLAIT_ERR_SYSTEM)
+    plait_gather_state_fail(&self->gather, plait_fail(PLAIT_ERR_SYSTEM, "%s", reason));
+  if (handshake->status != PLAIT_ERR_AUTH) return;
+  (void)snprintf(self->refusal, sizeof self->refusal, "%s", reason);
+  plait_log(self->settings->log, PLAIT_LOG_INFO, "rank 0 refused a connection: %s", self->refusal);
+  /* Another version can prove nothing, so it must not end a job that has a secret. */
+  if (handshake->other_version && !self->settings->secret) {
+    self->gather.arrived++;
+    plait_gather_state_fail(&self->gather,
+                            plait_fail(PLAIT_ERR_MISMATCH, "rank 0 refused a rank: %s", reason));
   }
 }
 
-static void collect(server *self, plait_tally *tally) {
-  plait_patience patience = plait_patience_start(self->settings, self->settings->timeout);
-  while (!plait_tally_is_final(tally)) {
-    size_t oldest = oldest_stranger(self);
-    plait_time wake = tally->due;
-    if (oldest < self->count) wake = PLAIT_MIN(wake, self->guests[oldest].arrived + STRANGER_LIFE);
-    self->watched[self->count] = (struct pollfd){.fd = self->listener, .events = POLLIN};
-    plait_status status = plait_patience_poll(&patience, self->watched, self->count + 1, wake);
-    if (status != PLAIT_OK) {
-      plait_tally_fail(tally, status);
-      return;
-    }
-    bool knocked = self->watched[self->count].revents;
-    attend(self, tally);
-    if (knocked && !plait_tally_is_final(tally)) admit(self, tally);
-  }
+/* With no pending connection left, it is the ranks themselves that have used up the descriptors. */
+static void on_cannot_accept(void *user, int code) {
+  server *self = user;
+  plait_gather_state *gather = &self->gather;
+  if (!plait_is_shortage(code) || self->acceptor.pending_count > 0 ||
+      plait_gather_state_is_final(gather))
+    return;
+  plait_gather_state_fail(gather, plait_fail_system(code,
+                                                    "rank 0 needs a descriptor for each of %d "
+                                                    "ranks: raise ulimit -n, or set PLAIT_STORE",
+                                                    gather->infos[0].size));
+  gather->reply_time = 0;
 }
 
-/* Whom rank 0 could not have heard is the likeliest cause of a timeout. */
-static void explain_timeout(const server *self, plait_verdict *verdict) {
-  size_t used = strlen(verdict->message);
-  (void)snprintf(verdict->message + used, sizeof verdict->message - used,
-                 "; rank 0 listened on %s%s%s", plait_address_describe(&self->address).text,
+static plait_status start_accepting(server *self, int32_t size) {
+  self->max_clients = size + PLAIT_MAX_PENDING_CONNECTIONS;
+  /* Any rank is let in, so that one that disagrees on the job's size can be told so. */
+  plait_accept_options options = {.credentials = &self->credentials,
+                                  .rank_limit = PLAIT_MAX_RANKS,
+                                  .first_message_size = sizeof(plait_rank_info),
+                                  .max_pending = self->max_clients,
+                                  .max_pending_time = MAX_PENDING_TIME,
+                                  .user = self,
+                                  .accepted = on_accepted,
+                                  .dropped = on_dropped,
+                                  .cannot_accept = on_cannot_accept};
+  plait_status status = plait_acceptor_open(&self->acceptor, &self->poller.poller, &options);
+  return status == PLAIT_OK ? plait_acceptor_add_listener(&self->acceptor, self->listener, false)
+                            : status;
+}
+
+static void stop_accepting(server *self) {
+  plait_acceptor_close(&self->acceptor);
+  plait_close(self->listener);
+  self->listener = -1;
+}
+
+static void gather_infos(server *self) {
+  plait_deadline deadline = plait_deadline_start(self->settings, self->settings->timeout);
+  plait_status status = PLAIT_OK;
+  while (status == PLAIT_OK && !plait_gather_state_is_final(&self->gather))
+    status = plait_blocking_poller_run_once(&self->poller, &deadline, self->gather.reply_time);
+  if (status != PLAIT_OK) plait_gather_state_fail(&self->gather, status);
+}
+
+/* The likeliest cause of a timeout is a rank that dials another address, or was refused. */
+static void explain_timeout(const server *self, plait_bootstrap_reply *reply) {
+  size_t used = strlen(reply->message);
+  (void)snprintf(reply->message + used, sizeof reply->message - used, "; rank 0 listened on %s%s%s",
+                 plait_address_describe(&self->address).text,
                  *self->refusal ? " and refused a connection because " : "", self->refusal);
 }
 
-/* False once the guest has it all, or never will. The next round, or its links, find one that is
- * gone. */
-static bool tell(guest *to, const plait_tally *tally) {
-  size_t head = sizeof tally->verdict;
-  size_t cards = tally->verdict.status == PLAIT_OK ? tally->cards[0].size * sizeof(plait_card) : 0;
+/* ---- Replying ---- */
+
+/* A client that is gone counts as served. The next round notices it, or the links do. */
+static void send_reply(client *to) {
+  const plait_gather_state *gather = &to->server->gather;
+  size_t head = sizeof gather->reply;
+  size_t infos =
+      gather->reply.status == PLAIT_OK ? gather->infos[0].size * sizeof(plait_rank_info) : 0;
   size_t of_head = PLAIT_MIN(to->moved, head);
-  size_t of_cards = to->moved - of_head;
-  struct iovec parts[] = {{(char *)&tally->verdict + of_head, head - of_head},
-                          {(char *)tally->cards + of_cards, cards - of_cards}};
-  ssize_t moved = plait_stream_send(&to->handshake.stream, parts, 2);
+  size_t of_infos = to->moved - of_head;
+  struct iovec parts[] = {{(char *)&gather->reply + of_head, head - of_head},
+                          {(char *)gather->infos + of_infos, infos - of_infos}};
+  ssize_t moved = plait_stream_send(&to->stream, parts, 2);
   to->moved += (size_t)PLAIT_MAX(moved, 0);
-  return moved >= 0 && to->moved < head + cards;
+  to->awaits_reply = moved >= 0 && to->moved < head + infos;
+  plait_watch_set_events(to->watch, to->awaits_reply ? POLLOUT : 0);
+  PLAIT_ASSERT(to->server->replies_left > 0);
+  to->server->replies_left -= !to->awaits_reply;
 }
 
-static plait_status announce(server *self, const plait_tally *tally) {
-  plait_patience patience = plait_patience_start(self->settings, self->settings->timeout);
-  for (size_t i = 0; i < self->count; i++) {
-    self->guests[i].moved = 0;
-    self->watched[i].events = self->watched[i].revents = POLLOUT;
+static plait_status reply_to_all(server *self) {
+  plait_deadline deadline = plait_deadline_start(self->settings, self->settings->timeout);
+  self->replies_left = self->client_count;
+  client *one;
+  LIST_FOREACH(one, &self->clients, list) {
+    one->moved = 0;
+    send_reply(one);
   }
   plait_status status = PLAIT_OK;
-  for (size_t left = self->count; left && status == PLAIT_OK;) {
-    for (size_t i = 0; i < self->count; i++) {
-      if (!self->watched[i].revents || tell(&self->guests[i], tally)) continue;
-      self->watched[i] = (struct pollfd){.fd = -1};
-      left--;
-    }
-    if (left) status = plait_patience_poll(&patience, self->watched, self->count, PLAIT_NEVER);
-  }
-  for (size_t i = 0; i < self->count; i++) {
-    guest *one = &self->guests[i];
-    if (status == PLAIT_ERR_TIMEOUT && self->watched[i].fd >= 0)
+  while (status == PLAIT_OK && self->replies_left > 0)
+    status = plait_blocking_poller_run_once(&self->poller, &deadline, PLAIT_NEVER);
+  LIST_FOREACH(one, &self->clients, list) {
+    if (status == PLAIT_ERR_TIMEOUT && one->awaits_reply)
       plait_error_set("start-up timed out (PLAIT_TIMEOUT): %s came, but has stopped reading",
-                      plait_card_describe(&one->latest).text);
+                      plait_rank_info_describe(&one->latest).text);
     one->moved = 0;
-    self->watched[i] = (struct pollfd){.fd = one->handshake.stream.descriptor, .events = POLLIN};
+    plait_watch_set_events(one->watch, POLLIN);
   }
   return status;
 }
 
-static plait_status swap(plait_exchange *exchange, const plait_card *mine, plait_card *all) {
+/* ---- The exchange ---- */
+
+static plait_status allgather(plait_exchange *exchange, const plait_rank_info *mine,
+                              plait_rank_info *all) {
   server *self = PLAIT_CONTAINER(exchange, server, exchange);
-  if (!self->guests) {
-    self->capacity = (size_t)mine->size + SPARE_GUESTS;
-    self->guests = calloc(self->capacity, sizeof *self->guests);
-    self->watched = calloc(self->capacity + 1, sizeof *self->watched);
-    if (!self->guests || !self->watched) return plait_fail_memory("the rendezvous");
-  }
-  plait_tally tally = plait_tally_start(self->settings, mine, all);
-  collect(self, &tally);
-  /* Before any rank can go on to its next communicator, which may use this port again. */
-  plait_close(self->listener);
-  self->listener = -1;
-  for (size_t i = self->count; i-- > 0;)
-    if (!self->guests[i].member) drop(self, i);
-  if (tally.verdict.status == PLAIT_ERR_TIMEOUT) explain_timeout(self, &tally.verdict);
-  tally.verdict.reached = exchange->reached;
-  plait_status status = announce(self, &tally);
-  return tally.verdict.status == PLAIT_OK ? status : plait_verdict_parse(&tally.verdict);
+  PLAIT_ASSERT(mine->rank == 0 && self->replies_left == 0);
+  plait_status status = self->listener >= 0 ? start_accepting(self, mine->size) : PLAIT_OK;
+  if (status != PLAIT_OK) return status;
+  self->gather = plait_gather_state_start(self->settings, mine, all);
+  gather_infos(self);
+  /* The port must be free before any rank goes on, since its next communicator may use it. */
+  stop_accepting(self);
+  plait_bootstrap_reply *reply = &self->gather.reply;
+  if (reply->status == PLAIT_ERR_TIMEOUT) explain_timeout(self, reply);
+  reply->reachable_address = exchange->reachable_address;
+  status = reply_to_all(self);
+  return reply->status == PLAIT_OK ? status : plait_bootstrap_reply_parse(reply);
 }
 
 static void close_server(plait_exchange *exchange) {
   server *self = PLAIT_CONTAINER(exchange, server, exchange);
-  plait_close(self->listener);
-  while (self->count) drop(self, 0);
+  stop_accepting(self);
+  for (client *one = LIST_FIRST(&self->clients), *next; one; one = next) {
+    next = LIST_NEXT(one, list);
+    free_client(one);
+  }
+  PLAIT_ASSERT(self->client_count == 0);
+  plait_blocking_poller_free(&self->poller);
   plait_credentials_free(&self->credentials);
-  free(self->guests);
-  free(self->watched);
   free(self);
 }
 
 static int listen_at(const plait_settings *settings, plait_address *address) {
-  plait_patience patience = plait_patience_start(settings, PORT_GRACE);
+  plait_deadline deadline = plait_deadline_start(settings, PORT_GRACE);
   for (;;) {
-    int listener = plait_ip_listen(address);
+    int listener = plait_listen_on_ip(address);
     int code = errno;
     if (listener >= 0) return listener;
     /* An address that is not this host's may still be forwarded to it. */
     if (code == EADDRNOTAVAIL && !plait_ip_equal(address, &plait_wildcard) &&
         !plait_ip_is_loopback(address)) {
       *address = (plait_address){.port = address->port};
-    } else if (code != EADDRINUSE || plait_patience_pause(&patience, plait_now()) != PLAIT_OK) {
+    } else if (code != EADDRINUSE || plait_deadline_back_off(&deadline, plait_now()) != PLAIT_OK) {
       errno = code;
       return -1;
     }
@@ -284,11 +301,12 @@ plait_status plait_tcp_server_open(const plait_settings *settings, const plait_e
     plait_close(listener);
     return plait_fail_memory("the rendezvous");
   }
-  *self = (server){.exchange = {.swap = swap, .close = close_server},
+  *self = (server){.exchange = {.allgather = allgather, .close = close_server},
                    .settings = settings,
                    .credentials = {.secret = settings->secret},
                    .address = address,
                    .listener = listener};
+  plait_blocking_poller_init(&self->poller);
   *exchange = &self->exchange;
   return PLAIT_OK;
 }

@@ -1,135 +1,202 @@
-/* Takes connections from the listeners, and admits those of members. Any other arrival is dropped
- * when it errs, overstays or is in the way. That is always safe, because a member redials. */
+/* The listeners, the queue of pending connections, and the rules for evicting from it. */
+#include "net/acceptor.h"
+
+#include <stdlib.h>
+
+#include "base/assert.h"
 #include "base/descriptor.h"
-#include "net/connection_manager_parts.h"
 
-enum {
-  /* Accepted at one go, so that a flood leaves the loop time for other work. */
-  BATCH = 16,
-  /* An arrival with a good hello is safe from eviction for this long, or a crowd of members would
-   * push each other out for ever. */
-  GRACE_MILLISECONDS = 1000,
-  PAUSE_MILLISECONDS = 50,
-};
+/* At most this many are accepted at one go, so that a flood leaves time for other work. */
+enum { BATCH = 16 };
+/* A connection whose handshake request was in order is safe from eviction for this long. Otherwise
+ * many ranks that dial at once would evict each other for ever. */
+#define EVICTION_GRACE PLAIT_SECOND
+#define PAUSE (50 * PLAIT_MILLISECOND)
 
-static void on_timer(uv_timer_t *timer);
+typedef struct plait_incoming {
+  TAILQ_ENTRY(plait_incoming) queue;
+  plait_acceptor *acceptor;
+  plait_pending_connection pending;
+  plait_time accept_time;
+  size_t received; /* of the first message */
+  char first_message[];
+} incoming;
 
-static void set_timer(plait_connection_manager *manager) {
-  const plait_line *oldest = TAILQ_FIRST(&manager->arrivals);
-  if (manager->paused) {
-    uv_timer_start(&manager->timer, on_timer, PAUSE_MILLISECONDS, 0);
-  } else if (oldest) {
-    uint64_t due = oldest->since + PLAIT_ARRIVAL_MILLISECONDS, now = uv_now(manager->loop);
-    uv_timer_start(&manager->timer, on_timer, due > now ? due - now : 0, 0);
-  } else {
-    uv_timer_stop(&manager->timer);
-  }
+/* Stops or resumes watching the listeners, and sets the timer to match. */
+static void set_paused(plait_acceptor *acceptor, bool paused) {
+  for (int i = 0; i < acceptor->listener_count; i++)
+    plait_watch_set_events(acceptor->listeners[i].watch, paused ? 0 : POLLIN);
+  const incoming *oldest = TAILQ_FIRST(&acceptor->pending);
+  PLAIT_ASSERT(!oldest == !acceptor->pending_count);
+  /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE updates the head */
+  plait_time expiry =
+      oldest ? oldest->accept_time + acceptor->options.max_pending_time : PLAIT_NEVER;
+  /* NOLINTEND(clang-analyzer-unix.Malloc) */
+  plait_watch_set_time(acceptor->timer, paused ? plait_now() + PAUSE : expiry);
 }
 
-static void forget(plait_connection_manager *manager, plait_line *line) {
-  TAILQ_REMOVE(&manager->arrivals, line, arrivals);
-  manager->arrival_count--;
-  plait_connection_manager_listen(manager);
+/* This makes room, so it also ends a pause. */
+static void dequeue(plait_acceptor *acceptor, incoming *connection) {
+  PLAIT_ASSERT(acceptor->pending_count > 0);
+  TAILQ_REMOVE(&acceptor->pending, connection, queue);
+  acceptor->pending_count--;
+  set_paused(acceptor, false);
 }
 
-static void drop(plait_connection_manager *manager, plait_line *line, const char *reason) {
-  plait_log(manager->settings->log,
-            line->handshake.status == PLAIT_ERR_AUTH ? PLAIT_LOG_INFO : PLAIT_LOG_DEBUG,
-            "rank %d dropped a connection: %s", manager->peers->rank, reason);
-  forget(manager, line);
-  plait_line_close(line);
+static void drop(plait_acceptor *acceptor, incoming *connection, const char *reason) {
+  dequeue(acceptor, connection);
+  acceptor->options.dropped(acceptor->options.user, &connection->pending.handshake, reason);
+  plait_pending_connection_close(&connection->pending);
+  free(connection);
 }
 
-bool plait_connection_manager_evict(plait_connection_manager *manager) {
-  plait_line *line;
-  TAILQ_FOREACH(line, &manager->arrivals, arrivals) {
-    if (line->handshake.known && uv_now(manager->loop) - line->since < GRACE_MILLISECONDS) continue;
-    drop(manager, line, "its place is needed");
+bool plait_acceptor_evict(plait_acceptor *acceptor) {
+  plait_time now = plait_now();
+  incoming *connection;
+  TAILQ_FOREACH(connection, &acceptor->pending, queue) {
+    if (connection->pending.handshake.identified && now - connection->accept_time < EVICTION_GRACE)
+      continue;
+    drop(acceptor, connection, "its place is needed");
     return true;
   }
   return false;
 }
 
-void plait_connection_manager_drop_arrivals(plait_connection_manager *manager) {
-  while (!TAILQ_EMPTY(&manager->arrivals))
-    drop(manager, TAILQ_FIRST(&manager->arrivals), "this rank is leaving");
-}
-
-static void on_timer(uv_timer_t *timer) {
-  plait_connection_manager *manager = timer->data;
-  plait_line *line;
-  while ((line = TAILQ_FIRST(&manager->arrivals)) &&
-         uv_now(manager->loop) - line->since >= PLAIT_ARRIVAL_MILLISECONDS)
-    drop(manager, line, "it took too long to prove itself");
-  plait_connection_manager_listen(manager);
-}
-
-static void on_arrival_ready(uv_poll_t *poll, int status, int events) {
-  (void)status, (void)events;
-  plait_connection_manager *manager = poll->data;
-  plait_line *line = PLAIT_CONTAINER(poll, plait_line, poll);
-  plait_handshake_result result = plait_handshake_step(&line->handshake);
-  if (result == PLAIT_HANDSHAKE_READ || result == PLAIT_HANDSHAKE_WRITE) {
-    plait_line_await(line, result, on_arrival_ready);
-  } else if (result == PLAIT_HANDSHAKE_DONE) {
-    forget(manager, line);
-    plait_line_hand_over(manager, line, -1);
-  } else {
-    drop(manager, line, plait_last_error());
+static void drop_accepted_before(plait_acceptor *acceptor, plait_time time, const char *reason) {
+  for (incoming *connection = TAILQ_FIRST(&acceptor->pending), *next;
+       connection && connection->accept_time <= time; connection = next) {
+    next = TAILQ_NEXT(connection, queue);
+    drop(acceptor, connection, reason);
   }
 }
 
-static void greet(plait_connection_manager *manager, int descriptor, bool local) {
-  plait_line *line = plait_line_open(manager, descriptor, local, manager);
-  if (!line) return;
-  plait_party self = plait_connection_manager_party(manager, (plait_connection_id){0});
-  plait_handshake_accept(&line->handshake, &manager->credentials, descriptor, local, &self,
-                         manager->peers->size);
-  TAILQ_INSERT_TAIL(&manager->arrivals, line, arrivals);
-  manager->arrival_count++;
-  set_timer(manager);
-  on_arrival_ready(&line->poll, 0, 0);
+void plait_acceptor_drop_all(plait_acceptor *acceptor, const char *reason) {
+  drop_accepted_before(acceptor, PLAIT_NEVER, reason);
 }
 
-/* A listener with a connection that cannot be taken stays readable, and would spin the loop. */
-static void pause_listening(plait_connection_manager *manager) {
-  for (int i = 0; i < manager->listener_count; i++) uv_poll_stop(&manager->listeners[i]);
-  manager->paused = true;
-  set_timer(manager);
+static void on_timer(void *user) {
+  plait_acceptor *acceptor = user;
+  drop_accepted_before(acceptor, plait_now() - acceptor->options.max_pending_time,
+                       "it took too long to prove itself");
+  set_paused(acceptor, false);
 }
 
-static void on_listener_ready(uv_poll_t *poll, int status, int events) {
-  (void)events;
-  plait_connection_manager *manager = poll->data;
-  uv_os_fd_t listener = -1;
-  uv_fileno((uv_handle_t *)poll, &listener);
-  /* Only on the first turn is a connection known to be waiting, and so worth making room for. */
-  for (int turn = 0; turn < BATCH && !manager->closed; turn++) {
-    bool full = manager->arrival_count == PLAIT_MAX_ARRIVALS;
+static plait_handshake_result receive_first_message(incoming *connection) {
+  size_t size = connection->acceptor->options.first_message_size;
+  while (connection->received < size) {
+    struct iovec rest = {connection->first_message + connection->received,
+                         size - connection->received};
+    ssize_t received = plait_stream_receive(&connection->pending.handshake.stream, &rest, 1);
+    if (received < 0) {
+      plait_error_set("it closed the connection");
+      return PLAIT_HANDSHAKE_CLOSED;
+    }
+    if (received == 0) {
+      plait_watch_set_events(connection->pending.watch, POLLIN);
+      return PLAIT_HANDSHAKE_READ;
+    }
+    connection->received += (size_t)received;
+  }
+  return PLAIT_HANDSHAKE_DONE;
+}
+
+/* True if the connection was handed over, after which the acceptor may no longer exist. */
+static bool advance(incoming *connection) {
+  plait_acceptor *acceptor = connection->acceptor;
+  plait_handshake_result result = plait_pending_connection_step(&connection->pending);
+  if (result == PLAIT_HANDSHAKE_DONE) result = receive_first_message(connection);
+  if (result == PLAIT_HANDSHAKE_READ || result == PLAIT_HANDSHAKE_WRITE) return false;
+  if (result != PLAIT_HANDSHAKE_DONE) {
+    drop(acceptor, connection, plait_last_error());
+    return false;
+  }
+  dequeue(acceptor, connection);
+  plait_handshake handshake = plait_pending_connection_release(&connection->pending);
+  acceptor->options.accepted(acceptor->options.user, &handshake, connection->first_message);
+  PLAIT_ASSERT(handshake.stream.descriptor < 0 && handshake.received_descriptor < 0);
+  free(connection);
+  return true;
+}
+
+static void on_socket(void *connection) { (void)advance(connection); }
+
+/* Takes `descriptor`. A failure gives NULL and closes it, which makes a rank dial again. */
+static incoming *enqueue(plait_acceptor *acceptor, int descriptor, bool local) {
+  const plait_accept_options *options = &acceptor->options;
+  PLAIT_ASSERT(acceptor->pending_count < options->max_pending);
+  incoming *connection = calloc(1, sizeof *connection + options->first_message_size);
+  if (!connection) {
+    plait_close(descriptor);
+    return NULL;
+  }
+  plait_handshake handshake;
+  plait_handshake_accept(&handshake, options->credentials, descriptor, local, &options->self,
+                         options->rank_limit);
+  if (plait_pending_connection_open(&connection->pending, acceptor->poller, &handshake, on_socket,
+                                    connection) != PLAIT_OK) {
+    free(connection);
+    return NULL;
+  }
+  connection->acceptor = acceptor;
+  connection->accept_time = plait_now();
+  TAILQ_INSERT_TAIL(&acceptor->pending, connection, queue);
+  acceptor->pending_count++;
+  set_paused(acceptor, false);
+  return connection;
+}
+
+/* Only on the first turn is a connection known to be waiting, and so worth making room for. If it
+ * cannot be accepted the listener stays readable, and without a pause the poller would spin. */
+static void on_listener(void *user) {
+  const plait_listener *listener = user;
+  plait_acceptor *acceptor = listener->acceptor;
+  for (int turn = 0; turn < BATCH; turn++) {
+    bool full = acceptor->pending_count == acceptor->options.max_pending;
     if (full && turn > 0) return;
-    if (status < 0 || (full && !plait_connection_manager_evict(manager))) {
-      pause_listening(manager);
+    if (full && !plait_acceptor_evict(acceptor)) {
+      set_paused(acceptor, true);
       return;
     }
-    int descriptor = plait_accept(listener), code = errno;
+    int descriptor = plait_accept(listener->watch->descriptor), code = errno;
     if (descriptor >= 0) {
-      greet(manager, descriptor, listener == manager->peers->local_listener);
+      incoming *connection = enqueue(acceptor, descriptor, listener->local);
+      if (connection && advance(connection)) return;
       continue;
     }
     if (turn > 0 || code == EAGAIN || code == ECONNABORTED ||
-        (plait_out_of_descriptors(code) && plait_connection_manager_evict(manager)))
+        (plait_out_of_descriptors(code) && plait_acceptor_evict(acceptor)))
       return;
-    plait_error_set_system(code, "rank %d cannot accept a connection", manager->peers->rank);
-    plait_log(manager->settings->log, PLAIT_LOG_INFO, "%s", plait_last_error());
-    pause_listening(manager);
+    acceptor->options.cannot_accept(acceptor->options.user, code);
+    set_paused(acceptor, true);
     return;
   }
 }
 
-void plait_connection_manager_listen(plait_connection_manager *manager) {
-  for (int i = 0; i < manager->listener_count; i++)
-    if (!uv_is_active((uv_handle_t *)&manager->listeners[i]))
-      uv_poll_start(&manager->listeners[i], UV_READABLE, on_listener_ready);
-  manager->paused = false;
-  set_timer(manager);
+plait_status plait_acceptor_open(plait_acceptor *acceptor, plait_poller *poller,
+                                 const plait_accept_options *options) {
+  *acceptor = (plait_acceptor){.options = *options,
+                               .poller = poller,
+                               .timer = plait_watch_timer(poller, on_timer, acceptor)};
+  TAILQ_INIT(&acceptor->pending);
+  return acceptor->timer ? PLAIT_OK : plait_fail_memory("accepting connections");
+}
+
+plait_status plait_acceptor_add_listener(plait_acceptor *acceptor, int descriptor, bool local) {
+  PLAIT_ASSERT(acceptor->listener_count < (int)PLAIT_LENGTH(acceptor->listeners));
+  plait_listener *listener = &acceptor->listeners[acceptor->listener_count];
+  plait_watch *watch = plait_watch_socket(acceptor->poller, descriptor, on_listener, listener);
+  if (!watch) return plait_fail_system(errno, "cannot watch a listening socket");
+  *listener = (plait_listener){acceptor, watch, local};
+  acceptor->listener_count++;
+  plait_watch_set_events(watch, POLLIN);
+  return PLAIT_OK;
+}
+
+void plait_acceptor_close(plait_acceptor *acceptor) {
+  plait_acceptor_drop_all(acceptor, "this rank no longer listens");
+  PLAIT_ASSERT(acceptor->pending_count == 0);
+  for (int i = 0; i < acceptor->listener_count; i++)
+    plait_watch_close(acceptor->listeners[i].watch);
+  plait_watch_close(acceptor->timer);
+  *acceptor = (plait_acceptor){0};
 }

@@ -1,114 +1,259 @@
-/* The switchboard's life, and that of a socket between its first byte and its hand-over. */
+/* One acceptor for this rank's listeners, and a dialler for each dial, all on a libuv loop. */
+#include "net/connection_manager.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/descriptor.h"
-#include "net/connection_manager_parts.h"
+#include "net/acceptor.h"
+#include "net/dialler.h"
+#include "net/ip.h"
+#include "net/loop_poller.h"
 #include "socket/options.h"
 
 _Static_assert((int)PLAIT_JOB_ID_BYTES == (int)PLAIT_HANDSHAKE_JOB_BYTES, "one size of job id");
 
-plait_party plait_connection_manager_party(const plait_connection_manager *manager,
-                                           plait_connection_id id) {
-  plait_party party = {.rank = manager->peers->rank};
-  memcpy(party.job, manager->peers->job, sizeof party.job);
-  memcpy(party.payload, &id.comm, sizeof id.comm);
-  memcpy(party.payload + sizeof id.comm, &id.kind, sizeof id.kind);
-  return party;
+#define STAGGER (100 * PLAIT_MILLISECOND)
+
+typedef struct dial {
+  LIST_ENTRY(dial) list;
+  plait_connection_manager *manager;
+  plait_dialler *dialler;
+  int32_t peer;
+  plait_connection_id id;
+  int passed_descriptor;
+} dial;
+
+struct plait_connection_manager {
+  plait_loop_poller poller;
+  const plait_peer_table *peers;
+  const plait_settings *settings;
+  plait_connection_manager_callbacks callbacks;
+  plait_credentials credentials;
+  plait_acceptor acceptor;
+  LIST_HEAD(, dial) dials;
+  /* For each rank, the index of the address that is known to lead to its host, or -1. */
+  int verified_addresses[];
+};
+
+/* The connection id travels in the handshake, as the payload of the dialler's identity. */
+static plait_identity identity_for(const plait_peer_table *peers, plait_connection_id id) {
+  plait_identity identity = {.rank = peers->rank};
+  memcpy(identity.job, peers->job, sizeof identity.job);
+  memcpy(identity.payload, &id.comm, sizeof id.comm);
+  memcpy(identity.payload + sizeof id.comm, &id.kind, sizeof id.kind);
+  return identity;
 }
 
-static plait_connection_id purpose_of(const plait_party *party) {
+static plait_connection_id connection_id_in(const plait_identity *identity) {
   plait_connection_id id = {0};
-  memcpy(&id.comm, party->payload, sizeof id.comm);
-  memcpy(&id.kind, party->payload + sizeof id.comm, sizeof id.kind);
+  memcpy(&id.comm, identity->payload, sizeof id.comm);
+  memcpy(&id.kind, identity->payload + sizeof id.comm, sizeof id.kind);
   return id;
 }
 
-plait_line *plait_line_open(plait_connection_manager *manager, int descriptor, bool local,
-                            void *owner) {
-  plait_line *line = calloc(1, sizeof *line);
-  int code = line ? 0 : ENOMEM;
-  if (!code && !local && !plait_socket_tune(descriptor)) code = errno;
-  if (!code) code = -uv_poll_init(manager->loop, &line->poll, descriptor);
-  if (code) {
-    plait_error_set_system(code, "cannot set up a socket");
-    plait_close(descriptor);
-    free(line);
-    return NULL;
-  }
-  line->poll.data = owner;
-  line->since = uv_now(manager->loop);
-  return line;
-}
-
-void plait_line_await(plait_line *line, plait_handshake_result wanted, uv_poll_cb ready) {
-  uv_poll_start(&line->poll, wanted == PLAIT_HANDSHAKE_WRITE ? UV_WRITABLE : UV_READABLE, ready);
-}
-
-static void free_line(uv_handle_t *poll) { free(PLAIT_CONTAINER(poll, plait_line, poll)); }
-
-void plait_line_close(plait_line *line) {
-  uv_close((uv_handle_t *)&line->poll, free_line);
-  plait_handshake_close(&line->handshake);
-}
-
-void plait_line_hand_over(plait_connection_manager *manager, plait_line *line,
-                          int passed_descriptor) {
-  plait_handshake *handshake = &line->handshake;
+/* Takes a dialler's `passed_descriptor`. The user's callback may close the manager. */
+static void hand_over(plait_connection_manager *manager, plait_handshake *handshake,
+                      int passed_descriptor) {
   plait_connection connection = {
       .peer = handshake->peer.rank,
-      .id = purpose_of(handshake->dialling ? &handshake->self : &handshake->peer),
+      .id = connection_id_in(handshake->dialling ? &handshake->self : &handshake->peer),
       .dialled = handshake->dialling,
       .passed_descriptor = passed_descriptor};
+  PLAIT_ASSERT(connection.peer >= 0 && connection.peer < manager->peers->size);
   connection.stream =
       plait_handshake_take(handshake, connection.dialled ? NULL : &connection.passed_descriptor);
-  /* Only the control plane sends so little that a wait for its peer's host means that it is gone.
-   * The other end is committed by now, so a failure here cannot be allowed to matter. */
+  /* Only a control connection carries so little that unacknowledged bytes mean that the peer's host
+   * is gone. The other end already uses the connection, so a failure here must be ignored. */
   if (!handshake->local)
     (void)plait_socket_limit_wait(
         connection.stream.descriptor,
         connection.id.kind == PLAIT_CONNECTION_CONTROL ? PLAIT_SILENCE_LIMIT : 0);
-  plait_line_close(line);
   manager->callbacks.connected(manager->callbacks.user, &connection);
 }
 
-static int watch_listener(plait_connection_manager *manager, int descriptor) {
-  if (descriptor < 0) return 0;
-  uv_poll_t *poll = &manager->listeners[manager->listener_count];
-  int code = -uv_poll_init(manager->loop, poll, descriptor);
-  if (code) return code;
-  poll->data = manager;
-  manager->listener_count++;
-  return 0;
+/* ---- Accepting ---- */
+
+static void on_accepted(void *manager, plait_handshake *handshake, const void *first_message) {
+  (void)first_message;
+  hand_over(manager, handshake, -1);
 }
+
+static void on_dropped(void *user, const plait_handshake *handshake, const char *reason) {
+  const plait_connection_manager *manager = user;
+  plait_log(manager->settings->log,
+            handshake->status == PLAIT_ERR_AUTH ? PLAIT_LOG_INFO : PLAIT_LOG_DEBUG,
+            "rank %d dropped a connection: %s", manager->peers->rank, reason);
+}
+
+static void on_cannot_accept(void *user, int code) {
+  const plait_connection_manager *manager = user;
+  plait_error_set_system(code, "rank %d cannot accept a connection", manager->peers->rank);
+  plait_log(manager->settings->log, PLAIT_LOG_INFO, "%s", plait_last_error());
+}
+
+static plait_status start_accepting(plait_connection_manager *manager) {
+  const plait_peer_table *peers = manager->peers;
+  plait_accept_options options = {.credentials = &manager->credentials,
+                                  .self = identity_for(peers, (plait_connection_id){0}),
+                                  .rank_limit = peers->size,
+                                  .max_pending = PLAIT_MAX_PENDING_CONNECTIONS,
+                                  .max_pending_time = PLAIT_MAX_PENDING_TIME,
+                                  .user = manager,
+                                  .accepted = on_accepted,
+                                  .dropped = on_dropped,
+                                  .cannot_accept = on_cannot_accept};
+  plait_status status = plait_acceptor_open(&manager->acceptor, &manager->poller.poller, &options);
+  if (status == PLAIT_OK && peers->local_listener >= 0)
+    status = plait_acceptor_add_listener(&manager->acceptor, peers->local_listener, true);
+  for (int32_t i = 0; i < peers->listener_count && status == PLAIT_OK; i++)
+    status = plait_acceptor_add_listener(&manager->acceptor, peers->listeners[i], false);
+  return status;
+}
+
+plait_acceptor *plait_connection_manager_acceptor(plait_connection_manager *manager) {
+  return &manager->acceptor;
+}
+
+/* ---- Dialling ---- */
+
+static void free_dial(dial *self) {
+  LIST_REMOVE(self, list);
+  plait_dialler_free(self->dialler);
+  plait_close(self->passed_descriptor);
+  free(self);
+}
+
+/* Sets the last error, which lists the addresses with the reason for each. */
+static plait_status explain_failure(const dial *self) {
+  const plait_peer_entry *entry = &self->manager->peers->entries[self->peer];
+  bool local = plait_connection_manager_is_local(self->manager, self->peer);
+  plait_error_set("cannot reach rank %d (%s, pid %d)%s", self->peer, entry->hostname, entry->pid,
+                  local || entry->address_count ? "" : ": it has no TCP address");
+  plait_status status = PLAIT_ERR_PEER_LOST;
+  const char *separator = ": tried";
+  const plait_attempt_report *report;
+  for (int i = 0; (report = plait_dialler_report(self->dialler, i)); i++) {
+    if (report->state != PLAIT_ATTEMPT_FAILED) continue;
+    plait_address_text address = plait_address_describe(&entry->addresses[report->address]);
+    plait_error_set("%s%s %s (%s)", plait_last_error(), separator,
+                    local ? "its Unix socket" : address.text, report->reason);
+    separator = ",";
+    if (status == PLAIT_ERR_PEER_LOST) status = report->status;
+  }
+  if (status == PLAIT_ERR_PEER_LOST && !local && self->manager->verified_addresses[self->peer] < 0)
+    plait_error_set("%s; if it is running, check firewalls, PLAIT_INTERFACE and PLAIT_PORTS",
+                    plait_last_error());
+  return status;
+}
+
+/* The dial is freed before the user's callback, which may cancel dials or close the manager. */
+static void on_dial_finished(void *user, plait_handshake *handshake) {
+  dial *self = user;
+  const dial ended = *self;
+  if (handshake) {
+    self->passed_descriptor = -1;
+    free_dial(self);
+    hand_over(ended.manager, handshake, ended.passed_descriptor);
+    return;
+  }
+  plait_status status = explain_failure(self);
+  plait_error_text message = plait_error_keep();
+  free_dial(self);
+  const plait_connection_manager_callbacks *callbacks = &ended.manager->callbacks;
+  callbacks->unreachable(callbacks->user, ended.peer, ended.id, status, message.text);
+}
+
+/* An address that leads to one rank leads to the other ranks of its host too. */
+static void on_identified(void *user, int address) {
+  const dial *self = user;
+  plait_connection_manager *manager = self->manager;
+  if (plait_connection_manager_is_local(manager, self->peer) ||
+      manager->verified_addresses[self->peer] == address)
+    return;
+  const plait_peer_entry *peer = &manager->peers->entries[self->peer];
+  for (int32_t rank = 0; rank < manager->peers->size; rank++) {
+    const plait_peer_entry *entry = &manager->peers->entries[rank];
+    if (entry->host == peer->host && address < entry->address_count &&
+        plait_ip_equal(&entry->addresses[address], &peer->addresses[address]))
+      manager->verified_addresses[rank] = address;
+  }
+}
+
+static bool reclaim_descriptor(void *user) {
+  plait_acceptor *acceptor = &((dial *)user)->manager->acceptor;
+  return plait_acceptor_evict(acceptor) || acceptor->pending_count > 0;
+}
+
+plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
+                                           plait_connection_id id, int passed_descriptor) {
+  PLAIT_ASSERT(plait_loop_thread_is_self(&manager->poller.thread));
+  PLAIT_ASSERT(peer >= 0 && peer < manager->peers->size);
+  const plait_peer_entry *entry = &manager->peers->entries[peer];
+  dial *self = malloc(sizeof *self);
+  if (!self) {
+    plait_close(passed_descriptor);
+    return plait_fail_memory("a connection");
+  }
+  *self =
+      (dial){.manager = manager, .peer = peer, .id = id, .passed_descriptor = passed_descriptor};
+  plait_dial_options options = {
+      .socket_name = plait_connection_manager_is_local(manager, peer) ? entry->socket_name : NULL,
+      .addresses = entry->addresses,
+      .address_count = entry->address_count,
+      .verified_address = &manager->verified_addresses[peer],
+      .stagger = STAGGER,
+      .connect_timeout = plait_socket_connect_timeout(manager->settings->timeout),
+      .retry = PLAIT_RETRY_NOTHING,
+      .credentials = &manager->credentials,
+      .self = identity_for(manager->peers, id),
+      .peer = peer,
+      .passed_descriptor = passed_descriptor,
+      .user = self,
+      .finished = on_dial_finished,
+      .identified = on_identified,
+      .reclaim_descriptor = reclaim_descriptor};
+  plait_status status = plait_dialler_start(&manager->poller.poller, &options, &self->dialler);
+  if (status != PLAIT_OK) {
+    plait_close(passed_descriptor);
+    free(self);
+    return status;
+  }
+  LIST_INSERT_HEAD(&manager->dials, self, list);
+  return PLAIT_OK;
+}
+
+void plait_connection_manager_cancel(plait_connection_manager *manager, uint64_t comm) {
+  PLAIT_ASSERT(plait_loop_thread_is_self(&manager->poller.thread));
+  for (dial *one = LIST_FIRST(&manager->dials), *next; one; one = next) {
+    next = LIST_NEXT(one, list);
+    if (one->id.comm == comm) free_dial(one);
+  }
+}
+
+/* ---- The manager ---- */
 
 plait_status plait_connection_manager_open(uv_loop_t *loop, const plait_peer_table *peers,
                                            const plait_settings *settings,
                                            plait_connection_manager_callbacks callbacks,
                                            plait_connection_manager **opened) {
   *opened = NULL;
-  plait_connection_manager *manager = calloc(1, sizeof *manager + (size_t)peers->size);
-  if (!manager) return plait_fail_memory("the switchboard");
-  manager->loop = loop;
+  plait_connection_manager *manager =
+      calloc(1, sizeof *manager + (size_t)peers->size * sizeof *manager->verified_addresses);
+  if (!manager) return plait_fail_memory("the connection manager");
+  plait_loop_poller_init(&manager->poller, loop);
   manager->peers = peers;
   manager->settings = settings;
   manager->callbacks = callbacks;
   manager->credentials = (plait_credentials){.secret = settings->secret, .tls = settings->tls};
   LIST_INIT(&manager->dials);
-  TAILQ_INIT(&manager->arrivals);
-  uv_timer_init(loop, &manager->timer);
-  manager->timer.data = manager;
-
-  int code = watch_listener(manager, peers->local_listener);
-  for (int32_t i = 0; i < peers->listener_count && !code; i++)
-    code = watch_listener(manager, peers->listeners[i]);
-  if (code) {
+  for (int32_t rank = 0; rank < peers->size; rank++) manager->verified_addresses[rank] = -1;
+  plait_status status = start_accepting(manager);
+  if (status == PLAIT_OK)
+    *opened = manager;
+  else
     plait_connection_manager_close(manager);
-    return plait_fail_system(code, "cannot watch a listening socket");
-  }
-  plait_connection_manager_listen(manager);
-  *opened = manager;
-  return PLAIT_OK;
+  return status;
 }
 
 bool plait_connection_manager_is_local(const plait_connection_manager *manager, int32_t peer) {
@@ -117,19 +262,15 @@ bool plait_connection_manager_is_local(const plait_connection_manager *manager, 
          peers->entries[peer].host == peers->entries[peers->rank].host;
 }
 
-static void release(uv_handle_t *handle) {
-  plait_connection_manager *manager = handle->data;
-  if (--manager->open_handles == 0) free(manager);
-}
-
 void plait_connection_manager_close(plait_connection_manager *manager) {
   if (!manager) return;
-  manager->closed = true;
-  plait_connection_manager_drop_dials(manager);
-  plait_connection_manager_drop_arrivals(manager);
+  PLAIT_ASSERT(plait_loop_thread_is_self(&manager->poller.thread));
+  for (dial *one = LIST_FIRST(&manager->dials), *next; one; one = next) {
+    next = LIST_NEXT(one, list);
+    free_dial(one);
+  }
+  plait_acceptor_close(&manager->acceptor);
+  PLAIT_ASSERT(manager->poller.watch_count == 0);
   plait_credentials_free(&manager->credentials);
-  manager->open_handles = manager->listener_count + 1;
-  for (int i = 0; i < manager->listener_count; i++)
-    uv_close((uv_handle_t *)&manager->listeners[i], release);
-  uv_close((uv_handle_t *)&manager->timer, release);
+  free(manager);
 }

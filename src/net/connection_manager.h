@@ -1,6 +1,6 @@
-/* Makes connections between ranks: it dials, listens, and admits only members of the job. A rank
+/* Makes connections between ranks: it dials them, and accepts only ranks of the same job. A rank
  * on this host is reached through its Unix socket, unless TCP is forced. Everything here runs on
- * the thread of the loop, and no callback runs inside a call to the switchboard. */
+ * the thread of the loop, and no callback runs inside a call to the connection manager. */
 #ifndef PLAIT_NET_CONNECTION_MANAGER_H
 #define PLAIT_NET_CONNECTION_MANAGER_H
 
@@ -11,6 +11,9 @@
 
 typedef struct plait_connection_manager plait_connection_manager;
 
+/* How long an accepted connection may take over its handshake. */
+#define PLAIT_MAX_PENDING_TIME (5 * PLAIT_SECOND)
+
 enum { PLAIT_CONNECTION_CONTROL, PLAIT_CONNECTION_COLLECTIVE, PLAIT_CONNECTION_P2P };
 
 /* What a connection is for. The other end is told. */
@@ -20,7 +23,7 @@ typedef struct {
 } plait_connection_id;
 
 typedef struct {
-  int32_t peer; /* its rank in the roster */
+  int32_t peer; /* its rank in the peer table */
   plait_connection_id id;
   bool dialled; /* by this rank */
   /* The callee owns these. The stream is polled by no handle, nothing past the handshake has been
@@ -39,7 +42,7 @@ typedef struct {
                       const char *message);
 } plait_connection_manager_callbacks;
 
-/* Borrows the roster and the settings until it is closed. */
+/* Borrows the peer table and the settings until it is closed. */
 plait_status plait_connection_manager_open(uv_loop_t *loop, const plait_peer_table *peers,
                                            const plait_settings *settings,
                                            plait_connection_manager_callbacks callbacks,
@@ -48,13 +51,17 @@ plait_status plait_connection_manager_open(uv_loop_t *loop, const plait_peer_tab
 /* Whether `peer` is reached through a Unix socket. From any thread. */
 bool plait_connection_manager_is_local(const plait_connection_manager *manager, int32_t peer);
 
-/* Takes `parcel`, which is -1 or a descriptor to hand to a local peer once both are admitted.
+/* Takes `passed_descriptor`, which is -1 or a descriptor to hand to a local peer in the
+ * handshake.
  * Under PLAIT_OK exactly one callback follows, unless the dial is cancelled. */
 plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
                                            plait_connection_id id, int passed_descriptor);
 
 /* Drops this rank's unfinished dials for a communicator. */
 void plait_connection_manager_cancel(plait_connection_manager *manager, uint64_t comm);
+
+/* For tests, which look at the pending connections. */
+struct plait_acceptor *plait_connection_manager_acceptor(plait_connection_manager *manager);
 
 /* No callback follows. The memory goes as the loop closes the handles. */
 void plait_connection_manager_close(plait_connection_manager *manager);

@@ -1,319 +1,311 @@
-/* Reaches a rank. Each of its addresses is a route; routes start one after another and race, and
- * the first on which the right rank answers is the only one to go on.
+/* The attempts of a dial, and the timer that starts them.
  *
- * Whether a route is dead is left to the kernel, which keeps time while this process is stopped. */
+ * Whether an address is unreachable is left to the kernel's timeout. The kernel goes on connecting
+ * while this process is stopped, so a timer of the dialler's own could expire for no fault of the
+ * peer's. */
+#include "net/dialler.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/descriptor.h"
-#include "net/connection_manager_parts.h"
+#include "net/deadline.h"
+#include "net/ip.h"
+#include "os/error_text.h"
+#include "os/socket.h"
 #include "socket/options.h"
 
-enum {
-  STAGGER_MILLISECONDS = 100,
-  LONGEST_PAUSE_MILLISECONDS = 100,
-  /* Something that closes this many connections without a word is not a member. */
-  MAX_SILENT_CLOSES = 10,
-};
-
-typedef enum { WAITING, CONNECTING, CONNECTED, ABANDONED, FAILED } route_state;
+#define LONGEST_REDIAL_DELAY (100 * PLAIT_MILLISECOND)
+/* Something that closes this many connections without sending a byte is not a rank. */
+enum { MAX_SILENT_CLOSES = 10 };
 
 typedef struct {
-  struct plait_dial *dial;
-  int address; /* its index in the member's list */
-  route_state state;
-  plait_line *line;
-  uint64_t due; /* while waiting */
-  int retries, silent_closes;
-  plait_status status;
-  char reason[160];
-} route;
+  plait_attempt_report report;
+  plait_dialler *dialler;
+  plait_pending_connection pending; /* open while connecting or connected */
+  plait_time start_time;            /* while waiting */
+  int redials, silent_closes;
+} attempt;
 
-typedef struct plait_dial {
-  LIST_ENTRY(plait_dial) dials;
-  plait_connection_manager *manager;
-  int32_t peer;
-  plait_connection_id id;
-  int passed_descriptor;
-  bool local;
-  plait_time patience; /* with a host that does not answer */
-  uv_timer_t timer;
-  int route_count;
-  route routes[];
-} dial;
+struct plait_dialler {
+  plait_dial_options options;
+  plait_poller *poller;
+  plait_watch *timer;
+  plait_time start_time;
+  int attempt_count;
+  attempt attempts[];
+};
 
-static void on_timer(uv_timer_t *timer);
+/* ---- Ending and repeating attempts ---- */
 
-static const plait_peer_entry *member_of(const dial *call) {
-  return &call->manager->peers->entries[call->peer];
+static void stop(attempt *self, plait_attempt_state state) {
+  plait_pending_connection_close(&self->pending);
+  self->report.state = state;
 }
 
-static void hang_up(route *way, route_state state) {
-  if (way->line) plait_line_close(way->line);
-  way->line = NULL;
-  way->state = state;
-}
-
-static void free_dial(uv_handle_t *timer) { free(PLAIT_CONTAINER(timer, dial, timer)); }
-
-/* The memory lasts until the loop turns. */
-static void end_dial(dial *call) {
-  for (int i = 0; i < call->route_count; i++) hang_up(&call->routes[i], ABANDONED);
-  plait_close(call->passed_descriptor);
-  LIST_REMOVE(call, dials);
-  uv_close((uv_handle_t *)&call->timer, free_dial);
-}
-
-static void report_failure(dial *call) {
-  const plait_peer_entry *member = member_of(call);
-  plait_status status = PLAIT_ERR_PEER_LOST;
-  plait_error_set("cannot reach rank %d (%s, pid %d)%s", call->peer, member->hostname, member->pid,
-                  call->route_count ? "" : ": it has no TCP address");
-  const char *separator = ": tried";
-  for (int i = 0; i < call->route_count; i++) {
-    const route *way = &call->routes[i];
-    if (way->state != FAILED) continue;
-    plait_address_text address = plait_address_describe(&member->addresses[way->address]);
-    plait_error_set("%s%s %s (%s)", plait_last_error(), separator,
-                    call->local ? "its Unix socket" : address.text, way->reason);
-    separator = ",";
-    if (status == PLAIT_ERR_PEER_LOST) status = way->status;
-  }
-  if (status == PLAIT_ERR_PEER_LOST && !call->local && !call->manager->working[call->peer])
-    plait_error_set("%s; if it is running, check firewalls, PLAIT_INTERFACE and PLAIT_PORTS",
-                    plait_last_error());
-  plait_error_text message = plait_error_keep();
-  const plait_connection_manager_callbacks *callbacks = &call->manager->callbacks;
-  end_dial(call);
-  callbacks->unreachable(callbacks->user, call->peer, call->id, status, message.text);
-}
-
-/* Sets the timer for the next route that is due, or reports that none is left. */
-static void schedule(dial *call) {
-  uint64_t due = UINT64_MAX, now = uv_now(call->manager->loop);
-  bool running = false;
-  for (int i = 0; i < call->route_count; i++) {
-    if (call->routes[i].state == WAITING) due = PLAIT_MIN(due, call->routes[i].due);
-    running |= call->routes[i].line != NULL;
-  }
-  if (due != UINT64_MAX)
-    uv_timer_start(&call->timer, on_timer, due > now ? due - now : 0, 0);
-  else if (running)
-    uv_timer_stop(&call->timer);
-  else
-    report_failure(call);
-}
-
-static bool is_proven(const route *way) {
-  return way->dial->manager->working[way->dial->peer] == way->address + 1;
-}
-
-static void abandon_others(const route *kept) {
-  for (int i = 0; i < kept->dial->route_count; i++) {
-    route *way = &kept->dial->routes[i];
-    if (way != kept && way->state != FAILED) hang_up(way, ABANDONED);
+static void abandon_others(const attempt *kept) {
+  for (int i = 0; i < kept->dialler->attempt_count; i++) {
+    attempt *other = &kept->dialler->attempts[i];
+    if (other != kept && other->report.state != PLAIT_ATTEMPT_FAILED)
+      stop(other, PLAIT_ATTEMPT_ABANDONED);
   }
 }
 
-/* A refusal most likely means that the rank is dead, but on an untried address it may come from
- * another host or a firewall. */
-static void heed_refusal(const route *refused) {
-  dial *call = refused->dial;
-  if (is_proven(refused)) abandon_others(refused);
-  call->patience = PLAIT_SHORTEST_DIAL;
-  for (int i = 0; i < call->route_count; i++)
-    if (call->routes[i].state == CONNECTING)
-      (void)plait_socket_limit_wait(call->routes[i].line->handshake.stream.descriptor,
-                                    call->patience);
+static bool is_verified(const attempt *self) {
+  const int *verified = self->dialler->options.verified_address;
+  return verified && *verified == self->report.address;
+}
+
+/* A refusal most likely means that the peer is dead. But on an address that is not verified it may
+ * come from another host or a firewall, so the other attempts go on, with a shorter timeout. */
+static void handle_refusal(const attempt *refused) {
+  plait_dialler *dialler = refused->dialler;
+  if (is_verified(refused)) abandon_others(refused);
+  dialler->options.connect_timeout = PLAIT_MIN_CONNECT_TIMEOUT;
+  for (int i = 0; i < dialler->attempt_count; i++)
+    if (dialler->attempts[i].report.state == PLAIT_ATTEMPT_CONNECTING)
+      (void)plait_socket_limit_wait(dialler->attempts[i].pending.handshake.stream.descriptor,
+                                    PLAIT_MIN_CONNECT_TIMEOUT);
 }
 
 /* The reason is the last error. */
-static void fail_route(route *way, plait_status status, int code) {
-  (void)snprintf(way->reason, sizeof way->reason, "%s", plait_last_error());
-  way->status = status;
-  hang_up(way, FAILED);
-  if (code == ECONNREFUSED) heed_refusal(way);
-  for (route *next = way + 1; next < way->dial->routes + way->dial->route_count; next++) {
-    if (next->state != WAITING) continue;
-    next->due = 0;
+static void record_failure(attempt *self, plait_status status, int connect_error) {
+  self->report.status = status;
+  self->report.connect_error = connect_error;
+  (void)snprintf(self->report.reason, sizeof self->report.reason, "%s", plait_last_error());
+}
+
+static void fail(attempt *self, plait_status status, int connect_error) {
+  plait_dialler *dialler = self->dialler;
+  plait_retry_policy retry = dialler->options.retry;
+  record_failure(self, status, connect_error);
+  bool unreachable = connect_error && status == PLAIT_ERR_PEER_LOST;
+  if (unreachable &&
+      (retry == PLAIT_RETRY_ALL || (retry == PLAIT_RETRY_TIMEOUTS && connect_error == ETIMEDOUT))) {
+    stop(self, PLAIT_ATTEMPT_WAITING);
+    self->start_time = plait_next_try(dialler->start_time, plait_now());
+    return;
+  }
+  stop(self, PLAIT_ATTEMPT_FAILED);
+  if (!unreachable && retry != PLAIT_RETRY_NOTHING) abandon_others(self);
+  if (connect_error == ECONNREFUSED) handle_refusal(self);
+  /* The next attempt need not wait out its stagger. */
+  for (attempt *next = self + 1; next < dialler->attempts + dialler->attempt_count; next++) {
+    if (next->report.state != PLAIT_ATTEMPT_WAITING) continue;
+    next->start_time = 0;
     break;
   }
 }
 
-static void retry_route(route *way) {
-  hang_up(way, WAITING);
-  uint64_t pause = UINT64_C(1) << way->retries;
-  if (pause < LONGEST_PAUSE_MILLISECONDS) way->retries++;
-  way->due = uv_now(way->dial->manager->loop) + PLAIT_MIN(pause, LONGEST_PAUSE_MILLISECONDS);
+static void fail_to_connect(attempt *self, int code) {
+  char text[128];
+  plait_error_set("%s%s", plait_os_error_text(code, text, sizeof text),
+                  code == EMFILE ? " in this process: raise ulimit -n" : "");
+  fail(self, plait_is_shortage(code) ? PLAIT_ERR_SYSTEM : PLAIT_ERR_PEER_LOST, code);
 }
 
-/* What leads to one rank leads to the others of its host. */
-static void remember(const route *way) {
-  if (way->dial->local || is_proven(way)) return;
-  plait_connection_manager *manager = way->dial->manager;
-  const plait_peer_entry *reached = member_of(way->dial);
-  const uint8_t *ip = reached->addresses[way->address].ip;
-  for (int32_t rank = 0; rank < manager->peers->size; rank++) {
-    const plait_peer_entry *member = &manager->peers->entries[rank];
-    if (member->host == reached->host && way->address < member->address_count &&
-        memcmp(member->addresses[way->address].ip, ip, sizeof member->addresses->ip) == 0)
-      manager->working[rank] = (uint8_t)(way->address + 1);
+/* For a peer or a process that has no room just now. The delay doubles each time. */
+static void redial(attempt *self) {
+  stop(self, PLAIT_ATTEMPT_WAITING);
+  plait_time delay = PLAIT_MILLISECOND << self->redials;
+  if (delay < LONGEST_REDIAL_DELAY) self->redials++;
+  self->start_time = plait_now() + PLAIT_MIN(delay, LONGEST_REDIAL_DELAY);
+}
+
+/* ---- Running an attempt. A result of true means that the attempt has won. ---- */
+
+static void note_connected(attempt *self) {
+  if (self->report.state == PLAIT_ATTEMPT_CONNECTED) return;
+  self->report.state = PLAIT_ATTEMPT_CONNECTED;
+  if (is_verified(self)) abandon_others(self);
+  const plait_dial_options *options = &self->dialler->options;
+  if (!options->socket_name && options->connect_timeout != PLAIT_SILENCE_LIMIT)
+    (void)plait_socket_limit_wait(self->pending.handshake.stream.descriptor, PLAIT_SILENCE_LIMIT);
+}
+
+/* The handshake starts while the socket is still connecting, so it also finds a failure of that. */
+static bool advance_handshake(attempt *self) {
+  const plait_dial_options *options = &self->dialler->options;
+  const plait_handshake *handshake = &self->pending.handshake;
+  plait_handshake_result result = plait_pending_connection_step(&self->pending);
+  if (result == PLAIT_HANDSHAKE_IDENTIFIED) {
+    abandon_others(self);
+    note_connected(self);
+    self->silent_closes = 0;
+    if (options->identified) options->identified(options->user, self->report.address);
+    result = plait_pending_connection_step(&self->pending);
   }
-}
-
-static void note_connected(route *way) {
-  if (way->state == CONNECTED) return;
-  way->state = CONNECTED;
-  if (is_proven(way)) abandon_others(way);
-  if (!way->dial->local && way->dial->patience != PLAIT_SILENCE_LIMIT)
-    (void)plait_socket_limit_wait(way->line->handshake.stream.descriptor, PLAIT_SILENCE_LIMIT);
-}
-
-static void succeed(route *way) {
-  dial *call = way->dial;
-  plait_line *line = way->line;
-  int passed_descriptor = call->passed_descriptor;
-  way->line = NULL;
-  call->passed_descriptor = -1;
-  end_dial(call);
-  plait_line_hand_over(call->manager, line, passed_descriptor);
-}
-
-static void on_route_ready(uv_poll_t *poll, int status, int events);
-
-/* False once the dial is over. */
-static bool advance(route *way) {
-  plait_handshake *handshake = &way->line->handshake;
-  plait_handshake_result result = plait_handshake_step(handshake);
-  if (result == PLAIT_HANDSHAKE_ANSWERED) {
-    abandon_others(way);
-    remember(way);
-    way->silent_closes = 0;
-    result = plait_handshake_step(handshake);
+  if (result == PLAIT_HANDSHAKE_READ) {
+    note_connected(self);
+  } else if (result == PLAIT_HANDSHAKE_FAILED) {
+    self->report.other_version = handshake->other_version;
+    fail(self, handshake->status,
+         self->report.state == PLAIT_ATTEMPT_CONNECTING ? handshake->code : 0);
+  } else if (result == PLAIT_HANDSHAKE_CLOSED && options->retry != PLAIT_RETRY_ALL &&
+             ++self->silent_closes == MAX_SILENT_CLOSES) {
+    fail(self, PLAIT_ERR_PEER_LOST, 0);
+  } else if (result == PLAIT_HANDSHAKE_CLOSED || result == PLAIT_HANDSHAKE_REDIAL) {
+    record_failure(self, PLAIT_ERR_PEER_LOST, 0);
+    redial(self);
   }
-  if (result == PLAIT_HANDSHAKE_DONE) {
-    succeed(way);
-    return false;
-  }
-  if (result == PLAIT_HANDSHAKE_READ) note_connected(way);
-  if (result == PLAIT_HANDSHAKE_READ || result == PLAIT_HANDSHAKE_WRITE)
-    plait_line_await(way->line, result, on_route_ready);
-  else if (result == PLAIT_HANDSHAKE_FAILED)
-    fail_route(way, handshake->status, handshake->code);
-  else if (result == PLAIT_HANDSHAKE_CLOSED && ++way->silent_closes == MAX_SILENT_CLOSES)
-    fail_route(way, PLAIT_ERR_PEER_LOST, 0);
-  else
-    retry_route(way);
-  return true;
+  return result == PLAIT_HANDSHAKE_DONE;
 }
 
-static void on_route_ready(uv_poll_t *poll, int status, int events) {
-  (void)status, (void)events;
-  route *way = poll->data;
-  if (advance(way)) schedule(way->dial);
+/* For a dial without a handshake, once its socket is writable. */
+static bool check_connected(attempt *self) {
+  int code = 0;
+  if (getsockopt(self->pending.handshake.stream.descriptor, SOL_SOCKET, SO_ERROR, &code,
+                 &(socklen_t){sizeof code}) != 0)
+    code = errno;
+  if (code) fail_to_connect(self, code);
+  return !code;
+}
+
+/* If nobody listens and the kernel gives a socket the port it dials, it connects to itself. */
+static bool is_connected_to_itself(int descriptor, const plait_address *target) {
+  plait_address own = plait_ip_of_socket(descriptor);
+  return own.port == target->port && plait_ip_equal(&own, target);
 }
 
 /* Gives a socket that is connected or connecting, or -1 and errno. */
-static int start_connecting(const route *way) {
-  const dial *call = way->dial;
-  struct sockaddr_storage address;
-  socklen_t size =
-      call->local ? plait_name_to_socket(member_of(call)->socket_name, &address)
-                  : plait_address_to_socket(&member_of(call)->addresses[way->address], &address);
-  int descriptor = plait_socket(address.ss_family);
+static int start_connecting(const plait_dial_options *options, int address) {
+  const plait_address *target = options->socket_name ? NULL : &options->addresses[address];
+  struct sockaddr_storage name;
+  socklen_t size = target ? plait_address_to_socket(target, &name)
+                          : plait_os_abstract_socket_address(options->socket_name, &name);
+  int descriptor = plait_socket_open(name.ss_family);
   if (descriptor < 0) return -1;
-  if ((call->local || plait_socket_limit_wait(descriptor, call->patience)) &&
-      (connect(descriptor, (struct sockaddr *)&address, size) == 0 || errno == EINPROGRESS))
-    return descriptor;
+  if ((!target || plait_socket_limit_wait(descriptor, options->connect_timeout)) &&
+      (connect(descriptor, (struct sockaddr *)&name, size) == 0 || errno == EINPROGRESS)) {
+    if (!target || !is_connected_to_itself(descriptor, target)) return descriptor;
+    errno = ECONNREFUSED;
+  }
   plait_close(descriptor);
   return -1;
 }
 
-/* Strangers must not be able to fail a dial by using up the descriptors, nor may the dial's own
- * other routes. Either will let go of them before long. */
-static bool descriptors_may_come(const dial *call) {
-  bool may = plait_connection_manager_evict(call->manager) || call->manager->arrival_count > 0;
-  for (int i = 0; i < call->route_count; i++) may |= call->routes[i].line != NULL;
-  return may;
+static bool has_running_attempt(const plait_dialler *dialler) {
+  for (int i = 0; i < dialler->attempt_count; i++)
+    if (dialler->attempts[i].pending.watch) return true;
+  return false;
 }
 
-static void handle_connect_error(route *way, int code) {
-  /* EAGAIN is a Unix listener's full backlog. */
-  if (code == EAGAIN || (plait_out_of_descriptors(code) && descriptors_may_come(way->dial))) {
-    retry_route(way);
-    return;
-  }
-  char words[128];
-  plait_error_set("%s%s", strerror_r(code, words, sizeof words),
-                  code == EMFILE ? " in this process: raise ulimit -n" : "");
-  fail_route(way, plait_is_shortage(code) ? PLAIT_ERR_SYSTEM : PLAIT_ERR_PEER_LOST, code);
+/* A dial must not fail because its own other attempts hold the last descriptors, or because
+ * connections from outside the job do. Both let go of them before long. */
+static bool descriptor_may_come_free(const plait_dialler *dialler) {
+  const plait_dial_options *options = &dialler->options;
+  return (options->reclaim_descriptor && options->reclaim_descriptor(options->user)) ||
+         has_running_attempt(dialler);
 }
 
-/* False once the dial is over. */
-static bool start_route(route *way) {
-  dial *call = way->dial;
-  int descriptor = start_connecting(way);
+static void on_socket(void *user);
+
+static bool start(attempt *self) {
+  plait_dialler *dialler = self->dialler;
+  const plait_dial_options *options = &dialler->options;
+  int descriptor = start_connecting(options, self->report.address), code = errno;
   if (descriptor < 0) {
-    handle_connect_error(way, errno);
-    return true;
+    /* EAGAIN is a Unix listener's full backlog. */
+    if (code == EAGAIN || (plait_out_of_descriptors(code) && descriptor_may_come_free(dialler)))
+      redial(self);
+    else
+      fail_to_connect(self, code);
+    return false;
   }
-  way->line = plait_line_open(call->manager, descriptor, call->local, way);
-  if (!way->line) {
-    fail_route(way, PLAIT_ERR_SYSTEM, 0);
-    return true;
+  plait_handshake handshake;
+  plait_handshake_dial(&handshake, options->credentials, descriptor, options->socket_name != NULL,
+                       &options->self, options->peer, options->passed_descriptor);
+  plait_status status =
+      plait_pending_connection_open(&self->pending, dialler->poller, &handshake, on_socket, self);
+  if (status != PLAIT_OK) {
+    fail(self, status, 0);
+    return false;
   }
-  plait_party self = plait_connection_manager_party(call->manager, call->id);
-  plait_handshake_dial(&way->line->handshake, &call->manager->credentials, descriptor, call->local,
-                       &self, call->peer, call->passed_descriptor);
-  way->state = CONNECTING;
-  return advance(way);
+  self->report.state = PLAIT_ATTEMPT_CONNECTING;
+  if (options->credentials) return advance_handshake(self);
+  plait_watch_set_events(self->pending.watch, POLLOUT);
+  return false;
 }
 
-static void on_timer(uv_timer_t *timer) {
-  dial *call = PLAIT_CONTAINER(timer, dial, timer);
-  for (int i = 0; i < call->route_count; i++) {
-    route *way = &call->routes[i];
-    if (way->state == WAITING && way->due <= uv_now(timer->loop) && !start_route(way)) return;
-  }
-  schedule(call);
+/* ---- The dial as a whole. The `finished` callback may free it, so that call comes last. ---- */
+
+static void succeed(attempt *winner) {
+  plait_dialler *dialler = winner->dialler;
+  abandon_others(winner);
+  plait_watch_set_time(dialler->timer, PLAIT_NEVER);
+  plait_handshake handshake = plait_pending_connection_release(&winner->pending);
+  dialler->options.finished(dialler->options.user, &handshake);
+  PLAIT_ASSERT(handshake.stream.descriptor < 0);
 }
 
-plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
-                                           plait_connection_id id, int passed_descriptor) {
-  bool local = plait_connection_manager_is_local(manager, peer);
-  int count = local ? 1 : manager->peers->entries[peer].address_count;
-  dial *call = calloc(1, sizeof *call + (size_t)count * sizeof(route));
-  if (!call) {
-    plait_close(passed_descriptor);
+/* Sets the timer for the next attempt, or reports that none is left. */
+static void schedule(plait_dialler *dialler) {
+  plait_time next = PLAIT_NEVER;
+  for (int i = 0; i < dialler->attempt_count; i++) {
+    const attempt *one = &dialler->attempts[i];
+    plait_attempt_state state = one->report.state;
+    PLAIT_ASSERT((one->pending.watch != NULL) ==
+                 (state == PLAIT_ATTEMPT_CONNECTING || state == PLAIT_ATTEMPT_CONNECTED));
+    if (state == PLAIT_ATTEMPT_WAITING) next = PLAIT_MIN(next, one->start_time);
+  }
+  plait_watch_set_time(dialler->timer, next);
+  if (next == PLAIT_NEVER && !has_running_attempt(dialler))
+    dialler->options.finished(dialler->options.user, NULL);
+}
+
+static void on_socket(void *user) {
+  attempt *self = user;
+  if (self->dialler->options.credentials ? advance_handshake(self) : check_connected(self))
+    succeed(self);
+  else
+    schedule(self->dialler);
+}
+
+static void on_timer(void *user) {
+  plait_dialler *dialler = user;
+  for (int i = 0; i < dialler->attempt_count; i++) {
+    attempt *one = &dialler->attempts[i];
+    if (one->report.state == PLAIT_ATTEMPT_WAITING && one->start_time <= plait_now() &&
+        start(one)) {
+      succeed(one);
+      return;
+    }
+  }
+  schedule(dialler);
+}
+
+plait_status plait_dialler_start(plait_poller *poller, const plait_dial_options *options,
+                                 plait_dialler **started) {
+  int count = options->socket_name ? 1 : options->address_count;
+  plait_dialler *dialler = calloc(1, sizeof *dialler + (size_t)count * sizeof(attempt));
+  if (dialler) dialler->timer = plait_watch_timer(poller, on_timer, dialler);
+  if (!dialler || !dialler->timer) {
+    free(dialler);
     return plait_fail_memory("a connection");
   }
-  call->manager = manager;
-  call->peer = peer;
-  call->id = id;
-  call->passed_descriptor = passed_descriptor;
-  call->local = local;
-  call->patience = plait_socket_dial_patience(manager->settings->timeout);
-  call->route_count = count;
-  int first = PLAIT_MAX(manager->working[peer] - 1, 0);
-  uv_update_time(manager->loop);
+  dialler->options = *options;
+  dialler->poller = poller;
+  dialler->start_time = plait_now();
+  dialler->attempt_count = count;
+  int first = options->verified_address ? PLAIT_MAX(*options->verified_address, 0) : 0;
   for (int i = 0; i < count; i++)
-    call->routes[i] = (route){.dial = call,
-                              .address = (first + i) % count,
-                              .due = uv_now(manager->loop) + (uint64_t)i * STAGGER_MILLISECONDS};
-  LIST_INSERT_HEAD(&manager->dials, call, dials);
-  uv_timer_init(manager->loop, &call->timer);
-  uv_timer_start(&call->timer, on_timer, 0, 0);
+    dialler->attempts[i] = (attempt){.report.address = (first + i) % count,
+                                     .dialler = dialler,
+                                     .start_time = dialler->start_time + i * options->stagger};
+  plait_watch_set_time(dialler->timer, dialler->start_time);
+  *started = dialler;
   return PLAIT_OK;
 }
 
-void plait_connection_manager_cancel(plait_connection_manager *manager, uint64_t comm) {
-  for (dial *call = LIST_FIRST(&manager->dials), *next; call; call = next) {
-    next = LIST_NEXT(call, dials);
-    if (call->id.comm == comm) end_dial(call);
-  }
+const plait_attempt_report *plait_dialler_report(const plait_dialler *dialler, int index) {
+  return index < dialler->attempt_count ? &dialler->attempts[index].report : NULL;
 }
 
-void plait_connection_manager_drop_dials(plait_connection_manager *manager) {
-  while (!LIST_EMPTY(&manager->dials)) end_dial(LIST_FIRST(&manager->dials));
+void plait_dialler_free(plait_dialler *dialler) {
+  for (int i = 0; i < dialler->attempt_count; i++)
+    plait_pending_connection_close(&dialler->attempts[i].pending);
+  plait_watch_close(dialler->timer);
+  free(dialler);
 }

@@ -29,4 +29,7 @@ typedef struct {
   int listeners[PLAIT_MAX_ADDRESSES];
 } plait_peer_table;
 
+/* Closes the listeners too. */
+void plait_peer_table_free(plait_peer_table *peers);
+
 #endif

@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bootstrap/gather.h"
-#include "bootstrap/ip.h"
+#include "bootstrap/fixture.h"
+#include "net/ip.h"
 
 const plait_store *callback_store;
 int store_sets, store_gets;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bootstrap/gather.h"
+#include "bootstrap/fixture.h"
 #include "bootstrap/rendezvous.h"
 #include "support/namespaces.h"
 
@@ -47,8 +47,8 @@ Test(input, a_bad_setting_is_refused_at_once_by_name, .timeout = 20) {
   };
   for (size_t i = 0; i < PLAIT_LENGTH(cases); i++) {
     use_environment(cases[i][0]);
-    plait_peer_table roster;
-    cr_assert_eq(gather(&roster), PLAIT_ERR_ARGUMENT, "%s: %s", cases[i][0], plait_last_error());
+    plait_peer_table peers;
+    cr_assert_eq(gather(&peers), PLAIT_ERR_ARGUMENT, "%s: %s", cases[i][0], plait_last_error());
     CHECK_CONTAINS(plait_last_error(), cases[i][1], cases[i][2]);
   }
 }
@@ -56,11 +56,11 @@ Test(input, a_bad_setting_is_refused_at_once_by_name, .timeout = 20) {
 /* In a namespace, so that no name server is asked. */
 Test(input, a_host_that_does_not_resolve_is_refused, .timeout = 30) {
   network_create(0);
-  plait_peer_table roster;
+  plait_peer_table peers;
   use_environment(PAIR "MASTER_ADDR=nowhere.invalid;MASTER_PORT=80");
-  CHECK_FAILS(gather(&roster), PLAIT_ERR_ARGUMENT, "MASTER_ADDR", "nowhere.invalid", "resolve");
+  CHECK_FAILS(gather(&peers), PLAIT_ERR_ARGUMENT, "MASTER_ADDR", "nowhere.invalid", "resolve");
   use_environment("SLURM_PROCID=0;SLURM_STEP_NUM_TASKS=2;SLURM_STEP_NODELIST=n[07-09].invalid");
-  CHECK_FAILS(gather(&roster), PLAIT_ERR_ARGUMENT, "SLURM_STEP_NODELIST", "n07.invalid");
+  CHECK_FAILS(gather(&peers), PLAIT_ERR_ARGUMENT, "SLURM_STEP_NODELIST", "n07.invalid");
 }
 
 Test(input, each_launcher_is_known_by_its_variables) {

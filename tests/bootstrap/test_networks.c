@@ -7,16 +7,16 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "bootstrap/gather.h"
-#include "bootstrap/ip.h"
+#include "bootstrap/fixture.h"
+#include "net/ip.h"
 #include "support/communicator.h"
 #include "support/namespaces.h"
 
 /* The job's argument has, for each host, all that its ranks must offer, without ports. */
 static void expect_addresses(test_rank *self) {
-  plait_peer_table roster;
-  CHECK_OK(gather(&roster));
-  const plait_peer_entry *own = &roster.entries[self->rank];
+  plait_peer_table peers;
+  CHECK_OK(gather(&peers));
+  const plait_peer_entry *own = &peers.entries[self->rank];
   char offered[512] = "";
   for (int i = 0; i < own->address_count; i++) {
     plait_address_text text = plait_address_describe(&own->addresses[i]);
@@ -26,8 +26,8 @@ static void expect_addresses(test_rank *self) {
   }
   const char *expected = ((const char *const *)self->argument)[self->hosts[self->rank] - 'a'];
   CHECK_THAT(strcmp(offered, expected) == 0, "it offers \"%s\", not \"%s\"", offered, expected);
-  check_roster(self, &roster);
-  plait_peer_table_free(&roster);
+  check_peer_table(self, &peers);
+  plait_peer_table_free(&peers);
 }
 
 static void run_two_hosts(test_rank_fn prepare, const char *on_a, const char *on_b) {
@@ -194,11 +194,11 @@ static void watch_listeners(test_rank *self) {
   if (self->rank == 0) config.interrupted = check_listeners;
   config.interrupted_user = " 127.0.0.1:";
   network_enter(0);
-  plait_peer_table roster;
-  CHECK_OK(gather_with(&config, &roster));
+  plait_peer_table peers;
+  CHECK_OK(gather_with(&config, &peers));
   check_listeners((void *)self->argument);
-  check_roster(self, &roster);
-  plait_peer_table_free(&roster);
+  check_peer_table(self, &peers);
+  plait_peer_table_free(&peers);
 }
 
 Test(networks, a_job_on_one_host_listens_on_no_outside_address) {
@@ -221,11 +221,11 @@ Test(networks, another_user_is_another_host) {
 }
 
 static void expect_no_address(test_rank *self) {
-  plait_peer_table roster;
+  plait_peer_table peers;
   if (self->rank == 1)
-    CHECK_FAILS(gather(&roster), PLAIT_ERR_SYSTEM, "several hosts", "no address");
+    CHECK_FAILS(gather(&peers), PLAIT_ERR_SYSTEM, "several hosts", "no address");
   else
-    CHECK_FAILS(gather(&roster), PLAIT_ERR_PEER_LOST, "rank 1");
+    CHECK_FAILS(gather(&peers), PLAIT_ERR_PEER_LOST, "rank 1");
 }
 
 Test(networks, a_host_without_an_address_says_so, .fini = rendezvous_end) {

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/gather.h"
+#include "bootstrap/fixture.h"
 #include "support/resources.h"
 
 static void gather_without_leftovers(test_rank *self) {
@@ -34,13 +34,13 @@ TEST_EVERY_RENDEZVOUS(rendezvous, ranks_start_in_any_order)
 
 /* Nothing holds a rank back between two, so a fast one arrives while the last is being served. */
 static void gather_many(test_rank *self) {
-  plait_peer_table rosters[20];
-  for (size_t i = 0; i < PLAIT_LENGTH(rosters); i++) CHECK_OK(gather(&rosters[i]));
-  for (size_t i = 0; i < PLAIT_LENGTH(rosters); i++) {
-    check_roster(self, &rosters[i]);
-    CHECK(i == 0 || memcmp(rosters[i].job, rosters[i - 1].job, PLAIT_JOB_ID_BYTES) != 0);
+  plait_peer_table tables[20];
+  for (size_t i = 0; i < PLAIT_LENGTH(tables); i++) CHECK_OK(gather(&tables[i]));
+  for (size_t i = 0; i < PLAIT_LENGTH(tables); i++) {
+    check_peer_table(self, &tables[i]);
+    CHECK(i == 0 || memcmp(tables[i].job, tables[i - 1].job, PLAIT_JOB_ID_BYTES) != 0);
   }
-  for (size_t i = 0; i < PLAIT_LENGTH(rosters); i++) plait_peer_table_free(&rosters[i]);
+  for (size_t i = 0; i < PLAIT_LENGTH(tables); i++) plait_peer_table_free(&tables[i]);
 }
 
 static void one_rendezvous_serves_many_communicators(rendezvous_kind kind) {
@@ -62,8 +62,8 @@ static void die_while_waiting(test_rank *self) {
   config.interrupted = die_after_a_while;
   config.interrupted_user = &(double){test_seconds()};
   ranks_meet(2);
-  plait_peer_table roster;
-  gather_with(&config, &roster);
+  plait_peer_table peers;
+  gather_with(&config, &peers);
   raise(SIGKILL);
 }
 
@@ -80,13 +80,13 @@ TEST_EVERY_RENDEZVOUS(rendezvous, a_killed_run_is_ignored)
 static void count_requests(test_rank *self) {
   ranks_meet(self->size);
   double start = test_seconds();
-  plait_peer_table roster;
-  CHECK_OK(gather(&roster));
+  plait_peer_table peers;
+  CHECK_OK(gather(&peers));
   /* A get is repeated only when it has waited for all of its 50 ms. */
   int repeats = 3 * (int)((test_seconds() - start) / 0.05);
   CHECK_EQUAL(store_sets, self->rank == 0 ? 2 : 1);
   CHECK_THAT(store_gets <= repeats + (self->rank == 0 ? self->size - 1 : 4), "%d gets", store_gets);
-  plait_peer_table_free(&roster);
+  plait_peer_table_free(&peers);
 }
 
 Test(rendezvous, requests_do_not_grow_with_the_job, .fini = rendezvous_end) {
@@ -111,10 +111,10 @@ static void gather_by_config(test_rank *self) {
   config.size = self->size;
   config.master_addr = "127.0.0.1";
   config.master_port = self->port;
-  plait_peer_table roster;
-  CHECK_OK(gather_with(&config, &roster));
-  check_roster(self, &roster);
-  plait_peer_table_free(&roster);
+  plait_peer_table peers;
+  CHECK_OK(gather_with(&config, &peers));
+  check_peer_table(self, &peers);
+  plait_peer_table_free(&peers);
 }
 
 Test(rendezvous, the_config_wins_over_the_environment) {
@@ -124,12 +124,12 @@ Test(rendezvous, the_config_wins_over_the_environment) {
 }
 
 Test(rendezvous, with_no_launcher_the_job_is_one_rank) {
-  plait_peer_table roster;
-  cr_assert_eq(gather(&roster), PLAIT_OK, "%s", plait_last_error());
-  cr_assert(roster.rank == 0 && roster.size == 1 && roster.entries[0].pid == getpid());
-  cr_assert(roster.local_listener < 0 && roster.listener_count == 0);
-  cr_assert_str_eq(roster.launcher, "none");
-  plait_peer_table_free(&roster);
+  plait_peer_table peers;
+  cr_assert_eq(gather(&peers), PLAIT_OK, "%s", plait_last_error());
+  cr_assert(peers.rank == 0 && peers.size == 1 && peers.entries[0].pid == getpid());
+  cr_assert(peers.local_listener < 0 && peers.listener_count == 0);
+  cr_assert_str_eq(peers.launcher, "none");
+  plait_peer_table_free(&peers);
 }
 
 static plait_status allgather_in_memory(void *user, const void *mine, void *all, size_t bytes) {
@@ -148,10 +148,10 @@ static void gather_by_collective(test_rank *self) {
   CHECK_OK(plait_settings_read(NULL, &settings));
   settings.allgather = allgather_in_memory;
   settings.allgather_user = self;
-  plait_peer_table roster;
-  CHECK_OK(plait_bootstrap(&settings, &roster));
-  check_roster(self, &roster);
-  plait_peer_table_free(&roster);
+  plait_peer_table peers;
+  CHECK_OK(plait_bootstrap(&settings, &peers));
+  check_peer_table(self, &peers);
+  plait_peer_table_free(&peers);
   plait_settings_free(&settings);
 }
 

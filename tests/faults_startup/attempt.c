@@ -29,7 +29,7 @@ void attempt_start_up(const test_rank *self, bool is_victim, fault_record *recor
   config.interrupted_user = record;
   test_resources before = held_resources();
 
-  saboteur_start(is_victim ? record : NULL);
+  fault_injector_start(is_victim ? record : NULL);
   plait_comm *comm = NULL;
   plait_status status = make(&config, &comm);
   bool consistent = (status == PLAIT_OK) == (comm != NULL);
@@ -37,7 +37,7 @@ void attempt_start_up(const test_rank *self, bool is_victim, fault_record *recor
   bool explained = status == PLAIT_OK || *plait_last_error();
   if (status != PLAIT_OK) record->failed++;
   plait_status parting = plait_comm_destroy(comm);
-  int leaked_blocks = saboteur_stop();
+  int leaked_blocks = fault_injector_stop();
 
   rank_case("%s", record->last);
   CHECK(consistent && explained);

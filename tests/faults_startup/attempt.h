@@ -2,7 +2,7 @@
 #ifndef PLAIT_TESTS_FAULTS_STARTUP_ATTEMPT_H
 #define PLAIT_TESTS_FAULTS_STARTUP_ATTEMPT_H
 
-#include "faults_startup/saboteur.h"
+#include "faults_startup/fault_injector.h"
 #include "support/ranks.h"
 
 enum { RANKS = 2 };

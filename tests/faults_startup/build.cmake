@@ -1,8 +1,8 @@
 include(${CMAKE_CURRENT_LIST_DIR}/../fuzz/wrap.cmake)
-foreach(source saboteur.c mock_pmix.c test_files.c)
+foreach(source fault_injector.c mock_pmix.c test_files.c)
   link_wrappers(test-faults_startup ${CMAKE_CURRENT_LIST_DIR}/${source})
 endforeach()
-target_sources(test-faults_startup PRIVATE bootstrap/gather.c bootstrap/stores.c)
+target_sources(test-faults_startup PRIVATE bootstrap/fixture.c bootstrap/stores.c)
 target_include_directories(test-faults_startup SYSTEM PRIVATE ${PLAIT_PMIX_INCLUDE_DIRS})
 # Built apart, since transports/link.h would hide the loader's.
 add_library(redirect OBJECT faults_startup/loader/redirect.c)

@@ -97,7 +97,7 @@ static void *answer_torch(void *stream) {
   return NULL;
 }
 
-static void *admit_to_torch(void *listener) {
+static void *accept_torch_clients(void *listener) {
   for (int socket; (socket = accept(*(int *)listener, NULL, NULL)) >= 0;)
     start_thread(answer_torch, fdopen(socket, "r"));
   return NULL;
@@ -111,5 +111,5 @@ void serve_torch_store(int port) {
   CHECK(setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
         bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
         listen(listener, 8) == 0);
-  start_thread(admit_to_torch, &listener);
+  start_thread(accept_torch_clients, &listener);
 }

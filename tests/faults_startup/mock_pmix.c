@@ -7,34 +7,34 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "faults_startup/saboteur.h"
+#include "faults_startup/fault_injector.h"
 #include "fuzz/wrap.h"
 
-static pmix_board *board;
+static pmix_server *pmix;
 static int own_rank;
 static void (*outstanding)(int status, void *user);
 
-void use_pmix(pmix_board *shared, int rank) {
-  board = shared;
+void use_pmix(pmix_server *shared, int rank) {
+  pmix = shared;
   own_rank = rank;
 }
 
 void finish_pmix(void) {
   if (!outstanding) return;
-  struct pollfd heirs[8]; /* to the numbers of the descriptors that plait has closed */
-  for (size_t i = 0; i < PLAIT_LENGTH(heirs); i++)
-    heirs[i] = (struct pollfd){eventfd(0, 0), POLLIN, 0};
+  struct pollfd reused[8]; /* to the numbers of the descriptors that plait has closed */
+  for (size_t i = 0; i < PLAIT_LENGTH(reused); i++)
+    reused[i] = (struct pollfd){eventfd(0, 0), POLLIN, 0};
   outstanding(0, NULL);
-  CHECK_EQUAL(poll(heirs, PLAIT_LENGTH(heirs), 0), 0);
+  CHECK_EQUAL(poll(reused, PLAIT_LENGTH(reused), 0), 0);
 }
 
 #ifdef PLAIT_HAVE_PMIX
 #include <pmix.h>
 
-static int swaps;
+static int rounds;
 
 static pmix_status_t outcome(const char *name) {
-  return saboteur_strikes(name, 0) ? PMIX_ERR_NOMEM : PMIX_SUCCESS;
+  return fault_injector_fails(name, 0) ? PMIX_ERR_NOMEM : PMIX_SUCCESS;
 }
 
 static pmix_status_t init(pmix_proc_t *self, pmix_info_t *info, size_t count) {
@@ -50,8 +50,8 @@ static pmix_status_t finalize(const pmix_info_t *info, size_t count) {
 
 static pmix_status_t put(pmix_scope_t scope, const char *key, pmix_value_t *value) {
   (void)scope, (void)key;
-  CHECK(swaps < (int)PLAIT_LENGTH(board->cards) && value->data.bo.size == sizeof(plait_card));
-  memcpy(&board->cards[swaps++][own_rank], value->data.bo.bytes, sizeof(plait_card));
+  CHECK(rounds < (int)PLAIT_LENGTH(pmix->infos) && value->data.bo.size == sizeof(plait_rank_info));
+  memcpy(&pmix->infos[rounds++][own_rank], value->data.bo.bytes, sizeof(plait_rank_info));
   return outcome("PMIx_Put");
 }
 
@@ -62,9 +62,9 @@ static pmix_status_t fence(const pmix_proc_t *ranks, size_t rank_count, const pm
                            size_t count, pmix_op_cbfunc_t done, void *user) {
   (void)ranks, (void)rank_count, (void)info, (void)count;
   if (outcome("PMIx_Fence_nb") != PMIX_SUCCESS) return PMIX_ERR_NOMEM;
-  board->arrivals++;
-  while (board->arrivals < RANKS * swaps && !*board->failed) test_sleep(0.001);
-  if (board->arrivals >= RANKS * swaps)
+  pmix->arrivals++;
+  while (pmix->arrivals < RANKS * rounds && !*pmix->failed) test_sleep(0.001);
+  if (pmix->arrivals >= RANKS * rounds)
     done(outcome("PMIx's fence"), user);
   else
     outstanding = done;
@@ -74,14 +74,14 @@ static pmix_status_t fence(const pmix_proc_t *ranks, size_t rank_count, const pm
 static pmix_status_t get(const pmix_proc_t *owner, const char *key, const pmix_info_t *info,
                          size_t count, pmix_value_t **value) {
   (void)key, (void)info, (void)count;
-  void *bytes = malloc(sizeof(plait_card));
+  void *bytes = malloc(sizeof(plait_rank_info));
   *value = bytes ? malloc(sizeof **value) : NULL;
   if (!*value) {
     free(bytes);
     return PMIX_ERR_NOMEM;
   }
-  memcpy(bytes, &board->cards[swaps - 1][owner->rank], sizeof(plait_card));
-  **value = (pmix_value_t){.type = PMIX_BYTE_OBJECT, .data.bo = {bytes, sizeof(plait_card)}};
+  memcpy(bytes, &pmix->infos[rounds - 1][owner->rank], sizeof(plait_rank_info));
+  **value = (pmix_value_t){.type = PMIX_BYTE_OBJECT, .data.bo = {bytes, sizeof(plait_rank_info)}};
   return PMIX_SUCCESS;
 }
 
@@ -107,13 +107,13 @@ static void *find_function(const char *name) { FAIL("%s is not imitated", name);
 #endif
 
 WRAP(void *, dlopen, (const char *name, int flags)) {
-  if (!board) return real_dlopen(name, flags);
-  return saboteur_strikes("dlopen", 0) ? NULL : board;
+  if (!pmix) return real_dlopen(name, flags);
+  return fault_injector_fails("dlopen", 0) ? NULL : pmix;
 }
 
 WRAP(void *, dlsym, (void *library, const char *name)) {
-  if (!board) return real_dlsym(library, name);
-  return saboteur_strikes("dlsym", 0) ? NULL : find_function(name);
+  if (!pmix) return real_dlsym(library, name);
+  return fault_injector_fails("dlsym", 0) ? NULL : find_function(name);
 }
 
-WRAP(const char *, dlerror, (void)) { return board ? "out of memory" : real_dlerror(); }
+WRAP(const char *, dlerror, (void)) { return pmix ? "out of memory" : real_dlerror(); }

@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bootstrap/launcher.h"
-#include "faults_startup/saboteur.h"
+#include "bootstrap/launcher/launcher.h"
+#include "faults_startup/fault_injector.h"
 #include "fuzz/wrap.h"
 #include "progress/trace.h"
 
@@ -55,9 +55,9 @@ Test(files, a_shortage_does_not_pick_the_outer_launcher) {
   for (int before = -1; record.count > before;) {
     before = record.count;
     plait_launcher found;
-    saboteur_start(&record);
+    fault_injector_start(&record);
     plait_status status = plait_launcher_find(&(plait_settings){.rank = -1, .size = -1}, &found);
-    cr_assert_eq(saboteur_stop(), 0);
+    cr_assert_eq(fault_injector_stop(), 0);
     errors += status != PLAIT_OK;
     if (status == PLAIT_OK) cr_assert_str_eq(found.name, "mpiexec", "after %s", record.last);
   }
@@ -84,9 +84,9 @@ Test(files, a_fault_leaves_the_timeline_usable) {
     for (int before = -1; record.count > before;) {
       before = record.count;
       begin_timeline(with_events);
-      saboteur_start(&record);
+      fault_injector_start(&record);
       plait_status status = open_timeline();
-      cr_assert_eq(saboteur_stop(), 0);
+      cr_assert_eq(fault_injector_stop(), 0);
       cr_assert(status == PLAIT_OK || !strstr(plait_last_error(), "no timeline"), "%s: %s",
                 record.last, plait_last_error());
       cr_assert_eq(open_timeline(), PLAIT_OK, "%s: %s", record.last, plait_last_error());

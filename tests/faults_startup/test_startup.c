@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "bootstrap/gather.h"
+#include "bootstrap/fixture.h"
 #include "faults_startup/attempt.h"
 #include "faults_startup/launchers.h"
 #include "faults_startup/mock_pmix.h"
@@ -22,7 +22,7 @@ typedef struct {
   const char *const *environment;
   int pmi[RANKS][2]; /* each rank's end, and the launcher's */
   atomic_int ended;  /* ranks, in this run */
-  pmix_board board;
+  pmix_server pmix;
   fault_record record;
 } trial;
 
@@ -36,7 +36,7 @@ static void conclude(void) {
 TestSuite(startup, .fini = conclude, .timeout = 3600);
 
 /* The launcher is one more process after the ranks. */
-static void play_part(test_rank *self) {
+static void run_rank_or_launcher(test_rank *self) {
   trial *run = (trial *)self->argument;
   if (self->rank == RANKS) {
     if (run->launch == UNDER_PMI) serve_pmi(run->pmi[0][1], run->pmi[1][1]);
@@ -54,7 +54,7 @@ static void play_part(test_rank *self) {
   if (run->launch == UNDER_PMIX) {
     set_variable("OMPI_COMM_WORLD_RANK", "%d", self->rank);
     set_variable("OMPI_COMM_WORLD_SIZE", "%d", RANKS);
-    use_pmix(&run->board, self->rank);
+    use_pmix(&run->pmix, self->rank);
   }
   if (run->launch == UNDER_PMI) {
     set_variable("PMI_RANK", "%d", self->rank);
@@ -69,15 +69,15 @@ static void play_part(test_rank *self) {
 }
 
 static void launch_once(trial *run) {
-  run->ended = run->record.failed = run->board.arrivals = 0;
-  run->board.failed = &run->record.failed;
+  run->ended = run->record.failed = run->pmix.arrivals = 0;
+  run->pmix.failed = &run->record.failed;
   for (int rank = 0; rank < RANKS; rank++)
     cr_assert(socketpair(AF_UNIX, SOCK_STREAM, 0, run->pmi[rank]) == 0);
   run_ranks((test_job){.size = RANKS + (run->launch == UNDER_PMI || run->launch == UNDER_TORCHRUN),
                        .environment = run->environment,
                        .timeout = 10,
                        .argument = run},
-            play_part);
+            run_rank_or_launcher);
   for (int i = 0; i < 2 * RANKS; i++) close(run->pmi[i / 2][i % 2]);
 }
 
@@ -90,7 +90,7 @@ static trial *new_trial(int victim) {
 
 static void fail_each_call(trial *run) {
   fault_record *record = &run->record;
-  saboteur_prepare(record);
+  fault_injector_prepare(record);
   unfinished = record;
   int errors = 0;
   for (int before = -1; record->count > before;) {
@@ -142,32 +142,32 @@ FOR_EACH_RANK(over_openssl) {
   fail_each_call(run);
 }
 
-static void fail_each_call_of_meeting(trial *run, rendezvous_kind kind) {
+static void fail_each_call_of_rendezvous(trial *run, rendezvous_kind kind) {
   rendezvous_use(kind);
-  run->record.meeting_only = true;
+  run->record.rendezvous_only = true;
   fail_each_call(run);
 }
 
-FOR_EACH_RANK(through_a_directory) { fail_each_call_of_meeting(run, BY_DIRECTORY); }
-FOR_EACH_RANK(through_redis) { fail_each_call_of_meeting(run, BY_REDIS); }
-FOR_EACH_RANK(through_a_framework) { fail_each_call_of_meeting(run, BY_CALLBACKS); }
+FOR_EACH_RANK(through_a_directory) { fail_each_call_of_rendezvous(run, BY_DIRECTORY); }
+FOR_EACH_RANK(through_redis) { fail_each_call_of_rendezvous(run, BY_REDIS); }
+FOR_EACH_RANK(through_a_framework) { fail_each_call_of_rendezvous(run, BY_CALLBACKS); }
 
 FOR_EACH_RANK(through_pmix) {
 #ifndef PLAIT_HAVE_PMIX
   cr_skip_test("plait was built without PMIx");
 #endif
   run->launch = UNDER_PMIX;
-  fail_each_call_of_meeting(run, BY_TCP);
+  fail_each_call_of_rendezvous(run, BY_TCP);
 }
 
 FOR_EACH_RANK(through_pmi) {
   run->launch = UNDER_PMI;
-  fail_each_call_of_meeting(run, BY_TCP);
+  fail_each_call_of_rendezvous(run, BY_TCP);
 }
 
 FOR_EACH_RANK(through_torchrun) {
   run->launch = UNDER_TORCHRUN;
   run->environment =
       (const char *const[]){"TORCHELASTIC_RUN_ID=job", "TORCHELASTIC_USE_AGENT_STORE=True", NULL};
-  fail_each_call_of_meeting(run, BY_TCP);
+  fail_each_call_of_rendezvous(run, BY_TCP);
 }

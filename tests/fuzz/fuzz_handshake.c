@@ -16,7 +16,7 @@ typedef struct {
   int wire; /* the fuzzer's side of its socket */
 } end;
 
-static int plug(end *self) {
+static int make_socket_pair(end *self) {
   int pair[2];
   REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
   self->wire = pair[1];
@@ -27,19 +27,19 @@ static int plug(end *self) {
 static bool pass(end *from, const end *to, size_t piece, fuzz_input *input, bool *damaged) {
   if (from->result < PLAIT_HANDSHAKE_DONE) from->result = plait_handshake_step(&from->handshake);
   uint8_t bytes[256];
-  int parcel;
-  ssize_t size = plait_receive_descriptor(from->wire, bytes, piece, &parcel);
-  if (size <= 0) return from->result == PLAIT_HANDSHAKE_ANSWERED;
+  int passed_descriptor;
+  ssize_t size = plait_receive_descriptor(from->wire, bytes, piece, &passed_descriptor);
+  if (size <= 0) return from->result == PLAIT_HANDSHAKE_IDENTIFIED;
   for (ssize_t i = 0; i < size; i++) {
     uint8_t mask = take_byte(input);
     bytes[i] ^= mask;
     *damaged |= mask != 0;
   }
-  if (parcel >= 0)
-    plait_send_descriptor(to->wire, bytes, (size_t)size, parcel);
+  if (passed_descriptor >= 0)
+    plait_send_descriptor(to->wire, bytes, (size_t)size, passed_descriptor);
   else
     send(to->wire, bytes, (size_t)size, MSG_DONTWAIT | MSG_NOSIGNAL);
-  plait_close(parcel);
+  plait_close(passed_descriptor);
   return true;
 }
 
@@ -50,32 +50,32 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   size_t piece = 256 - take_byte(&input);
   credentials.secret = options & WITH_SECRET ? "sesame" : NULL;
   credentials.tls = credentials.secret && options & WITH_TLS;
-  int parcel = memfd_create("parcel", MFD_CLOEXEC);
+  int passed_descriptor = memfd_create("passed", MFD_CLOEXEC);
 
   end dialler = {0}, listener = {0};
-  plait_party first = {"job", 1, "purpose"}, second = {"job", 2, ""};
-  plait_handshake_dial(&dialler.handshake, &credentials, plug(&dialler), options & LOCAL, &first,
-                       second.rank, parcel);
-  plait_handshake_accept(&listener.handshake, &credentials, plug(&listener), options & LOCAL,
-                         &second, RANKS);
+  plait_identity first = {"job", 1, "payload"}, second = {"job", 2, ""};
+  plait_handshake_dial(&dialler.handshake, &credentials, make_socket_pair(&dialler),
+                       options & LOCAL, &first, second.rank, passed_descriptor);
+  plait_handshake_accept(&listener.handshake, &credentials, make_socket_pair(&listener),
+                         options & LOCAL, &second, RANKS);
   bool damaged = false;
   for (bool moving = true; moving;) {
     moving = pass(&dialler, &listener, piece, &input, &damaged);
     moving |= pass(&listener, &dialler, piece, &input, &damaged);
   }
 
-  const plait_party *admitted = &listener.handshake.peer;
+  const plait_identity *accepted = &listener.handshake.peer;
   if (!damaged) REQUIRE(dialler.result == PLAIT_HANDSHAKE_DONE);
   if (damaged && credentials.secret && !credentials.tls)
     REQUIRE(dialler.result != PLAIT_HANDSHAKE_DONE);
   if (listener.result == PLAIT_HANDSHAKE_DONE) {
-    REQUIRE(admitted->rank >= 0 && admitted->rank < RANKS);
-    REQUIRE(!memcmp(admitted, &first, credentials.secret ? sizeof first : sizeof first.job));
+    REQUIRE(accepted->rank >= 0 && accepted->rank < RANKS);
+    REQUIRE(!memcmp(accepted, &first, credentials.secret ? sizeof first : sizeof first.job));
   }
   plait_handshake_close(&dialler.handshake);
   plait_handshake_close(&listener.handshake);
   plait_close(dialler.wire);
   plait_close(listener.wire);
-  plait_close(parcel);
+  plait_close(passed_descriptor);
   return 0;
 }

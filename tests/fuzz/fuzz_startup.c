@@ -1,24 +1,25 @@
 /* Start-up, hearing only the fuzzer: rank 0's server, its client, torchrun's store, Redis, PMI and
- * a framework's store, and behind each of them the cards and the verdict. No socket is ever bound
- * or connected, and sleeps only move a clock.
+ * a framework's store, and behind each of them the rank infos and the reply. No socket is ever
+ * bound or connected, and sleeps only move a clock.
  *
  * The first byte picks the rendezvous and the second the rank. Pieces follow, each with two bytes
  * of length: a receive stays within one, and an empty one closes the connection. */
 #include <errno.h>
 #include <netinet/in.h>
 
-#include "bootstrap/pmi.c" /* NOLINT(bugprone-suspicious-include): its session must be reset */
+#include "bootstrap/bootstrap.h"
+#include "bootstrap/launcher/pmi.c" /* NOLINT(bugprone-suspicious-include): its session must be reset */
 #include "fuzz/fuzz.h"
 #include "fuzz/wrap.h"
 #include "socket/stream.h"
 
-enum { RANKS = 2, MOST_GUESTS = 3 };
+enum { RANKS = 2, MAX_CONNECTIONS = 3 };
 
 static struct {
   bool running;
   fuzz_input input;
   size_t piece; /* what is left of it */
-  int guests;
+  int connections;
   plait_time now;
 } world;
 
@@ -65,7 +66,8 @@ WRAP(int, clock_gettime, (clockid_t clock, struct timespec *time)) {
 WRAP(int, accept4, (int listener, void *address, void *size, int flags)) {
   (void)listener, (void)address, (void)size, (void)flags;
   errno = EAGAIN;
-  return world.guests++ < MOST_GUESTS && world.input.size ? socket(AF_INET, SOCK_STREAM, 0) : -1;
+  return world.connections++ < MAX_CONNECTIONS && world.input.size ? socket(AF_INET, SOCK_STREAM, 0)
+                                                                   : -1;
 }
 
 WRAP(int, bind, (int socket, const void *address, socklen_t size)) {
@@ -92,9 +94,10 @@ WRAP(int, getentropy, (void *bytes, size_t size)) {
 }
 
 /* What a rank says of itself must not depend on the machine, or no seed could hand it back. */
-WRAP(plait_status, plait_network_identify, (const plait_settings *settings, plait_card *card)) {
+WRAP(plait_status, plait_network_identify,
+     (const plait_settings *settings, plait_rank_info *info)) {
   (void)settings;
-  card->machine = card->host = 1;
+  info->machine = info->host = 1;
   return PLAIT_OK;
 }
 
@@ -113,13 +116,13 @@ static plait_status store_get(void *user, const char *key, double seconds, void 
   return *size ? PLAIT_OK : PLAIT_ERR_TIMEOUT;
 }
 
-static void check_roster(const plait_peer_table *roster) {
-  REQUIRE(roster->size == RANKS);
+static void check_peer_table(const plait_peer_table *peers) {
+  REQUIRE(peers->size == RANKS);
   for (int rank = 0; rank < RANKS; rank++) {
-    const plait_peer_entry *member = &roster->entries[rank];
-    REQUIRE(member->address_count >= 0 && member->address_count <= PLAIT_MAX_ADDRESSES);
-    REQUIRE(memchr(member->hostname, 0, sizeof member->hostname));
-    REQUIRE(memchr(member->socket_name, 0, sizeof member->socket_name));
+    const plait_peer_entry *entry = &peers->entries[rank];
+    REQUIRE(entry->address_count >= 0 && entry->address_count <= PLAIT_MAX_ADDRESSES);
+    REQUIRE(memchr(entry->hostname, 0, sizeof entry->hostname));
+    REQUIRE(memchr(entry->socket_name, 0, sizeof entry->socket_name));
   }
 }
 
@@ -149,11 +152,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   if (way == FRAMEWORK) config.store = &store;
   plait_settings settings;
   REQUIRE(plait_settings_read(&config, &settings) == PLAIT_OK);
-  plait_peer_table roster;
+  plait_peer_table peers;
   world.running = true;
-  if (plait_bootstrap(&settings, &roster) == PLAIT_OK) {
-    check_roster(&roster);
-    plait_peer_table_free(&roster);
+  if (plait_bootstrap(&settings, &peers) == PLAIT_OK) {
+    check_peer_table(&peers);
+    plait_peer_table_free(&peers);
   }
   world.running = false;
   plait_settings_free(&settings);

@@ -10,8 +10,8 @@ add_executable(test-mpi mpi/creation.c mpi/transport.c)
 target_link_libraries(test-mpi PRIVATE test_mpirun)
 add_test(NAME mpi COMMAND test-mpi)
 
-add_executable(test-mpi-faults mpi/faults.c faults_startup/attempt.c faults_startup/saboteur.c)
-link_wrappers(test-mpi-faults ${CMAKE_CURRENT_SOURCE_DIR}/faults_startup/saboteur.c)
+add_executable(test-mpi-faults mpi/faults.c faults_startup/attempt.c faults_startup/fault_injector.c)
+link_wrappers(test-mpi-faults ${CMAKE_CURRENT_SOURCE_DIR}/faults_startup/fault_injector.c)
 target_link_libraries(test-mpi-faults PRIVATE test_mpirun redirect)
 add_test(NAME mpi_faults COMMAND test-mpi-faults --jobs 2)
 

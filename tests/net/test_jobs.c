@@ -1,4 +1,4 @@
-/* Whole jobs among strangers and eavesdroppers. */
+/* Whole jobs that face foreign connections and eavesdroppers. */
 #include <linux/if_ether.h>
 #include <net/if.h>
 #include <netpacket/packet.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "net/office.h"
+#include "net/fixture.h"
 #include "support/communicator.h"
 #include "support/namespaces.h"
 
@@ -20,10 +20,10 @@ static void sum_in_place(plait_comm *comm, int64_t *values, int64_t count) {
   CHECK_OK(plait_allreduce(comm, &tensor, &tensor, plait_reduction_find("sum"), NULL));
 }
 
-/* ---- Strangers ---- */
+/* ---- Foreign connections ---- */
 
-/* Visits each of this process's own listeners, as a scanner, a health check and a flood would. */
-static void pester_own_listeners(void) {
+/* Connects to this process's own listeners, as a scanner, a health check and a flood would. */
+static void flood_own_listeners(void) {
   static const char request[] = "GET /healthz HTTP/1.1\r\n\r\n";
   int found = 0;
   for (int listener = 0; listener < 64; listener++) {
@@ -34,20 +34,20 @@ static void pester_own_listeners(void) {
       continue;
     CHECK(getsockname(listener, (struct sockaddr *)&name, &size) == 0);
     found++;
-    for (int i = 0; i < 3 * PLAIT_MAX_ARRIVALS; i++) {
-      int visitor = socket(name.ss_family, SOCK_STREAM, 0);
-      CHECK(connect(visitor, (struct sockaddr *)&name, size) == 0);
-      if (i % 4 == 0) send(visitor, request, sizeof request, MSG_NOSIGNAL);
-      if (i % 4 == 1) close(visitor);
+    for (int i = 0; i < 3 * PLAIT_MAX_PENDING_CONNECTIONS; i++) {
+      int foreign = socket(name.ss_family, SOCK_STREAM, 0);
+      CHECK(connect(foreign, (struct sockaddr *)&name, size) == 0);
+      if (i % 4 == 0) send(foreign, request, sizeof request, MSG_NOSIGNAL);
+      if (i % 4 == 1) close(foreign);
     }
   }
   CHECK(found > 0);
 }
 
-static void work_among_strangers(test_rank *self) {
+static void work_among_foreign_connections(test_rank *self) {
   plait_comm *comm;
   CHECK_OK(plait_comm_create(NULL, &comm));
-  pester_own_listeners();
+  flood_own_listeners();
   ranks_meet(self->size);
   int64_t value = self->rank;
   sum_in_place(comm, &value, 1);
@@ -56,9 +56,10 @@ static void work_among_strangers(test_rank *self) {
 }
 
 /* In a namespace, where every address that a rank may listen on is the test's own. */
-Test(jobs, strangers_neither_stall_nor_fail_a_job) {
+Test(jobs, foreign_connections_neither_stall_nor_fail_a_job) {
   network_create(2);
-  run_ranks((test_job){.size = 3, .hosts = "aab", .prepare = network_place}, work_among_strangers);
+  run_ranks((test_job){.size = 3, .hosts = "aab", .prepare = network_place},
+            work_among_foreign_connections);
 }
 
 /* ---- Protection ---- */
@@ -76,16 +77,16 @@ static void exchange_markers(test_rank *self) {
   for (size_t i = 0; i < PLAIT_LENGTH(values); i++) CHECK_EQUAL(values[i], expected);
 }
 
-/* Runs a job on two hosts, and says whether the first host's cable carried the marker. */
+/* Runs a job on two hosts, and says whether the first host's link carried the marker. */
 static bool marker_is_captured(const char *tls) {
   network_create(2);
   network_enter(0);
   int tap = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK, 0);
-  struct sockaddr_ll cable = {.sll_family = AF_PACKET,
-                              .sll_protocol = htons(ETH_P_ALL),
-                              .sll_ifindex = (int)if_nametoindex("eth0")};
+  struct sockaddr_ll interface = {.sll_family = AF_PACKET,
+                                  .sll_protocol = htons(ETH_P_ALL),
+                                  .sll_ifindex = (int)if_nametoindex("eth0")};
   if (tap < 0) cr_skip_test("cannot capture packets: %s", strerror(errno));
-  cr_assert_eq(bind(tap, (struct sockaddr *)&cable, sizeof cable), 0);
+  cr_assert_eq(bind(tap, (struct sockaddr *)&interface, sizeof interface), 0);
   run_communicator((test_job){.size = 2,
                               .hosts = "ab",
                               .prepare = network_place,
@@ -128,7 +129,7 @@ Test(jobs, tls_carries_tensors_of_any_size) {
 }
 
 /* The third process claims rank 1, and is turned away before the real one comes. */
-static void meet_after_an_impostor(test_rank *self) {
+static void start_after_a_wrong_secret(test_rank *self) {
   atomic_int *refused = self->shared;
   plait_config config;
   plait_config_init(&config);
@@ -148,7 +149,7 @@ static void meet_after_an_impostor(test_rank *self) {
 }
 
 Test(jobs, a_wrong_secret_neither_joins_nor_harms_a_job) {
-  run_ranks((test_job){.size = 3}, meet_after_an_impostor);
+  run_ranks((test_job){.size = 3}, start_after_a_wrong_secret);
 }
 
 #else

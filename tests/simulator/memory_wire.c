@@ -16,7 +16,7 @@ typedef struct batch {
 } batch;
 
 plait_time world_dial_patience(const world *w) {
-  return plait_socket_dial_patience(w->ranks[0].comm.monitor.timeout);
+  return plait_socket_connect_timeout(w->ranks[0].comm.monitor.timeout);
 }
 
 /* The peer's host was last heard at most one keep-alive before the cut. */

@@ -13,9 +13,9 @@
 end dialler, listener;
 
 void pair_prepare(void) {
-  plait_handshake unused = {.stream.descriptor = -1, .parcel = -1};
-  dialler = (end){.party = {"the test's job", 0, "from the dialler"}, .handshake = unused};
-  listener = (end){.party = {"the test's job", 1, "from the listener"}, .handshake = unused};
+  plait_handshake unused = {.stream.descriptor = -1, .received_descriptor = -1};
+  dialler = (end){.identity = {"the test's job", 0, "from the dialler"}, .handshake = unused};
+  listener = (end){.identity = {"the test's job", 1, "from the listener"}, .handshake = unused};
 }
 
 void pair_leave(void) {
@@ -50,17 +50,17 @@ void connect_sockets(int descriptors[2]) {
   cr_assert(plait_socket_tune(descriptors[0]) && plait_socket_tune(descriptors[1]));
 }
 
-void begin_dialling(int descriptor, bool local, int parcel) {
+void begin_dialling(int descriptor, bool local, int passed_descriptor) {
   plait_handshake_close(&dialler.handshake);
-  plait_handshake_dial(&dialler.handshake, &dialler.credentials, descriptor, local, &dialler.party,
-                       1, parcel);
+  plait_handshake_dial(&dialler.handshake, &dialler.credentials, descriptor, local,
+                       &dialler.identity, 1, passed_descriptor);
   dialler.result = PLAIT_HANDSHAKE_WRITE;
 }
 
 void begin_listening(int descriptor, bool local) {
   plait_handshake_close(&listener.handshake);
   plait_handshake_accept(&listener.handshake, &listener.credentials, descriptor, local,
-                         &listener.party, 2);
+                         &listener.identity, 2);
   listener.result = PLAIT_HANDSHAKE_READ;
 }
 

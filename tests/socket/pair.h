@@ -8,7 +8,7 @@
 
 typedef struct {
   plait_credentials credentials;
-  plait_party party;
+  plait_identity identity;
   plait_handshake handshake;
   plait_handshake_result result;
   char message[PLAIT_ERROR_CAPACITY];
@@ -24,7 +24,7 @@ void pair_protect(bool tls);
 
 /* Over loopback. */
 void connect_sockets(int descriptors[2]);
-void begin_dialling(int descriptor, bool local, int parcel);
+void begin_dialling(int descriptor, bool local, int passed_descriptor);
 void begin_listening(int descriptor, bool local);
 
 /* One step, unless that end has finished. An end that fails closes. True if it has finished. */

@@ -7,6 +7,7 @@
 #include <uv.h>
 
 #include "base/descriptor.h"
+#include "os/socket.h"
 #include "socket/address.h"
 #include "support/ranks.h"
 
@@ -92,6 +93,6 @@ Test(descriptor, addresses_keep_their_family_and_read_as_people_write_them) {
     cr_assert_eq(plait_address_to_socket(&address, &back), cases[i].size);
     cr_assert_arr_eq(&back, cases[i].socket, cases[i].size);
   }
-  plait_name_to_socket("name", &back);
+  plait_os_abstract_socket_address("name", &back);
   cr_assert_not(plait_address_from_socket((struct sockaddr *)&back, &address));
 }

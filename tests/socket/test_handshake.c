@@ -11,11 +11,11 @@
 
 TestSuite(handshake, .init = pair_prepare, .fini = pair_leave, .timeout = 60);
 
-static void expect_admitted(void) {
+static void expect_accepted(void) {
   cr_assert_eq(dialler.result, PLAIT_HANDSHAKE_DONE, "%s", dialler.message);
   cr_assert_eq(listener.result, PLAIT_HANDSHAKE_DONE, "%s", listener.message);
-  cr_assert_arr_eq(&dialler.handshake.peer, &listener.party, sizeof(plait_party));
-  cr_assert_arr_eq(&listener.handshake.peer, &dialler.party, sizeof(plait_party));
+  cr_assert_arr_eq(&dialler.handshake.peer, &listener.identity, sizeof(plait_identity));
+  cr_assert_arr_eq(&listener.handshake.peer, &dialler.identity, sizeof(plait_identity));
 }
 
 static void expect_both_refuse(plait_status status, const char *words) {
@@ -24,24 +24,24 @@ static void expect_both_refuse(plait_status status, const char *words) {
   expect_refusal(&listener, status, words);
 }
 
-Test(handshake, members_learn_each_other) {
+Test(handshake, ranks_of_one_job_identify_each_other) {
   shake_hands();
-  expect_admitted();
+  expect_accepted();
 }
 
 Test(handshake, another_job_is_refused_and_learns_nothing) {
-  dialler.party.job[15] ^= 1;
+  dialler.identity.job[15] ^= 1;
   expect_both_refuse(PLAIT_ERR_PEER_LOST, "another job");
-  cr_assert_arr_eq(&dialler.handshake.answer.from, &(plait_party){0}, sizeof(plait_party));
+  cr_assert_arr_eq(&dialler.handshake.answer.from, &(plait_identity){0}, sizeof(plait_identity));
 }
 
 Test(handshake, the_wrong_listener_is_refused) {
-  listener.party.rank = 0;
+  listener.identity.rank = 0;
   expect_both_refuse(PLAIT_ERR_PEER_LOST, "not the expected rank");
 }
 
 Test(handshake, a_rank_outside_the_job_is_refused) {
-  for (dialler.party.rank = -1; dialler.party.rank <= 2; dialler.party.rank += 3)
+  for (dialler.identity.rank = -1; dialler.identity.rank <= 2; dialler.identity.rank += 3)
     expect_both_refuse(PLAIT_ERR_PEER_LOST, "not the expected rank");
 }
 
@@ -70,7 +70,7 @@ Test(handshake, neither_end_settles_for_less_protection) {
 }
 
 /* Starts one end against a socket of the test's, which is returned. */
-static int face(end *self) {
+static int start_against_raw_socket(end *self) {
   int descriptors[2];
   connect_sockets(descriptors);
   if (self == &dialler)
@@ -80,12 +80,12 @@ static int face(end *self) {
   return descriptors[1];
 }
 
-static void say(int descriptor, const void *bytes, size_t size) {
+static void send_raw(int descriptor, const void *bytes, size_t size) {
   cr_assert_eq(send(descriptor, bytes, size, MSG_NOSIGNAL), (ssize_t)size);
 }
 
-Test(handshake, another_version_is_refused_by_name_however_short_its_greeting) {
-  plait_greeting future = {"plait", PLAIT_WIRE_VERSION + 1, .release = "9.8.7\nforged"};
+Test(handshake, another_version_is_refused_by_name_however_short_its_message) {
+  plait_handshake_message future = {"plait", PLAIT_WIRE_VERSION + 1, .release = "9.8.7\nforged"};
   char words[128];
   (void)snprintf(words, sizeof words,
                  "it runs plait 9.8.7 with wire version %d, but this rank runs plait %s with wire "
@@ -93,11 +93,11 @@ Test(handshake, another_version_is_refused_by_name_however_short_its_greeting) {
                  PLAIT_WIRE_VERSION + 1, PLAIT_VERSION, PLAIT_WIRE_VERSION);
   end *ends[] = {&dialler, &listener};
   for (int i = 0; i < 2; i++) {
-    int other = face(ends[i]);
-    say(other, &future, offsetof(plait_greeting, kind));
+    int other = start_against_raw_socket(ends[i]);
+    send_raw(other, &future, offsetof(plait_handshake_message, kind));
     finish(ends[i]);
     expect_refusal(ends[i], PLAIT_ERR_AUTH, words);
-    plait_greeting heard;
+    plait_handshake_message heard;
     await_socket(other, POLLIN);
     cr_assert_eq(recv(other, &heard, sizeof heard, 0), sizeof heard);
     cr_assert_eq(heard.version, PLAIT_WIRE_VERSION);
@@ -108,10 +108,10 @@ Test(handshake, another_version_is_refused_by_name_however_short_its_greeting) {
 
 Test(handshake, an_echo_is_not_a_peer) {
   pair_protect(false);
-  dialler.party.rank = 1;
-  int other = face(&dialler);
+  dialler.identity.rank = 1;
+  int other = start_against_raw_socket(&dialler);
   step(&dialler);
-  say(other, &dialler.handshake.hello, sizeof(plait_greeting));
+  send_raw(other, &dialler.handshake.request, sizeof(plait_handshake_message));
   finish(&dialler);
   expect_refusal(&dialler, PLAIT_ERR_PEER_LOST, "does not speak");
 }
@@ -124,7 +124,7 @@ typedef struct {
 /* Carries a handshake a byte at a time, recording each direction, and flips a bit of the byte at
  * `damaged` among all that pass. False if the handshake was shorter than that. */
 static bool relay(recording said[2], size_t damaged) {
-  int sockets[2] = {face(&dialler), face(&listener)};
+  int sockets[2] = {start_against_raw_socket(&dialler), start_against_raw_socket(&listener)};
   size_t passed = 0;
   said[0].size = said[1].size = 0;
   for (double deadline = test_seconds() + 10;;) {
@@ -138,7 +138,7 @@ static bool relay(recording said[2], size_t damaged) {
       ssize_t size = recv(sockets[from], next, damaged == SIZE_MAX ? 1 : 512, 0);
       if (size <= 0) continue;
       if (damaged - passed < (size_t)size) next[damaged - passed] ^= 0x10;
-      say(sockets[1 - from], next, (size_t)size);
+      send_raw(sockets[1 - from], next, (size_t)size);
       said[from].size += (size_t)size;
       passed += (size_t)size;
     }
@@ -153,7 +153,7 @@ Test(handshake, it_may_come_a_byte_at_a_time_and_never_holds_the_secret) {
     pair_protect(tls);
     recording said[2];
     relay(said, SIZE_MAX);
-    expect_admitted();
+    expect_accepted();
     for (int i = 0; i < 2; i++) cr_assert_null(memmem(said[i].bytes, said[i].size, "sesame", 6));
   }
 }
@@ -164,31 +164,31 @@ Test(handshake, with_a_secret_no_byte_can_be_changed) {
   size_t damaged = 0;
   for (; relay(said, damaged); damaged++)
     cr_assert_neq(dialler.result, PLAIT_HANDSHAKE_DONE, "byte %zu", damaged);
-  cr_assert_gt(damaged, 2 * sizeof(plait_greeting));
-  expect_admitted();
+  cr_assert_gt(damaged, 2 * sizeof(plait_handshake_message));
+  expect_accepted();
 }
 
 Test(handshake, a_recording_convinces_neither_end) {
   pair_protect(false);
   recording said[2];
   relay(said, SIZE_MAX);
-  say(face(&listener), said[0].bytes, said[0].size);
+  send_raw(start_against_raw_socket(&listener), said[0].bytes, said[0].size);
   finish(&listener);
   expect_refusal(&listener, PLAIT_ERR_AUTH, "PLAIT_SECRET");
-  say(face(&dialler), said[1].bytes, said[1].size);
+  send_raw(start_against_raw_socket(&dialler), said[1].bytes, said[1].size);
   finish(&dialler);
   expect_refusal(&dialler, PLAIT_ERR_AUTH, "PLAIT_SECRET");
 }
 
-Test(handshake, a_listeners_own_proof_does_not_confirm_a_replayed_hello) {
+Test(handshake, a_listeners_own_proof_does_not_confirm_a_replayed_request) {
   pair_protect(false);
   shake_hands();
-  int other = face(&listener);
-  say(other, &dialler.handshake.hello, sizeof(plait_greeting));
+  int other = start_against_raw_socket(&listener);
+  send_raw(other, &dialler.handshake.request, sizeof(plait_handshake_message));
   await_socket(listener.handshake.stream.descriptor, POLLIN);
   step(&listener);
-  say(other, listener.handshake.answer.proof, PLAIT_KEY_BYTES);
-  say(other, "", 1);
+  send_raw(other, listener.handshake.answer.proof, PLAIT_KEY_BYTES);
+  send_raw(other, "", 1);
   finish(&listener);
   expect_refusal(&listener, PLAIT_ERR_AUTH, "PLAIT_SECRET");
 }

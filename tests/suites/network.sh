@@ -8,14 +8,14 @@ need_test_packages
 folder=build-no-openssl
 configure $folder -DPLAIT_WITH_OPENSSL=OFF -DCMAKE_BUILD_TYPE=None -DPLAIT_WERROR=ON \
   -DPLAIT_BUILD_TESTS=ON
-build_targets $folder test-base test-silence test-socket test-switchboard test-faults_startup
+build_targets $folder test-base test-silence test-socket test-net test-faults_startup
 
 $folder/tests/test-silence --jobs 8 &
 silence=$!
 status=0
 $folder/tests/test-base || status=1
 $folder/tests/test-socket || status=1
-$folder/tests/test-switchboard --jobs 8 || status=1
+$folder/tests/test-net --jobs 8 || status=1
 $folder/tests/test-faults_startup --jobs 8 --filter 'startup/through_*' || status=1
 wait $silence || status=1
 exit $status

@@ -5,17 +5,16 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/un.h>
 
 static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
 
-bool plait_address_is_four(const plait_address *address) {
+bool plait_address_is_ipv4(const plait_address *address) {
   return memcmp(address->ip, ipv4_prefix, sizeof ipv4_prefix) == 0;
 }
 
 socklen_t plait_address_to_socket(const plait_address *address, struct sockaddr_storage *socket) {
   memset(socket, 0, sizeof *socket);
-  if (plait_address_is_four(address)) {
+  if (plait_address_is_ipv4(address)) {
     struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons(address->port)};
     memcpy(&four.sin_addr, address->ip + sizeof ipv4_prefix, sizeof four.sin_addr);
     memcpy(socket, &four, sizeof four);
@@ -45,18 +44,10 @@ bool plait_address_from_socket(const struct sockaddr *socket, plait_address *add
   return family == AF_INET || family == AF_INET6;
 }
 
-socklen_t plait_name_to_socket(const char *name, struct sockaddr_storage *socket) {
-  struct sockaddr_un local = {.sun_family = AF_UNIX};
-  size_t length = strnlen(name, sizeof local.sun_path - 1);
-  memcpy(local.sun_path + 1, name, length);
-  memcpy(socket, &local, sizeof local);
-  return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
-}
-
 plait_address_text plait_address_describe(const plait_address *address) {
   plait_address_text result;
   char ip[INET6_ADDRSTRLEN];
-  if (plait_address_is_four(address)) {
+  if (plait_address_is_ipv4(address)) {
     inet_ntop(AF_INET, address->ip + sizeof ipv4_prefix, ip, sizeof ip);
     (void)snprintf(result.text, sizeof result.text, "%s:%u", ip, address->port);
   } else {

@@ -11,15 +11,12 @@ typedef struct {
   uint16_t port;
 } plait_address;
 
-bool plait_address_is_four(const plait_address *address);
+bool plait_address_is_ipv4(const plait_address *address);
 
 /* Gives AF_INET for an IPv4 address. Returns the length used. */
 socklen_t plait_address_to_socket(const plait_address *address, struct sockaddr_storage *socket);
 /* False for a family other than AF_INET and AF_INET6. */
 bool plait_address_from_socket(const struct sockaddr *socket, plait_address *address);
-
-/* The Unix socket called `name` in the abstract namespace. Returns the length used. */
-socklen_t plait_name_to_socket(const char *name, struct sockaddr_storage *socket);
 
 /* As 10.0.0.1:80 or [fd00::1]:80. */
 typedef struct {

@@ -3,6 +3,7 @@
 #define PLAIT_SOCKET_CREDENTIALS_H
 
 #include "base/settings.h"
+#include "socket/stream.h"
 #include "socket/tls.h"
 
 /* One thread uses it at a time. OpenSSL is started only by the first proof. */

@@ -4,18 +4,20 @@
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/descriptor.h"
+#include "os/error_text.h"
+#include "os/socket.h"
 
 static const char magic[6] = "plait";
 
 typedef enum { OPEN, SECRET, ENCRYPTED } protection;
 
 typedef enum {
-  HELLO,
+  REQUEST,
   ACCEPTED,
   BUSY,
   OTHER_VERSION,
@@ -24,18 +26,25 @@ typedef enum {
   OTHER_RANK,
   OTHER_PROTECTION,
   OTHER_SECRET,
-  RUBBISH,
+  OTHER_PROTOCOL,
 } kind;
 
-typedef enum { FOR_HELLO, FOR_ANSWER, FOR_TLS, FOR_CONFIRMATION, FOR_WELCOME } label;
+typedef enum {
+  FOR_REQUEST,
+  FOR_ANSWER,
+  FOR_TLS,
+  FOR_DIALLER_CONFIRMATION,
+  FOR_LISTENER_CONFIRMATION
+} label;
 
 /* All that a proof covers. */
 typedef struct {
   uint32_t label;
-  plait_greeting hello, answer;
+  plait_handshake_message request, answer;
 } transcript;
 
-_Static_assert(sizeof(plait_greeting) == 132, "padding would travel, and escape the proofs");
+_Static_assert(sizeof(plait_handshake_message) == 132,
+               "padding would travel, and escape the proofs");
 
 /* A stage that is complete says so as the whole handshake does. */
 #define NEXT PLAIT_HANDSHAKE_DONE
@@ -54,50 +63,51 @@ static protection protection_of(const plait_handshake *handshake) {
   return handshake->credentials->tls && !handshake->local ? ENCRYPTED : SECRET;
 }
 
-static transcript transcribe(const plait_handshake *handshake, label purpose) {
-  transcript text = {purpose, handshake->hello, handshake->answer};
-  memset(text.hello.proof, 0, sizeof text.hello.proof);
+static transcript make_transcript(const plait_handshake *handshake, label use) {
+  transcript text = {use, handshake->request, handshake->answer};
+  memset(text.request.proof, 0, sizeof text.request.proof);
   memset(text.answer.proof, 0, sizeof text.answer.proof);
   return text;
 }
 
-static plait_status prove(const plait_handshake *handshake, label purpose, uint8_t *proof) {
-  transcript text = transcribe(handshake, purpose);
+static plait_status prove(const plait_handshake *handshake, label use, uint8_t *proof) {
+  transcript text = make_transcript(handshake, use);
   return plait_credentials_prove(handshake->credentials, &text, sizeof text, proof);
 }
 
-/* Says nothing that a stranger may not know. */
-static plait_greeting bare_greeting(const plait_handshake *handshake, kind what) {
-  plait_greeting greeting = {.version = PLAIT_WIRE_VERSION,
-                             .release = PLAIT_VERSION,
-                             .kind = what,
-                             .protection = protection_of(handshake)};
-  memcpy(greeting.magic, magic, sizeof magic);
-  return greeting;
+/* A message that is safe to send to a peer that has proved nothing. */
+static plait_handshake_message bare_message(const plait_handshake *handshake, kind what) {
+  plait_handshake_message message = {.version = PLAIT_WIRE_VERSION,
+                                     .release = PLAIT_VERSION,
+                                     .kind = what,
+                                     .protection = protection_of(handshake)};
+  memcpy(message.magic, magic, sizeof magic);
+  return message;
 }
 
-static plait_status compose(plait_handshake *handshake, plait_greeting *greeting, kind what) {
-  *greeting = bare_greeting(handshake, what);
-  greeting->from = handshake->self;
-  greeting->to = handshake->peer.rank;
-  if (handshake->credentials->secret &&
-      getrandom(greeting->nonce, sizeof greeting->nonce, 0) != sizeof greeting->nonce)
+static plait_status compose(plait_handshake *handshake, plait_handshake_message *message,
+                            kind what) {
+  *message = bare_message(handshake, what);
+  message->from = handshake->self;
+  message->to = handshake->peer.rank;
+  if (handshake->credentials->secret && getentropy(message->nonce, sizeof message->nonce) != 0)
     return plait_fail_system(errno, "cannot get random bytes");
-  return prove(handshake, what == HELLO ? FOR_HELLO : FOR_ANSWER, greeting->proof);
+  return prove(handshake, what == REQUEST ? FOR_REQUEST : FOR_ANSWER, message->proof);
 }
 
-/* Words for a verdict, which read the same whichever end reached it. */
-static plait_handshake_result explain(plait_handshake *handshake, kind verdict,
-                                      const plait_greeting *theirs) {
+/* Sets the last error for a refusal. The text is right whichever end has refused. */
+static plait_handshake_result explain(plait_handshake *handshake, kind refusal,
+                                      const plait_handshake_message *theirs) {
   static const char *const settings[] = {[OPEN] = "no PLAIT_SECRET",
                                          [SECRET] = "PLAIT_SECRET without PLAIT_TLS",
                                          [ENCRYPTED] = "PLAIT_SECRET with PLAIT_TLS"};
   char release[sizeof theirs->release + 1] = "";
-  switch (verdict) {
+  switch (refusal) {
     case BUSY:
-      plait_error_set("it is too busy to admit a connection");
+      plait_error_set("it is too busy to accept a connection");
       return PLAIT_HANDSHAKE_REDIAL;
     case OTHER_VERSION:
+      handshake->other_version = theirs->version != PLAIT_WIRE_VERSION;
       for (size_t i = 0; i < sizeof theirs->release && isgraph((uint8_t)theirs->release[i]); i++)
         release[i] = theirs->release[i];
       return fail(handshake,
@@ -125,46 +135,47 @@ static plait_handshake_result explain(plait_handshake *handshake, kind verdict,
 }
 
 /* A new socket has room for it, and if it is lost the dialler still sees the connection close. */
-static void send_verdict(plait_handshake *handshake, kind verdict) {
-  plait_greeting answer = bare_greeting(handshake, verdict);
+static void send_refusal(plait_handshake *handshake, kind refusal) {
+  plait_handshake_message answer = bare_message(handshake, refusal);
   plait_stream_send(&handshake->stream, &(struct iovec){&answer, sizeof answer}, 1);
   handshake->answer = answer;
 }
 
-static plait_handshake_result reject(plait_handshake *handshake, kind verdict) {
-  if (handshake->dialling) return explain(handshake, verdict, &handshake->answer);
-  if (verdict == RUBBISH)
-    handshake->answer.kind = RUBBISH;
+static plait_handshake_result reject(plait_handshake *handshake, kind refusal) {
+  if (handshake->dialling) return explain(handshake, refusal, &handshake->answer);
+  if (refusal == OTHER_PROTOCOL)
+    handshake->answer.kind = OTHER_PROTOCOL;
   else
-    send_verdict(handshake, verdict);
-  return explain(handshake, verdict, &handshake->hello);
+    send_refusal(handshake, refusal);
+  return explain(handshake, refusal, &handshake->request);
 }
 
 static bool means_closed(int code) { return code == 0 || code == ECONNRESET || code == EPIPE; }
 
 /* What a stream's errno means for the handshake. */
 static plait_handshake_result broken(plait_handshake *handshake) {
-  int code = handshake->code = errno;
+  int code = errno;
   if (means_closed(code)) {
     plait_error_set("it closed the connection");
-    return handshake->known && handshake->dialling ? PLAIT_HANDSHAKE_REDIAL
-                                                   : PLAIT_HANDSHAKE_CLOSED;
+    return handshake->identified && handshake->dialling ? PLAIT_HANDSHAKE_REDIAL
+                                                        : PLAIT_HANDSHAKE_CLOSED;
   }
+  handshake->code = code;
   if (code == EPROTO) return fail(handshake, plait_fail(PLAIT_ERR_AUTH, "TLS failed"));
-  char words[128];
-  plait_error_set("%s", strerror_r(code, words, sizeof words));
+  char text[128];
+  plait_error_set("%s", plait_os_error_text(code, text, sizeof text));
   /* The kernel limits the descriptors in flight, and their receivers will make room. */
   if (code == ETOOMANYREFS) return PLAIT_HANDSHAKE_REDIAL;
   return fail(handshake, PLAIT_ERR_PEER_LOST);
 }
 
 static plait_handshake_result send_message(plait_handshake *handshake, void *message, size_t size,
-                                           int parcel) {
+                                           int passed_descriptor) {
   while (handshake->moved < size) {
     struct iovec rest = {(char *)message + handshake->moved, size - handshake->moved};
-    ssize_t sent = parcel >= 0 && handshake->moved == 0
-                       ? plait_stream_outcome(plait_send_descriptor(handshake->stream.descriptor,
-                                                                    message, size, parcel))
+    ssize_t sent = passed_descriptor >= 0 && handshake->moved == 0
+                       ? plait_stream_outcome(plait_send_descriptor(
+                             handshake->stream.descriptor, message, size, passed_descriptor))
                        : plait_stream_send(&handshake->stream, &rest, 1);
     if (sent <= 0) return sent ? broken(handshake) : PLAIT_HANDSHAKE_WRITE;
     handshake->moved += (size_t)sent;
@@ -173,53 +184,55 @@ static plait_handshake_result send_message(plait_handshake *handshake, void *mes
 }
 
 static plait_handshake_result receive_message(plait_handshake *handshake, void *message,
-                                              size_t size, bool with_parcel) {
+                                              size_t size, bool with_descriptor) {
   while (handshake->moved < size) {
     struct iovec rest = {(char *)message + handshake->moved, size - handshake->moved};
-    ssize_t received = with_parcel && handshake->moved == 0
-                           ? plait_stream_outcome(plait_receive_descriptor(
-                                 handshake->stream.descriptor, message, size, &handshake->parcel))
-                           : plait_stream_receive(&handshake->stream, &rest, 1);
+    ssize_t received =
+        with_descriptor && handshake->moved == 0
+            ? plait_stream_outcome(plait_receive_descriptor(handshake->stream.descriptor, message,
+                                                            size, &handshake->received_descriptor))
+            : plait_stream_receive(&handshake->stream, &rest, 1);
     if (received <= 0) return received ? broken(handshake) : PLAIT_HANDSHAKE_READ;
     handshake->moved += (size_t)received;
   }
   return NEXT;
 }
 
-/* The opening is judged as it comes, since another version's greeting may be of any length. */
-static plait_handshake_result receive_greeting(plait_handshake *handshake) {
-  plait_greeting *greeting = handshake->dialling ? &handshake->answer : &handshake->hello;
-  plait_handshake_result result = receive_message(handshake, greeting, sizeof *greeting, false);
-  if (memcmp(greeting->magic, magic, PLAIT_MIN(handshake->moved, sizeof magic)) != 0)
-    return reject(handshake, RUBBISH);
-  if (handshake->moved >= offsetof(plait_greeting, kind) && greeting->version != PLAIT_WIRE_VERSION)
+/* The magic and the version are checked as soon as they arrive, since another version's message
+ * may have any length. */
+static plait_handshake_result receive_identity(plait_handshake *handshake) {
+  plait_handshake_message *message = handshake->dialling ? &handshake->answer : &handshake->request;
+  plait_handshake_result result = receive_message(handshake, message, sizeof *message, false);
+  if (memcmp(message->magic, magic, PLAIT_MIN(handshake->moved, sizeof magic)) != 0)
+    return reject(handshake, OTHER_PROTOCOL);
+  if (handshake->moved >= offsetof(plait_handshake_message, kind) &&
+      message->version != PLAIT_WIRE_VERSION)
     return reject(handshake, OTHER_VERSION);
   return result;
 }
 
 static plait_handshake_result check_user(plait_handshake *handshake) {
   if (!handshake->local) return NEXT;
-  struct ucred peer;
-  socklen_t size = sizeof peer;
-  if (getsockopt(handshake->stream.descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+  uid_t user;
+  if (!plait_os_socket_peer_user(handshake->stream.descriptor, &user))
     return fail(handshake, plait_fail_system(errno, "cannot learn its user"));
-  return peer.uid == geteuid() ? NEXT : reject(handshake, OTHER_USER);
+  return user == geteuid() ? NEXT : reject(handshake, OTHER_USER);
 }
 
-/* Without a secret the job's identifier is all that keeps strangers out, so it too is compared in
- * constant time. */
-static bool same_job(const plait_party *a, const plait_party *b) {
+/* Without a secret the job's identifier is all that keeps other processes out, so it too is
+ * compared in constant time. */
+static bool same_job(const plait_identity *a, const plait_identity *b) {
   uint8_t first[PLAIT_KEY_BYTES] = {0}, second[PLAIT_KEY_BYTES] = {0};
   memcpy(first, a->job, sizeof a->job);
   memcpy(second, b->job, sizeof b->job);
   return plait_proofs_equal(first, second);
 }
 
-static plait_handshake_result check_greeting(plait_handshake *handshake) {
+static plait_handshake_result check_identity(plait_handshake *handshake) {
   bool dialling = handshake->dialling;
-  const plait_greeting *theirs = dialling ? &handshake->answer : &handshake->hello;
-  if (theirs->kind != (dialling ? ACCEPTED : HELLO))
-    return reject(handshake, dialling ? theirs->kind : RUBBISH);
+  const plait_handshake_message *theirs = dialling ? &handshake->answer : &handshake->request;
+  if (theirs->kind != (dialling ? ACCEPTED : REQUEST))
+    return reject(handshake, dialling ? theirs->kind : OTHER_PROTOCOL);
   if (!same_job(&theirs->from, &handshake->self)) return reject(handshake, OTHER_JOB);
   int32_t rank = theirs->from.rank;
   bool expected =
@@ -227,21 +240,21 @@ static plait_handshake_result check_greeting(plait_handshake *handshake) {
   if (!expected || theirs->to != handshake->self.rank) return reject(handshake, OTHER_RANK);
   if (theirs->protection != protection_of(handshake)) return reject(handshake, OTHER_PROTECTION);
   uint8_t proof[PLAIT_KEY_BYTES];
-  plait_status status = prove(handshake, dialling ? FOR_ANSWER : FOR_HELLO, proof);
+  plait_status status = prove(handshake, dialling ? FOR_ANSWER : FOR_REQUEST, proof);
   if (status != PLAIT_OK) return fail(handshake, status);
   if (!plait_proofs_equal(theirs->proof, proof)) return reject(handshake, OTHER_SECRET);
   handshake->peer = theirs->from;
-  handshake->known = true;
+  handshake->identified = true;
   return NEXT;
 }
 
-static plait_handshake_result write_hello(plait_handshake *handshake) {
-  return proceed(handshake, compose(handshake, &handshake->hello, HELLO));
+static plait_handshake_result write_request(plait_handshake *handshake) {
+  return proceed(handshake, compose(handshake, &handshake->request, REQUEST));
 }
 
-static plait_handshake_result send_hello(plait_handshake *handshake) {
+static plait_handshake_result send_request(plait_handshake *handshake) {
   plait_handshake_result result =
-      send_message(handshake, &handshake->hello, sizeof handshake->hello, -1);
+      send_message(handshake, &handshake->request, sizeof handshake->request, -1);
   /* A listener that has closed may have left its reason. */
   return result == PLAIT_HANDSHAKE_CLOSED ? NEXT : result;
 }
@@ -254,13 +267,13 @@ static plait_handshake_result send_answer(plait_handshake *handshake) {
   return send_message(handshake, &handshake->answer, sizeof handshake->answer, -1);
 }
 
-static plait_handshake_result offer_choice(plait_handshake *handshake) {
-  return handshake->moved++ ? NEXT : PLAIT_HANDSHAKE_ANSWERED;
+static plait_handshake_result report_identified(plait_handshake *handshake) {
+  return handshake->moved++ ? NEXT : PLAIT_HANDSHAKE_IDENTIFIED;
 }
 
 static plait_handshake_result start_tls(plait_handshake *handshake) {
   if (protection_of(handshake) != ENCRYPTED) return NEXT;
-  transcript text = transcribe(handshake, FOR_TLS);
+  transcript text = make_transcript(handshake, FOR_TLS);
   return proceed(handshake, plait_credentials_encrypt(handshake->credentials, &text, sizeof text,
                                                       handshake->dialling, &handshake->stream));
 }
@@ -276,68 +289,73 @@ static plait_handshake_result negotiate_tls(plait_handshake *handshake) {
   return NEXT;
 }
 
-/* Both at once, so that nothing but the network can fail a dialler whose listener is committed. */
-static plait_handshake_result prepare_seals(plait_handshake *handshake) {
+/* Both proofs are computed now. Once the listener uses the connection, only the network may still
+ * make the dialler fail. */
+static plait_handshake_result prepare_proofs(plait_handshake *handshake) {
   bool dialling = handshake->dialling;
   plait_status status =
-      prove(handshake, dialling ? FOR_CONFIRMATION : FOR_WELCOME, handshake->own_proof);
+      prove(handshake, dialling ? FOR_DIALLER_CONFIRMATION : FOR_LISTENER_CONFIRMATION,
+            handshake->own_proof);
   if (status == PLAIT_OK)
-    status = prove(handshake, dialling ? FOR_WELCOME : FOR_CONFIRMATION, handshake->expected_proof);
+    status = prove(handshake, dialling ? FOR_LISTENER_CONFIRMATION : FOR_DIALLER_CONFIRMATION,
+                   handshake->expected_proof);
   return proceed(handshake, status);
 }
 
-static plait_handshake_result send_seal(plait_handshake *handshake) {
-  memcpy(handshake->seal.proof, handshake->own_proof, sizeof handshake->own_proof);
-  handshake->seal.has_parcel = handshake->outgoing_parcel >= 0;
-  return send_message(handshake, &handshake->seal, sizeof handshake->seal,
-                      handshake->outgoing_parcel);
+static plait_handshake_result send_confirmation(plait_handshake *handshake) {
+  memcpy(handshake->confirmation.proof, handshake->own_proof, sizeof handshake->own_proof);
+  handshake->confirmation.has_descriptor = handshake->descriptor_to_pass >= 0;
+  return send_message(handshake, &handshake->confirmation, sizeof handshake->confirmation,
+                      handshake->descriptor_to_pass);
 }
 
-static plait_handshake_result receive_seal(plait_handshake *handshake) {
-  return receive_message(handshake, &handshake->seal, sizeof handshake->seal,
+static plait_handshake_result receive_confirmation(plait_handshake *handshake) {
+  return receive_message(handshake, &handshake->confirmation, sizeof handshake->confirmation,
                          handshake->local && !handshake->dialling);
 }
 
-static plait_handshake_result check_seal(plait_handshake *handshake) {
-  if (handshake->seal.has_parcel != (handshake->parcel >= 0))
+static plait_handshake_result check_confirmation(plait_handshake *handshake) {
+  if (handshake->confirmation.has_descriptor != (handshake->received_descriptor >= 0))
     return fail(handshake, plait_fail(PLAIT_ERR_SYSTEM, "no descriptor is free for its memory"));
-  if (plait_proofs_equal(handshake->seal.proof, handshake->expected_proof)) return NEXT;
+  if (plait_proofs_equal(handshake->confirmation.proof, handshake->expected_proof)) return NEXT;
   return fail(handshake, plait_fail(PLAIT_ERR_AUTH, "it failed to prove that it has PLAIT_SECRET"));
 }
 
 typedef plait_handshake_result (*stage)(plait_handshake *handshake);
 
 static const stage dialler_stages[] = {
-    check_user,   write_hello, send_hello,    receive_greeting, check_greeting,
-    offer_choice, start_tls,   negotiate_tls, prepare_seals,    send_seal,
-    receive_seal, check_seal,  NULL};
+    check_user,           write_request,      send_request,  receive_identity, check_identity,
+    report_identified,    start_tls,          negotiate_tls, prepare_proofs,   send_confirmation,
+    receive_confirmation, check_confirmation, NULL};
 
-static const stage listener_stages[] = {
-    check_user,    receive_greeting, check_greeting, write_answer, send_answer, start_tls,
-    negotiate_tls, prepare_seals,    receive_seal,   check_seal,   send_seal,   NULL};
+static const stage listener_stages[] = {check_user,         receive_identity,  check_identity,
+                                        write_answer,       send_answer,       start_tls,
+                                        negotiate_tls,      prepare_proofs,    receive_confirmation,
+                                        check_confirmation, send_confirmation, NULL};
 
 void plait_handshake_accept(plait_handshake *handshake, plait_credentials *credentials,
-                            int descriptor, bool local, const plait_party *self,
+                            int descriptor, bool local, const plait_identity *self,
                             int32_t rank_limit) {
   *handshake = (plait_handshake){.stream = {.descriptor = descriptor},
-                                 .parcel = -1,
+                                 .received_descriptor = -1,
                                  .credentials = credentials,
                                  .self = *self,
                                  .rank_limit = rank_limit,
-                                 .outgoing_parcel = -1,
+                                 .descriptor_to_pass = -1,
                                  .local = local};
 }
 
 void plait_handshake_dial(plait_handshake *handshake, plait_credentials *credentials,
-                          int descriptor, bool local, const plait_party *self, int32_t peer,
-                          int parcel) {
+                          int descriptor, bool local, const plait_identity *self, int32_t peer,
+                          int passed_descriptor) {
   plait_handshake_accept(handshake, credentials, descriptor, local, self, 0);
   handshake->dialling = true;
   handshake->peer.rank = peer;
-  handshake->outgoing_parcel = local ? parcel : -1;
+  handshake->descriptor_to_pass = local ? passed_descriptor : -1;
 }
 
 plait_handshake_result plait_handshake_step(plait_handshake *handshake) {
+  PLAIT_ASSERT(handshake->stream.descriptor >= 0);
   const stage *stages = handshake->dialling ? dialler_stages : listener_stages;
   for (; stages[handshake->stage]; handshake->stage++, handshake->moved = 0) {
     plait_handshake_result result = stages[handshake->stage](handshake);
@@ -346,23 +364,23 @@ plait_handshake_result plait_handshake_step(plait_handshake *handshake) {
   return PLAIT_HANDSHAKE_DONE;
 }
 
-plait_stream plait_handshake_take(plait_handshake *handshake, int *parcel) {
+plait_stream plait_handshake_take(plait_handshake *handshake, int *received_descriptor) {
   plait_stream stream = handshake->stream;
   handshake->stream = (plait_stream){.descriptor = -1};
 #ifdef PLAIT_HAVE_OPENSSL
   if (stream.tls) plait_tls_read_ahead(stream.tls);
 #endif
-  if (parcel) {
-    *parcel = handshake->parcel;
-    handshake->parcel = -1;
+  if (received_descriptor) {
+    *received_descriptor = handshake->received_descriptor;
+    handshake->received_descriptor = -1;
   }
   return stream;
 }
 
 void plait_handshake_close(plait_handshake *handshake) {
-  bool unanswered = !handshake->dialling && handshake->answer.kind == HELLO;
-  if (unanswered && handshake->stream.descriptor >= 0) send_verdict(handshake, BUSY);
+  bool unanswered = !handshake->dialling && handshake->answer.kind == REQUEST;
+  if (unanswered && handshake->stream.descriptor >= 0) send_refusal(handshake, BUSY);
   plait_stream_close(&handshake->stream);
-  plait_close(handshake->parcel);
-  handshake->parcel = -1;
+  plait_close(handshake->received_descriptor);
+  handshake->received_descriptor = -1;
 }

@@ -1,15 +1,15 @@
-/* The opening of every connection: each end learns who the other is, and that it belongs.
+/* The handshake that opens every connection. Each end learns who the other is, and that it belongs
+ * to the job.
  *
- *   dialler                                   listener
- *   hello: job, ranks, payload, nonce, proof  ->
- *                                          <- answer: a refusal, or its payload, nonce and proof
- *                  (with PLAIT_TLS, over TCP: TLS starts here)
- *   confirmation: proof, parcel               ->
- *                                          <- welcome: proof
+ *   dialler                                     listener
+ *   request: job, ranks, payload, nonce, proof ->
+ *                                              <- answer: a refusal, or its payload, nonce and
+ * proof (with PLAIT_TLS, over TCP: TLS starts here) confirmation: proof, passed descriptor     ->
+ *                                              <- confirmation: proof
  *
- * Each proof is an HMAC of all that went before, under a label of its own, so none can be replayed
- * or reflected. The listener is committed by the confirmation and the dialler by the welcome:
- * until then either may drop the connection without the other believing in it. */
+ * Each proof is an HMAC of the request and the answer, under a label of its own, so none can be
+ * replayed or reflected. An end starts to use the connection only once it has the other's
+ * confirmation. Until the dialler has sent its own, either end may safely drop the connection. */
 #ifndef PLAIT_SOCKET_HANDSHAKE_H
 #define PLAIT_SOCKET_HANDSHAKE_H
 
@@ -27,43 +27,47 @@ typedef struct {
   uint8_t job[PLAIT_HANDSHAKE_JOB_BYTES];
   int32_t rank;
   uint8_t payload[PLAIT_HANDSHAKE_PAYLOAD_BYTES];
-} plait_party;
+} plait_identity;
 
-/* A hello or an answer, in the host's byte order. No version may change what precedes `kind`. */
+/* A request or an answer, in the host's byte order. No version may change what precedes `kind`. */
 typedef struct {
   char magic[6];
   uint16_t version;
   char release[16];
   uint16_t kind, protection;
   int32_t to;
-  plait_party from;
+  plait_identity from;
   uint8_t nonce[16];
   uint8_t proof[PLAIT_KEY_BYTES];
-} plait_greeting;
+} plait_handshake_message;
 
 typedef struct {
-  /* Once it is done, the caller may take `stream` and `parcel`, by plait_handshake_take. */
+  /* Once the handshake is done, plait_handshake_take moves these two out. */
   plait_stream stream;
-  int parcel;       /* received, or -1 */
-  plait_party peer; /* valid once `known` */
-  /* The peer's hello or answer was in order. A hello may still be a replay. */
-  bool known;
-  plait_status status; /* after PLAIT_HANDSHAKE_FAILED */
-  int code;            /* the socket's errno, if that was the cause */
+  int received_descriptor; /* or -1 */
+
+  plait_identity peer; /* valid once `identified` */
+  /* The peer's request or answer was in order. A request may still be a replay. */
+  bool identified;
+
+  /* These three describe PLAIT_HANDSHAKE_FAILED. */
+  plait_status status;
+  int code;           /* the socket's errno, if that was the cause */
+  bool other_version; /* the peer has another wire version */
 
   plait_credentials *credentials;
-  plait_party self;
+  plait_identity self;
   int32_t rank_limit;
-  int outgoing_parcel;
+  int descriptor_to_pass; /* borrowed, or -1 */
   bool dialling, local;
   int stage;
-  size_t moved; /* of this stage's message */
-  plait_greeting hello, answer;
+  size_t moved; /* bytes of this stage's message */
+  plait_handshake_message request, answer;
   struct {
     uint8_t proof[PLAIT_KEY_BYTES];
-    uint8_t has_parcel;
-  } seal; /* the confirmation, and then the welcome */
-  uint8_t own_proof[PLAIT_KEY_BYTES], expected_proof[PLAIT_KEY_BYTES]; /* for the seals */
+    uint8_t has_descriptor;
+  } confirmation; /* the dialler's, and then the listener's */
+  uint8_t own_proof[PLAIT_KEY_BYTES], expected_proof[PLAIT_KEY_BYTES]; /* for the confirmations */
 } plait_handshake;
 
 typedef enum {
@@ -71,11 +75,10 @@ typedef enum {
   PLAIT_HANDSHAKE_READ,
   PLAIT_HANDSHAKE_WRITE,
   /* Once, to a dialler: the right peer has answered. Step again to go on, or close instead. */
-  PLAIT_HANDSHAKE_ANSWERED,
+  PLAIT_HANDSHAKE_IDENTIFIED,
   PLAIT_HANDSHAKE_DONE,
   /* The rest are final, and plait_last_error has a phrase such as "it has another PLAIT_SECRET". */
-  PLAIT_HANDSHAKE_REDIAL, /* a listener of plait's dropped it, uncommitted, for want of room or time
-                           */
+  PLAIT_HANDSHAKE_REDIAL, /* the peer had no room or time for it, so dial again */
   PLAIT_HANDSHAKE_CLOSED, /* the other end closed it before saying who it is */
   PLAIT_HANDSHAKE_FAILED,
 } plait_handshake_result;
@@ -84,21 +87,23 @@ typedef enum {
  * peer must be the same user and which is never encrypted.
  *
  * A dialled TCP socket may still be connecting: a refusal is then PLAIT_ERR_PEER_LOST, as are
- * rubbish, another job and another rank. A different secret, TLS setting, user or wire version is
- * PLAIT_ERR_AUTH. `parcel` is borrowed, and is -1 or a descriptor to hand to a local peer. */
+ * another protocol, another job and another rank. A different secret, TLS setting, user or wire
+ * version is PLAIT_ERR_AUTH. `passed_descriptor` is borrowed, and is -1 or a descriptor to hand to
+ * a local peer. */
 void plait_handshake_dial(plait_handshake *handshake, plait_credentials *credentials,
-                          int descriptor, bool local, const plait_party *self, int32_t peer,
-                          int parcel);
-/* Admits the ranks of this job from 0 to `rank_limit` - 1. */
+                          int descriptor, bool local, const plait_identity *self, int32_t peer,
+                          int passed_descriptor);
+/* Accepts the ranks of this job from 0 to `rank_limit` - 1. */
 void plait_handshake_accept(plait_handshake *handshake, plait_credentials *credentials,
-                            int descriptor, bool local, const plait_party *self,
+                            int descriptor, bool local, const plait_identity *self,
                             int32_t rank_limit);
 
 /* Goes as far as it can without blocking. It reads nothing past the handshake. */
 plait_handshake_result plait_handshake_step(plait_handshake *handshake);
 
-/* After PLAIT_HANDSHAKE_DONE: moves the stream out, and the parcel unless `parcel` is NULL. */
-plait_stream plait_handshake_take(plait_handshake *handshake, int *parcel);
+/* After PLAIT_HANDSHAKE_DONE: moves the stream out, and also the received descriptor unless
+ * `received_descriptor` is NULL. */
+plait_stream plait_handshake_take(plait_handshake *handshake, int *received_descriptor);
 
 /* Closes what was not taken. A listener that has yet to answer tells the dialler to redial. */
 void plait_handshake_close(plait_handshake *handshake);

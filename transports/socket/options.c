@@ -5,9 +5,8 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#ifndef TCP_RTO_MAX_MS
-#define TCP_RTO_MAX_MS 44 /* Linux 6.15 */
-#endif
+#include "base/descriptor.h"
+#include "os/socket.h"
 
 enum {
   SILENCE_SECONDS = PLAIT_SILENCE_LIMIT / PLAIT_SECOND,
@@ -21,17 +20,27 @@ static bool set(int descriptor, int level, int option, int value) {
   return setsockopt(descriptor, level, option, &value, sizeof value) == 0;
 }
 
+int plait_socket_open(int family) {
+  int descriptor = plait_socket(family);
+  if (descriptor < 0 || family == AF_UNIX) return descriptor;
+  /* When both sockets have SO_REUSEADDR, a listener can bind a port that a closed connection still
+   * holds, or that the kernel happened to give to an outgoing one. */
+  if (set(descriptor, SOL_SOCKET, SO_REUSEADDR, 1) &&
+      (family == AF_INET || set(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0)))
+    return descriptor;
+  plait_close(descriptor);
+  return -1;
+}
+
 bool plait_socket_tune(int descriptor) {
-  /* Keep-alives pause while bytes are in flight. Where the kernel has this option it covers that
-   * time, and spares a peer that answers with a full window. */
-  (void)set(descriptor, IPPROTO_TCP, TCP_RTO_MAX_MS, RETRANSMISSION_MILLISECONDS);
+  /* Keep-alives pause while bytes are in flight. Where the kernel has this option, it notices a
+   * vanished host during that time too, yet spares a peer that answers with a full window. */
+  (void)plait_os_tcp_limit_retransmission_interval(descriptor, RETRANSMISSION_MILLISECONDS);
   return set(descriptor, IPPROTO_TCP, TCP_NODELAY, 1) &&
-         set(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, SILENCE_SECONDS - PROBES * PROBE_SECONDS) &&
-         set(descriptor, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_SECONDS) &&
-         set(descriptor, IPPROTO_TCP, TCP_KEEPCNT, PROBES) &&
-         set(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
+         plait_os_tcp_keep_alive(descriptor, SILENCE_SECONDS - PROBES * PROBE_SECONDS,
+                                 PROBE_SECONDS, PROBES);
 }
 
 bool plait_socket_limit_wait(int descriptor, plait_time limit) {
-  return set(descriptor, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)(limit / PLAIT_MILLISECOND));
+  return plait_os_tcp_limit_unacknowledged_time(descriptor, (int)(limit / PLAIT_MILLISECOND));
 }

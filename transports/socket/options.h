@@ -9,13 +9,17 @@
 #define PLAIT_SILENCE_LIMIT (20 * PLAIT_SECOND)
 
 /* Long enough to connect although two packets were lost. */
-#define PLAIT_SHORTEST_DIAL (3500 * PLAIT_MILLISECOND)
+#define PLAIT_MIN_CONNECT_TIMEOUT (3500 * PLAIT_MILLISECOND)
 
-/* How long a dial waits for a host that does not answer: within the job's timeout if it can be,
- * since the list of addresses says more than a timeout does. */
-static inline plait_time plait_socket_dial_patience(plait_time timeout) {
-  return PLAIT_MAX(PLAIT_SHORTEST_DIAL, PLAIT_MIN(PLAIT_SILENCE_LIMIT, timeout / 2));
+/* How long a dial waits for a host that does not answer. If possible it ends before the job's
+ * timeout, because its error lists the addresses that were tried, which helps the user more. */
+static inline plait_time plait_socket_connect_timeout(plait_time timeout) {
+  return PLAIT_MAX(PLAIT_MIN_CONNECT_TIMEOUT, PLAIT_MIN(PLAIT_SILENCE_LIMIT, timeout / 2));
 }
+
+/* As plait_socket, with the options that must be set before it binds or connects. An IPv6 socket
+ * handles IPv4 too. */
+int plait_socket_open(int family);
 
 /* Sets TCP_NODELAY and keep-alives. False, with errno, on failure. */
 bool plait_socket_tune(int descriptor);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/common.h"
+#include "socket/plain_io.h"
 
 typedef struct {
   int descriptor;
@@ -22,15 +23,12 @@ typedef struct {
 ssize_t plait_stream_send(plait_stream *stream, const struct iovec *parts, int part_count);
 ssize_t plait_stream_receive(plait_stream *stream, const struct iovec *parts, int part_count);
 
-/* Turns what send or recv has just returned into such a result. */
-ssize_t plait_stream_outcome(ssize_t result);
-
 /* Closing a socket with unread bytes resets it, and loses what was still on its way. This discards
  * what arrives, and is true once the peer's kernel has all that was sent, or never will. */
 bool plait_stream_delivered(plait_stream *stream);
 
 /* Whether sent bytes wait for the peer's host, and whether that has been silent for `limit`. */
-typedef enum { PLAIT_STREAM_IDLE, PLAIT_STREAM_WAITING, PLAIT_STREAM_FORSAKEN } plait_stream_state;
+typedef enum { PLAIT_STREAM_IDLE, PLAIT_STREAM_WAITING, PLAIT_STREAM_TIMED_OUT } plait_stream_state;
 plait_stream_state plait_stream_examine(const plait_stream *stream, plait_time limit);
 
 void plait_stream_close(plait_stream *stream);

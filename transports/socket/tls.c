@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "base/descriptor.h"
+#include "socket/plain_io.h"
 
 enum {
   RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH,
@@ -23,7 +24,7 @@ static const char identity[] = "plait";
 struct plait_tls {
   SSL *ssl;
   BIO_METHOD *method;
-  plait_stream socket;
+  int descriptor;
   uint8_t key[PLAIT_KEY_BYTES];
   size_t unfinished; /* the bytes in a record that the kernel has not taken whole */
   uint32_t records;  /* sent under the present key */
@@ -40,8 +41,8 @@ static void end(plait_tls *tls, int cause) {
 static int move(BIO *bio, void *bytes, int size, int direction) {
   plait_tls *tls = BIO_get_data(bio);
   struct iovec part = {bytes, (size_t)size};
-  ssize_t moved = direction == BIO_FLAGS_WRITE ? plait_stream_send(&tls->socket, &part, 1)
-                                               : plait_stream_receive(&tls->socket, &part, 1);
+  ssize_t moved = direction == BIO_FLAGS_WRITE ? plait_plain_send(tls->descriptor, &part, 1)
+                                               : plait_plain_receive(tls->descriptor, &part, 1);
   if (moved < 0) end(tls, errno);
   BIO_clear_retry_flags(bio);
   if (moved == 0) BIO_set_flags(bio, direction | BIO_FLAGS_SHOULD_RETRY);
@@ -128,7 +129,7 @@ plait_tls *plait_tls_create(plait_tls_context *context, int descriptor, bool dia
                             const uint8_t key[PLAIT_KEY_BYTES]) {
   plait_tls *tls = calloc(1, sizeof *tls);
   if (!tls) return NULL;
-  tls->socket.descriptor = descriptor;
+  tls->descriptor = descriptor;
   memcpy(tls->key, key, sizeof tls->key);
   plait_forks_hold();
   bool attached = attach(tls, context);
@@ -191,8 +192,8 @@ static size_t gather(uint8_t *record, size_t limit, const struct iovec *parts, i
   return size;
 }
 
-/* One record a call. A second that stalled would bind the caller to bytes that it was not told it
- * must repeat. */
+/* Each call sends one record. OpenSSL needs a stalled record to be offered again unchanged, and the
+ * caller does that only after a result of 0, not after a short count. */
 ssize_t plait_tls_send(plait_tls *tls, const struct iovec *parts, int part_count) {
   uint8_t record[RECORD_BYTES];
   size_t limit = tls->unfinished ? tls->unfinished : sizeof record;

@@ -2,7 +2,10 @@
 #ifndef PLAIT_SOCKET_TLS_H
 #define PLAIT_SOCKET_TLS_H
 
-#include "socket/stream.h"
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include "base/common.h"
 
 enum { PLAIT_KEY_BYTES = 32 };
 

@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <string.h>
 
-#include "net/office.h"
+#include "net/fixture.h"
 #include "socket/options.h"
 #include "support/communicator.h"
 #include "support/namespaces.h"
@@ -13,16 +13,16 @@
 /* Rank 1 listens on host 1, and rank 0 dials from host 0. */
 static void open_across_hosts(void) {
   network_create(2);
-  office_prepare();
+  fixture_set_up();
   network_enter(1);
-  desk_listen(1, network_address(1));
+  rank_listen(1, network_address(1));
   network_enter(0);
-  desk_open(0);
-  desk_open(1);
+  rank_open(0);
+  rank_open(1);
 }
 
 static plait_stream *stream_of(int rank, int index) {
-  return &desks[rank].connections[index].stream;
+  return &ranks[rank].connections[index].stream;
 }
 
 static ssize_t send_byte(plait_stream *stream) {
@@ -38,15 +38,15 @@ static void expect_break(plait_stream *stream, double deadline) {
 
 Test(silence, a_vanished_host_breaks_idle_connections_and_a_busy_control_one, .timeout = 120) {
   open_across_hosts();
-  const uint32_t lanes[] = {0, 1, 0};
-  for (int i = 0; i < 3; i++) expect_connection(lanes[i]);
+  const uint32_t kinds[] = {0, 1, 0};
+  for (int i = 0; i < 3; i++) expect_connection(kinds[i]);
   test_sleep(0.5);
   network_cut(1);
   double deadline = test_seconds() + 1.25 * LIMIT_SECONDS;
   for (int rank = 0; rank < 2; rank++) cr_assert_eq(send_byte(stream_of(rank, 2)), 1);
   for (int rank = 0; rank < 2; rank++)
     for (int i = 0; i < 3; i++) expect_break(stream_of(rank, i), deadline);
-  office_leave();
+  fixture_tear_down();
 }
 
 /* A stalled call tells its neighbours, which stops the keep-alives. */
@@ -63,7 +63,7 @@ static void call_late_in_the_silence(test_rank *self) {
   CHECK_THAT(test_seconds() - cut < 1.25 * LIMIT_SECONDS, "it took %g s", test_seconds() - cut);
 }
 
-Test(silence, a_notice_to_a_vanished_host_does_not_prolong_the_wait, .timeout = 120) {
+Test(silence, a_message_to_a_vanished_host_does_not_prolong_the_wait, .timeout = 120) {
   network_create(2);
   run_communicator((test_job){.size = 2, .hosts = "ab", .prepare = network_place},
                    call_late_in_the_silence);
@@ -79,7 +79,7 @@ Test(silence, a_short_outage_breaks_nothing, .timeout = 120) {
   cr_assert_eq(poll(&(struct pollfd){stream_of(1, 0)->descriptor, POLLIN, 0}, 1, 20000), 1);
   cr_assert_eq(plait_stream_receive(stream_of(1, 0), &(struct iovec){&(char){0}, 1}, 1), 1);
   expect_connected(1);
-  office_leave();
+  fixture_tear_down();
 }
 
 Test(silence, a_peer_that_does_not_read_breaks_nothing, .timeout = 120) {
@@ -96,14 +96,14 @@ Test(silence, a_peer_that_does_not_read_breaks_nothing, .timeout = 120) {
   for (int rank = 0; rank < 2; rank++)
     for (int i = 0; i < 2; i++)
       cr_assert_eq(poll(&(struct pollfd){stream_of(rank, i)->descriptor, POLLRDHUP, 0}, 1, 0), 0);
-  office_leave();
+  fixture_tear_down();
 }
 
 Test(silence, a_dial_to_a_vanished_host_ends, .timeout = 120) {
   open_across_hosts();
   expect_connection(1);
   network_cut(1);
-  desk_dial(0, 1, 1);
+  rank_dial(0, 1, 1);
   expect_failure(PLAIT_ERR_PEER_LOST, network_address(1), 1.25 * LIMIT_SECONDS);
-  office_leave();
+  fixture_tear_down();
 }
