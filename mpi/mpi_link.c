@@ -195,7 +195,7 @@ static const plait_transport transport = {.name = "mpi",
                                           .close = mpi_close};
 
 plait_status plait_mpi_link_open(plait_mpi_link *self) {
-  self->link = (plait_link){.transport = &transport, .waitable.descriptor = -1};
+  self->link = (plait_link){.transport = &transport, .descriptor = -1};
   self->lock = (plait_mutex)PLAIT_MUTEX_INITIALIZER;
   return plait_mpi_channel_open(&self->channel);
 }

@@ -1,4 +1,4 @@
-/* Holds a context's MPI links, and makes progress on them from its background thread. MPI moves
+/* Holds a context's MPI links, and makes progress on them from its control thread. MPI moves
  * data only while it is being called, and offers no descriptor to sleep on. So a timer polls it:
  * often just after an event, and then less and less often. */
 #include "mpi/net_plugin.h"
@@ -31,7 +31,7 @@ typedef struct {
   uv_async_t wake;
   uv_timer_t timer;
   uint64_t last_event_ms;
-  /* A driver sets `progress_requested` and then reads `tick_is_slow`. The background thread sets
+  /* A driver sets `progress_requested` and then reads `tick_is_slow`. The control thread sets
    * `tick_is_slow` and then reads `progress_requested`. So at least one sees the other's write. */
   _Atomic bool progress_requested, tick_is_slow;
   int finalize_key;
@@ -141,7 +141,7 @@ static plait_status add_link(mpi_net_plugin *self, link_entry *item) {
   plait_status status = choose_tag(self, &item->link.channel);
   if (status == PLAIT_OK) status = plait_mpi_link_open(&item->link);
   if (status != PLAIT_OK) return status;
-  int code = uv_poll_init(self->wake.loop, &item->poll, item->link.tcp->waitable.descriptor);
+  int code = uv_poll_init(self->wake.loop, &item->poll, item->link.tcp->descriptor);
   if (code != 0) {
     plait_mpi_link_finalize(&item->link);
     return plait_fail(PLAIT_ERR_SYSTEM, "cannot watch a link: %s", uv_strerror(code));
@@ -200,7 +200,7 @@ static void shut_down_links(mpi_net_plugin *self) {
 }
 
 /* This is the delete callback of an attribute of MPI_COMM_SELF, which MPI_Finalize runs while MPI
- * still works. So the background thread stops calling MPI in time, even if the program never
+ * still works. So the control thread stops calling MPI in time, even if the program never
  * destroys its communicators. */
 static int release_mpi(MPI_Comm owner, int key, void *value, void *unused) {
   (void)owner, (void)key, (void)unused;

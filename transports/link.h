@@ -40,12 +40,6 @@ typedef struct {
   size_t bytes;       /* the length of the data, which is known as soon as the header is */
 } plait_message;
 
-/* What a thread polls while it waits for a link. */
-typedef struct {
-  int descriptor; /* -1 if the transport has none; a waiting thread then sleeps only briefly */
-  void *watcher;  /* the background thread's poll handle; a transport leaves it NULL */
-} plait_waitable;
-
 /* A buffer of this process that the peer may access remotely. It lies in memory from plait_alloc,
  * and `region` plays the part of a registered-memory handle. */
 typedef struct {
@@ -118,7 +112,8 @@ typedef struct {
 /* The transport writes these fields, and the layers above read them. */
 struct plait_link {
   const plait_transport *transport;
-  plait_waitable waitable;
+  int descriptor; /* to poll while waiting; without one (-1), a waiting thread sleeps only briefly
+                   */
   /* The directions (POLLIN, POLLOUT) in which waiting is useless, because the peer has closed the
    * link or violated the protocol. Messages that had already arrived can still be received. */
   short ended;

@@ -114,6 +114,11 @@ PLAIT_API int32_t plait_comm_size(PLAIT_KEEP const plait_comm *comm);
 /* Sets how long this rank's calls may go without progress. A communicator made by plait_comm_split
  * starts with its parent's timeout. */
 PLAIT_API plait_status plait_comm_set_timeout(PLAIT_KEEP plait_comm *comm, double seconds);
+/* Gives the calling thread's next call a timeout of its own, in place of its communicator's: that
+ * call may go this long without progress. INFINITY means no timeout. It is used up by the next
+ * collective, send, receive, probe, split, shrink or destroy, blocking or not, even one that is
+ * refused. A collective's time counts from when the earlier ones have ended. */
+PLAIT_API plait_status plait_set_next_timeout(double seconds);
 
 /* Collective, like MPI_Comm_split. The ranks that pass the same `color` form a new communicator,
  * called a group, in which they are ordered by `key` and then by their old rank. A rank that passes
@@ -224,8 +229,8 @@ enum {
 /* A user-defined reduction. It computes x[i] = x[i] op y[i] for `n` elements of the dtype that it
  * was registered for; an element of a vector dtype includes all its lanes. x comes from lower ranks
  * than y. The operation must be associative, and need not be commutative. The buffers are aligned
- * and do not overlap. The function may run on plait's background thread, and must not call plait.
- * Returning anything but 0 aborts the collective on every rank. */
+ * and do not overlap. The function may run on a progress thread of plait's, and must not call
+ * plait. Returning anything but 0 aborts the collective on every rank. */
 typedef int32_t (*plait_reduce_fn)(void *x, const void *y, size_t n, void *user);
 
 /* Finds a built-in reduction: sum, prod, min, max, avg, band, bor or bxor. NULL for any other
@@ -315,8 +320,9 @@ PLAIT_API plait_status plait_scatter(PLAIT_KEEP plait_comm *comm, const DLTensor
  * same dtype and number of elements as `out`. Any int32_t is a valid tag.
  *
  * A send of up to 64 KiB completes without waiting for its receive, as long as the peer holds no
- * more than about 256 KiB of this rank's unreceived messages. Any other send waits for its receive.
- * So two ranks that both send first can deadlock, unless they start the sends as requests. */
+ * more than 256 KiB of this rank's unreceived messages, counting 128 bytes extra for each. Any
+ * other send may wait for its receive. So two ranks that both send first can deadlock, unless they
+ * start the sends as requests. */
 
 PLAIT_API plait_status plait_send(PLAIT_KEEP plait_comm *comm, const DLTensor *in, int32_t to,
                                   int32_t tag, PLAIT_GIVE plait_request **request);
@@ -327,6 +333,28 @@ PLAIT_API plait_status plait_recv(PLAIT_KEEP plait_comm *comm, const DLTensor *o
 PLAIT_API plait_status plait_recv_any(PLAIT_KEEP plait_comm *comm, const DLTensor *out,
                                       int32_t *from, int32_t tag,
                                       PLAIT_GIVE plait_request **request);
+
+/* For a receiver that does not know a message's length. The two functions below take this as
+ * `from`, and fill in `info`, which must stay valid until the request has ended. */
+enum { PLAIT_ANY_SOURCE = INT32_MIN };
+
+typedef struct plait_message_info {
+  size_t struct_size; /* set by the caller */
+  int32_t source;
+  DLDataType dtype;
+  int64_t count; /* of elements */
+} plait_message_info;
+
+/* Like MPI_Probe: waits for a message that no receive has matched, and describes it. The message
+ * stays, and the next receive from `info->source` with this tag gets it. */
+PLAIT_API plait_status plait_probe(PLAIT_KEEP plait_comm *comm, int32_t from, int32_t tag,
+                                   plait_message_info *info, PLAIT_GIVE plait_request **request);
+/* Like plait_recv, but the message may have fewer elements than `out`, whose other elements are
+ * left unchanged. If it has more, this fills in `info` and fails with PLAIT_ERR_ARGUMENT. The
+ * message then stays for another receive, and the communicator goes on working. */
+PLAIT_API plait_status plait_recv_up_to(PLAIT_KEEP plait_comm *comm, const DLTensor *out,
+                                        int32_t from, int32_t tag, plait_message_info *info,
+                                        PLAIT_GIVE plait_request **request);
 
 /* ---- Shared memory for zero-copy collectives ---- */
 
@@ -355,10 +383,10 @@ PLAIT_API int32_t plait_test(PLAIT_KEEP const plait_request *request);
 /* `message` is NULL if `status` is PLAIT_OK, and is valid only during the callback. */
 typedef void (*plait_completion_fn)(plait_status status, const char *message, void *user);
 /* Registers a callback, at most one for each request. It is called once when the operation ends,
- * before any wait on the request returns. If the operation has already ended, it is called at once.
- * Otherwise it runs on plait's background thread, or on a thread that is waiting inside plait. It
- * may start and release requests, but must not wait, make a blocking call or destroy a
- * communicator. */
+ * before any wait on the request returns. It runs on a progress thread of the communicator's, or on
+ * a thread that is waiting inside plait. If the operation has already ended, it is called at once
+ * or, from inside another callback, as soon as that returns. It may start and release requests, but
+ * must not wait, make a blocking call or destroy a communicator. */
 PLAIT_API plait_status plait_request_on_completion(PLAIT_KEEP plait_request *request,
                                                    plait_completion_fn fn, void *user);
 /* Frees the handle without waiting, like MPI_Request_free. The operation goes on, and its callback

@@ -47,16 +47,17 @@ static plait_status check_list_entry(const plait_arguments *a, size_t i, plait_v
              : plait_fail(status, "tensor %zu of the list: %s", i, plait_last_error());
 }
 
-static plait_status check_list(const plait_arguments *a, plait_request *request) {
+static plait_status check_list(const plait_arguments *a, plait_coll_request *request) {
   size_t length = a->list_length;
   if (length > LONGEST_LIST)
     return plait_fail(PLAIT_ERR_ARGUMENT, "count is %zu, but a list holds at most %d tensors",
                       length, LONGEST_LIST);
   if (length == 0) return PLAIT_OK;
   if (!a->in || !a->out) return plait_fail(PLAIT_ERR_ARGUMENT, "%s is NULL", a->in ? "out" : "in");
-  request->arrays = malloc(2 * length * sizeof(plait_view) + (length + 1) * sizeof(uint64_t));
-  if (!request->arrays) return plait_fail_memory("the list of tensors");
-  plait_view *in = request->arrays, *out = in + length;
+  request->request.owned =
+      malloc(2 * length * sizeof(plait_view) + (length + 1) * sizeof(uint64_t));
+  if (!request->request.owned) return plait_fail_memory("the list of tensors");
+  plait_view *in = request->request.owned, *out = in + length;
   uint64_t *starts = (uint64_t *)(out + length);
   starts[0] = 0;
   for (size_t i = 0; i < length; i++) {
@@ -160,17 +161,17 @@ static plait_status check_block_and_whole(const plait_comm *comm, const plait_ar
 }
 
 static plait_status check_blocks(const plait_comm *comm, const plait_arguments *a,
-                                 plait_request *request, const plait_view *in,
+                                 plait_coll_request *request, const plait_view *in,
                                  const plait_view *out) {
   plait_call *call = &request->call;
   if (a->uneven) {
     call->signature.uneven = 1;
-    request->arrays = malloc(2 * ((size_t)comm->size + 1) * sizeof(uint64_t));
-    if (!request->arrays) return plait_fail_memory("the counts");
+    request->request.owned = malloc(2 * ((size_t)comm->size + 1) * sizeof(uint64_t));
+    if (!request->request.owned) return plait_fail_memory("the counts");
   }
   if (a->collective != PLAIT_ALLTOALL)
-    return check_block_and_whole(comm, a, call, in, out, request->arrays);
-  return a->uneven ? check_uneven_alltoall(comm, a, call, in, out, request->arrays)
+    return check_block_and_whole(comm, a, call, in, out, request->request.owned);
+  return a->uneven ? check_uneven_alltoall(comm, a, call, in, out, request->request.owned)
                    : check_alltoall(comm, call, in, out);
 }
 
@@ -190,7 +191,7 @@ static plait_status check_element_fits(const plait_comm *comm, const plait_call 
 /* ---- Any collective ---- */
 
 static plait_status check_tensors(const plait_comm *comm, const plait_arguments *a,
-                                  plait_request *request) {
+                                  plait_coll_request *request) {
   const plait_collective_info *info = &plait_collectives[a->collective];
   plait_call *call = &request->call;
   plait_view *in = &request->views[0], *out = &request->views[1];
@@ -240,7 +241,7 @@ static plait_status check_reduction(const plait_comm *comm, const plait_argument
 }
 
 plait_status plait_arguments_check(const plait_comm *comm, const plait_arguments *a,
-                                   plait_request *request) {
+                                   plait_coll_request *request) {
   const plait_collective_info *info = &plait_collectives[a->collective];
   plait_call *call = &request->call;
   call->signature = (plait_signature){.collective = (uint8_t)a->collective};

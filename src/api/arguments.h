@@ -14,8 +14,9 @@ typedef struct {
   const int64_t *in_counts, *out_counts;
 } plait_arguments;
 
-/* Fills the request's call, views and arrays. The arrays are the caller's to free in any case. */
+/* Fills in the request's call and views. What the request then owns is the caller's to free, also
+ * after a failure. */
 plait_status plait_arguments_check(const plait_comm *comm, const plait_arguments *arguments,
-                                   plait_request *request);
+                                   plait_coll_request *request);
 
 #endif

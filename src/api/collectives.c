@@ -1,23 +1,29 @@
-/* The public collectives. */
+/* The public collectives. Each checks its arguments, which makes a request of them, and gives that
+ * to the communicator's collective queue. */
+#include <stdlib.h>
+
 #include "api/arguments.h"
 #include "api/entry.h"
 
 static plait_status issue(plait_comm *comm, const char *function, const plait_arguments *arguments,
                           plait_request **handle) {
   if (handle) *handle = NULL;
+  plait_time timeout = plait_take_next_timeout();
   plait_status status = plait_enter_collective(comm, function, !handle);
   if (status != PLAIT_OK) return status;
-  if (plait_monitor_forbids(&comm->monitor, comm->monitor.ledger.entered + 1))
-    return plait_monitor_report(&comm->monitor);
+  if (plait_comm_next_collective_fails(comm))
+    return plait_sticky_error_report(&comm->control.error);
 
-  plait_request local, *request = plait_request_make(&local, handle);
+  plait_coll_request on_stack, *request = handle ? malloc(sizeof *request) : &on_stack;
+  if (request) plait_request_prepare(&request->request, timeout, handle);
   status =
       request ? plait_arguments_check(comm, arguments, request) : plait_fail_memory("a request");
   if (status != PLAIT_OK) {
     plait_error_set("%s: %s", function, plait_last_error());
     plait_skip_call(comm);
   }
-  return plait_request_issue(comm->sequence.lane, request, status, handle);
+  return request ? plait_request_issue(comm->executor.queue, &request->request, status, handle)
+                 : status;
 }
 
 #define ISSUE(...) issue(comm, __func__, &(plait_arguments){.collective = __VA_ARGS__}, request)

@@ -1,48 +1,57 @@
 /* The public functions that make, end and steer communicators. */
 #include "api/entry.h"
+#include "comm/lifecycle.h"
+#include "comm/shrink.h"
+#include "comm/split.h"
 
 plait_status plait_comm_create(const plait_config *config, plait_comm **comm) {
   if (!comm) return plait_fail(PLAIT_ERR_ARGUMENT, "plait_comm_create: comm is NULL");
   *comm = NULL;
-  return plait_comm_open_job(config, NULL, comm);
+  return plait_comm_open_world(config, NULL, comm);
 }
 
 plait_status plait_comm_destroy(plait_comm *comm) {
+  plait_time timeout = plait_take_next_timeout();
   if (!comm) return PLAIT_OK;
   plait_status status = plait_enter(comm, __func__, true);
-  return status == PLAIT_OK ? plait_comm_close(comm) : status;
+  if (status != PLAIT_OK) return status;
+  if (timeout) plait_control_set_timeout(&comm->control, timeout);
+  return plait_comm_close(comm);
 }
 
 plait_status plait_comm_split(plait_comm *comm, int32_t color, int32_t key, plait_comm **group) {
+  plait_time timeout = plait_take_next_timeout();
   if (group) *group = NULL;
   plait_status status = plait_enter_collective(comm, __func__, true);
   if (status != PLAIT_OK) return status;
-  if (group) return plait_comm_make_group(comm, color, key, group);
+  if (group) return plait_comm_make_group(comm, color, key, timeout, group);
   plait_skip_call(comm);
   return plait_fail(PLAIT_ERR_ARGUMENT, "plait_comm_split: group is NULL");
 }
 
 plait_status plait_comm_shrink(plait_comm *failed, plait_comm **survivors) {
+  plait_time timeout = plait_take_next_timeout();
   if (!survivors) return plait_fail(PLAIT_ERR_ARGUMENT, "plait_comm_shrink: survivors is NULL");
   *survivors = NULL;
   plait_status status = plait_enter(failed, __func__, true);
-  return status == PLAIT_OK ? plait_comm_make_survivors(failed, survivors) : status;
+  if (status != PLAIT_OK) return status;
+  return plait_comm_make_survivors(failed, plait_control_timeout_of(&failed->control, timeout),
+                                   survivors);
 }
 
 void plait_comm_abort(plait_comm *comm) {
   if (!comm || plait_is_inherited(comm)) return;
-  plait_monitor_fail(&comm->monitor, PLAIT_ERR_ABORTED, "%s aborted the communicator",
-                     plait_monitor_name(&comm->monitor, comm->rank).text);
+  plait_control_fail(&comm->control, PLAIT_ERR_ABORTED, "%s aborted the communicator",
+                     plait_control_own_name(&comm->control).text);
 }
 
 plait_status plait_comm_set_timeout(plait_comm *comm, double seconds) {
+  plait_time timeout = 0;
   plait_status status = plait_enter(comm, __func__, false);
+  if (status == PLAIT_OK) status = plait_timeout_from_seconds(__func__, seconds, &timeout);
   if (status != PLAIT_OK) return status;
-  if (!(seconds > 0))
-    return plait_fail(PLAIT_ERR_ARGUMENT, "%s: seconds is %g, but a timeout must be above 0",
-                      __func__, seconds);
-  comm->monitor.timeout = plait_time_from_seconds(seconds);
-  plait_lane_ring(comm->sequence.lane);
-  plait_lane_ring(comm->mailbox.lane);
+  plait_control_set_timeout(&comm->control, timeout);
+  plait_work_queue_wake(comm->executor.queue);
+  plait_work_queue_wake(comm->p2p.queue);
   return PLAIT_OK;
 }

@@ -1,4 +1,4 @@
-/* The way from a public call into a lane. */
+/* The way from a public call into a work queue. */
 #include "api/entry.h"
 
 #include <stdlib.h>
@@ -12,37 +12,39 @@ plait_status plait_refuse_entry(const plait_comm *comm, const char *function) {
                     function);
 }
 
-plait_request *plait_request_make(plait_request *local, plait_request **handle) {
-  plait_request *request = handle ? malloc(sizeof *request) : local;
-  if (request) plait_request_init(request, handle ? 2 : 0);
-  return request;
-}
-
-plait_status plait_request_issue(plait_lane *lane, plait_request *request, plait_status checked,
-                                 plait_request **handle) {
+plait_status plait_request_issue(plait_work_queue *queue, plait_request *request,
+                                 plait_status checked, plait_request **handle) {
   if (checked == PLAIT_OK && handle) {
     *handle = request;
-    checked = plait_lane_start(lane, request);
+    checked = plait_caller_start(queue, request);
     if (checked == PLAIT_OK) return PLAIT_OK;
     *handle = NULL;
   }
-  plait_status status = checked == PLAIT_OK ? plait_lane_run(lane, request) : checked;
-  if (request && request->arrays) free(request->arrays);
+  plait_status status = checked == PLAIT_OK ? plait_caller_run(queue, request) : checked;
+  if (request->owned) free(request->owned);
   if (handle) free(request);
   return status;
 }
 
-/* It goes through the lane, behind the calls that were issued before it. */
+/* It goes through the queue, behind the calls that were issued before it. */
 void plait_skip_call(plait_comm *comm) {
   plait_error_text cause = plait_error_keep();
-  plait_request *handle = NULL, *request = plait_request_make(NULL, &handle);
-  if (request) {
-    request->call = (plait_call){.signature.collective = PLAIT_REFUSED};
-    plait_request_issue(comm->sequence.lane, request, PLAIT_OK, &handle);
-    if (handle) plait_lane_drop(handle);
+  plait_coll_request *skip = malloc(sizeof *skip);
+  if (skip) {
+    plait_request_init(&skip->request, 1);
+    skip->call = (plait_call){.signature.collective = PLAIT_REFUSED};
+    if (plait_caller_start(comm->executor.queue, &skip->request) != PLAIT_OK) free(skip);
   } else {
-    plait_monitor_fail(&comm->monitor, PLAIT_ERR_NO_MEMORY, "%s is out of memory for requests",
-                       plait_monitor_name(&comm->monitor, comm->rank).text);
+    plait_control_fail(&comm->control, PLAIT_ERR_NO_MEMORY, "%s is out of memory for requests",
+                       plait_control_own_name(&comm->control).text);
   }
   plait_error_set("%s", cause.text);
+}
+
+plait_status plait_check_struct(const char *function, const char *name, const void *argument,
+                                size_t least) {
+  if (!argument) return plait_fail(PLAIT_ERR_ARGUMENT, "%s: %s is NULL", function, name);
+  if (*(const size_t *)argument >= least) return PLAIT_OK;
+  return plait_fail(PLAIT_ERR_ARGUMENT, "%s: set %s->struct_size to the size of the struct",
+                    function, name);
 }

@@ -2,10 +2,12 @@
 #ifndef PLAIT_API_ENTRY_H
 #define PLAIT_API_ENTRY_H
 
+#include "api/timeouts.h"
 #include "base/descriptor.h"
 #include "comm/comm.h"
+#include "progress/caller.h"
 
-/* A forked child has a copy of the memory, but none of the connections, and not the thread. */
+/* A forked child has a copy of the memory, but none of the connections, and no threads. */
 static inline bool plait_is_inherited(const plait_comm *comm) {
   return comm->context->generation != plait_fork_generation();
 }
@@ -13,9 +15,13 @@ static inline bool plait_is_inherited(const plait_comm *comm) {
 __attribute__((cold)) plait_status plait_refuse_entry(const plait_comm *comm, const char *function);
 
 static inline plait_status plait_enter(const plait_comm *comm, const char *function, bool blocks) {
-  if (comm && !plait_is_inherited(comm) && !(blocks && plait_lane_in_callback())) return PLAIT_OK;
+  if (comm && !plait_is_inherited(comm) && !(blocks && plait_in_callback())) return PLAIT_OK;
   return plait_refuse_entry(comm, function);
 }
+
+/* For a struct that starts with its size. */
+plait_status plait_check_struct(const char *function, const char *name, const void *argument,
+                                size_t least);
 
 /* Uses up the number of a collective that is refused, and keeps the last error. */
 void plait_skip_call(plait_comm *comm);
@@ -28,10 +34,15 @@ static inline plait_status plait_enter_collective(plait_comm *comm, const char *
   return status;
 }
 
-/* A request from the heap if `handle` asks for one, and otherwise `local`. NULL without memory. */
-plait_request *plait_request_make(plait_request *local, plait_request **handle);
+/* A request is on the heap if the program has asked for a `handle`, and otherwise on the stack. */
+static inline void plait_request_prepare(plait_request *request, plait_time timeout,
+                                         plait_request **handle) {
+  plait_request_init(request, handle ? 2 : 0);
+  request->timeout = timeout;
+}
+
 /* Runs or starts the request if `checked` is PLAIT_OK, and otherwise only frees it. */
-plait_status plait_request_issue(plait_lane *lane, plait_request *request, plait_status checked,
-                                 plait_request **handle);
+plait_status plait_request_issue(plait_work_queue *queue, plait_request *request,
+                                 plait_status checked, plait_request **handle);
 
 #endif

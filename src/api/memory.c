@@ -7,8 +7,8 @@ plait_status plait_alloc(plait_comm *comm, size_t bytes, void **memory) {
   *memory = NULL;
   plait_status status = plait_enter(comm, __func__, false);
   if (status != PLAIT_OK) return status;
-  if (plait_monitor_forbids(&comm->monitor, comm->monitor.ledger.entered + 1))
-    return plait_monitor_report(&comm->monitor);
+  if (plait_comm_next_collective_fails(comm))
+    return plait_sticky_error_report(&comm->control.error);
   status = plait_region_allocate(comm->context->regions, bytes, memory);
   return status == PLAIT_OK ? status : plait_fail(status, "plait_alloc: %s", plait_last_error());
 }

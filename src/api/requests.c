@@ -2,7 +2,7 @@
 #include "api/entry.h"
 
 static bool is_inherited(const plait_request *request) {
-  return request->lane->generation != plait_fork_generation();
+  return request->queue->generation != plait_fork_generation();
 }
 
 static plait_status check(const plait_request *request, const char *function) {
@@ -15,25 +15,33 @@ static plait_status check(const plait_request *request, const char *function) {
 plait_status plait_wait(plait_request *request) {
   plait_status status = check(request, __func__);
   if (status != PLAIT_OK) return status;
-  if (plait_lane_in_callback() && !request->done) {
+  bool in_callback = plait_in_callback();
+  if (in_callback) plait_request_run_deferred_callback(request);
+  if (in_callback && !request->done) {
     status = plait_fail(PLAIT_ERR_ARGUMENT, "plait_wait: a completion callback must not wait");
   } else {
-    plait_lane_await(request, PLAIT_NEVER);
-    status = plait_lane_outcome(request->lane, request);
+    plait_caller_await(request, PLAIT_NEVER);
+    status = plait_request_report(request->queue, request);
   }
-  plait_lane_drop(request);
+  plait_request_unreference(request);
   return status;
 }
 
 /* A request that cannot be waited for counts as ended, so that a loop goes on to plait_wait. */
-int32_t plait_test(const plait_request *request) {
+static bool has_ended(const plait_request *request) {
   return !request || is_inherited(request) || request->done;
 }
 
+int32_t plait_test(const plait_request *request) {
+  if (has_ended(request)) return 1;
+  plait_caller_watch((plait_request *)request);
+  return 0;
+}
+
 int32_t plait_wait_for(plait_request *request, double seconds) {
-  if (plait_test(request)) return 1;
-  if (plait_lane_in_callback()) return 0;
-  return plait_lane_await(request, plait_now() + plait_time_from_seconds(seconds));
+  if (has_ended(request)) return 1;
+  if (plait_in_callback()) return 0;
+  return plait_caller_await(request, plait_now() + plait_time_from_seconds(seconds));
 }
 
 plait_status plait_request_on_completion(plait_request *request, plait_completion_fn fn,
@@ -41,10 +49,13 @@ plait_status plait_request_on_completion(plait_request *request, plait_completio
   plait_status status = check(request, __func__);
   if (status != PLAIT_OK) return status;
   if (!fn) return plait_fail(PLAIT_ERR_ARGUMENT, "%s: fn is NULL", __func__);
-  if (plait_lane_set_callback(request, fn, user)) return PLAIT_OK;
+  plait_caller_watch(request);
+  if (plait_request_set_callback(request, fn, user)) return PLAIT_OK;
   return plait_fail(PLAIT_ERR_ARGUMENT, "%s: the request has a callback already", __func__);
 }
 
 void plait_request_release(plait_request *request) {
-  if (request && !is_inherited(request)) plait_lane_drop(request);
+  if (!request || is_inherited(request)) return;
+  plait_caller_watch(request);
+  plait_request_unreference(request);
 }

@@ -3,10 +3,11 @@
 #define PLAIT_COLL_CALL_H
 
 #include "control/signature.h"
+#include "progress/request.h"
 #include "reduce/reducer.h"
 #include "tensor/view.h"
 
-/* One view, or several that count as one, end to end. */
+/* The input or the output of a call: one view, or a list of views that count as one, end to end. */
 typedef struct {
   const plait_view *views;
   size_t view_count;
@@ -29,6 +30,16 @@ typedef struct {
 
 static inline bool plait_call_may_overwrite_input(const plait_call *call) {
   return call->in_place || call->in.view_starts;
+}
+
+typedef struct {
+  plait_request request;
+  plait_call call;
+  plait_view views[2]; /* the operands', unless they are lists */
+} plait_coll_request;
+
+static inline plait_call *plait_request_call(const plait_request *request) {
+  return &PLAIT_CONTAINER(request, plait_coll_request, request)->call;
 }
 
 #endif

@@ -1,105 +1,34 @@
-/* Runs one collective after another over a communicator's links, as a state machine that never
- * blocks. Whatever goes wrong becomes the communicator's failure. */
+/* The worker of a communicator's collective queue. It takes one call after another, numbers it,
+ * gets its plan, and runs that on the small-message path or in the pipeline. It never blocks.
+ * Whatever goes wrong becomes the communicator's sticky error. */
 #ifndef PLAIT_COLL_EXECUTOR_H
 #define PLAIT_COLL_EXECUTOR_H
 
 #include "algorithms/planner.h"
-#include "coll/scratch.h"
-#include "coll/zero_copy.h"
-#include "progress/link_table.h"
-#include "progress/traffic.h"
+#include "coll/execution.h"
+#include "progress/work_queue.h"
 
-typedef enum { PLAIT_STALLED, PLAIT_MOVED, PLAIT_FINISHED, PLAIT_FAILED } plait_progress;
+typedef enum { PLAIT_NOT_STARTED, PLAIT_SMALL_MESSAGE_PATH, PLAIT_PIPELINE_PATH } plait_path;
 
-/* One stage of one chunk. Steps are ordered by tick and then by stage. */
+/* Only the queue's driver uses it. */
 typedef struct {
-  uint64_t tick, chunk;
-  int32_t stage;
-  uint32_t pending; /* a bit for each transfer that is not done */
-} plait_cursor;
-
-typedef struct {
-  plait_ports *ports;
-  plait_monitor *monitor;
-  /* By hosts, and by runs for a user's reduction. They may be one. */
-  plait_planner *planners[2];
-  plait_regions *regions; /* may be NULL */
-  plait_traffic traffic;
-  plait_scratch scratch;
-
-  const plait_call *call;
-  uint64_t number;
-  plait_cut cut;
-  uint64_t lag, tick_count;
-  bool streams; /* the output is written past the caches */
-  plait_cursor send, receive;
-  uint32_t packed; /* the sends whose message is ready in `outgoing` */
-  struct {
-    const void *data;
-    size_t bytes;
-  } outgoing[PLAIT_FAN_MAX];
-  uint32_t held; /* the copies whose message has come, whether or not it may be written yet */
-  const void *incoming[PLAIT_FAN_MAX];
-  plait_lending lending;
-  int32_t debtor;     /* at the end, a rank that has yet to read what it was lent */
-  bool brief;         /* the call takes the short cut, and of `cut` only the plan is set */
-  size_t brief_bytes; /* of each of its messages */
+  plait_work_queue *queue;
+  plait_request_fifo requests; /* each in a plait_coll_request */
+  plait_path path;             /* of the first request */
+  uint64_t number;             /* and its number */
+  plait_execution execution;
+  /* A built-in reduction goes host by host. A user's may not be commutative, so its planner keeps
+   * the ranks in order, and groups only those of a host that are adjacent. */
+  plait_planner planner, in_order_planner;
 } plait_executor;
 
-enum { PLAIT_EXECUTOR_WAITS = 2 * PLAIT_FAN_MAX };
+extern const plait_worker_ops plait_executor_ops;
 
-void plait_executor_init(plait_executor *executor, plait_ports *ports, plait_monitor *monitor,
-                         plait_planner *by_hosts, plait_planner *by_runs, plait_regions *regions);
+/* For one that is zeroed. It makes the queue too. `hosts` and `networked` are as for
+ * plait_planner_init, and `regions` may be NULL. It is freed also after a failure. */
+plait_status plait_executor_init(plait_executor *executor, plait_link_table *links,
+                                 plait_control *control, const plait_settings *settings,
+                                 plait_regions *regions, const uint64_t *hosts, bool networked);
 void plait_executor_free(plait_executor *executor);
-
-/* Numbers the call, which is borrowed until it ends. Gives PLAIT_MOVED unless it ends at once. */
-plait_progress plait_executor_start(plait_executor *executor, plait_call *call);
-/* Does a bounded amount of work. */
-plait_progress plait_executor_advance(plait_executor *executor);
-/* Gives up the call, if there is one. No peer can touch its tensors after that. */
-void plait_executor_abandon(plait_executor *executor);
-void plait_executor_list_waits(plait_executor *executor, plait_waits *waits);
-
-/* ---- For its own parts ---- */
-
-static inline plait_link *plait_executor_link(plait_executor *e, int32_t peer) {
-  return plait_ports_link(e->ports, PLAIT_PORT_COLLECTIVE, peer);
-}
-
-/* True with the whole message in `incoming[index]`, which the link then holds. One of another call
- * stalls this one until the control plane fails it. */
-static inline bool plait_executor_receive(plait_executor *e, plait_link *link, int32_t peer,
-                                          int32_t index, const plait_signature *ours, size_t bytes,
-                                          void *into) {
-  plait_message message;
-  if (!plait_traffic_receive(&e->traffic, link, bytes, into, &message)) return false;
-  if (!plait_signature_equal(ours, message.header) || message.bytes != bytes) {
-    plait_signature theirs;
-    memcpy(&theirs, message.header, sizeof theirs);
-    plait_monitor_mismatch(e->monitor, peer, &theirs, ours);
-    return false;
-  }
-  e->incoming[index] = message.data;
-  return message.data != NULL;
-}
-
-/* For a stage that uses its messages together, each of `bytes`: holds those that have come. */
-static inline void plait_executor_hold_all(plait_executor *e, const plait_stage *stage,
-                                           size_t bytes) {
-  for (uint32_t left = e->receive.pending; left; left &= left - 1) {
-    int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
-    plait_link *link = plait_executor_link(e, peer);
-    if (!link || !plait_executor_receive(e, link, peer, index, &e->call->signature, bytes, NULL))
-      continue;
-    e->receive.pending &= ~(1U << index);
-    e->traffic.moved = true;
-  }
-}
-
-static inline void plait_executor_release_all(plait_executor *e, const plait_stage *stage,
-                                              size_t bytes) {
-  for (int32_t index = 0; index < stage->receive_count; index++)
-    plait_traffic_release(&e->traffic, plait_executor_link(e, stage->receives[index].peer), bytes);
-}
 
 #endif

@@ -1,4 +1,4 @@
-/* A strided piece is folded where it lies if its runs are long, and through a packed copy if not.
+/* A strided slice is reduced where it lies if its runs are long, and through a packed copy if not.
  */
 #include "coll/reduce_stage.h"
 
@@ -8,39 +8,39 @@
 /* Below this a call of the kernel for each run costs more than the copies that it saves. */
 enum { SHORTEST_RUN_BYTES = 512 };
 
-void plait_folding_abort(const plait_executor *e, int32_t code) {
-  plait_monitor_fail(e->monitor, PLAIT_ERR_ABORTED,
+void plait_reduce_stage_abort(const plait_execution *e, int32_t code) {
+  plait_control_fail(e->control, PLAIT_ERR_ABORTED,
                      "%s was aborted: the reduction \"%s\" returned %d on %s",
                      plait_signature_title(&e->call->signature).text, e->call->reducer.name, code,
-                     plait_monitor_name(e->monitor, e->ports->rank).text);
+                     plait_control_own_name(e->control).text);
 }
 
-/* The elements of a piece that are back to back from here on. */
+/* The elements of a slice that are back to back from here on. */
 typedef struct {
   char *address;
   uint64_t count;
   size_t element_bytes;
-  const plait_view *view; /* NULL for a piece that has a span */
+  const plait_view *view; /* NULL for a slice that has a span */
   plait_run run;
-} stretch;
+} segment;
 
-static bool begin_stretch(stretch *s, const plait_piece *piece) {
-  s->address = piece->span;
-  s->count = piece->count;
-  s->element_bytes = piece->bytes / piece->count;
+static bool begin_segment(segment *s, const plait_slice *slice) {
+  s->address = slice->span;
+  s->count = slice->count;
+  s->element_bytes = slice->bytes / slice->count;
   s->view = NULL;
-  if (piece->span) return true;
-  if (!piece->operand || piece->operand->view_count > 1 || !plait_range_is_empty(piece->blocks))
+  if (slice->span) return true;
+  if (!slice->operand || slice->operand->view_count > 1 || !plait_range_is_empty(slice->blocks))
     return false;
-  const plait_view *view = s->view = piece->operand->views;
+  const plait_view *view = s->view = slice->operand->views;
   if (view->run * s->element_bytes < SHORTEST_RUN_BYTES) return false;
-  plait_run_seek(&s->run, view, piece->first / view->run);
-  s->address = s->run.address + piece->first % view->run * s->element_bytes;
-  s->count = view->run - piece->first % view->run;
+  plait_run_seek(&s->run, view, slice->first / view->run);
+  s->address = s->run.address + slice->first % view->run * s->element_bytes;
+  s->count = view->run - slice->first % view->run;
   return true;
 }
 
-static inline void shorten_stretch(stretch *s, uint64_t count) {
+static inline void advance_segment(segment *s, uint64_t count) {
   s->address += count * s->element_bytes;
   s->count -= count;
   if (s->count > 0 || !s->view) return;
@@ -65,44 +65,45 @@ static inline void prefetch_run(const char *address, int64_t stride, size_t byte
   }
 }
 
-static bool fold_stretches(const plait_executor *e, plait_reduce_args *fold, int32_t own_index,
-                           stretch *own, stretch *result, uint64_t left) {
-  for (; left > 0; left -= fold->count) {
-    fold->count = PLAIT_MIN(left, PLAIT_MIN(own->count, result->count));
-    fold->sources[own_index] = own->address;
-    fold->targets[0] = result->address;
-    size_t bytes = fold->count * own->element_bytes;
+static bool reduce_segments(const plait_execution *e, plait_reduce_args *args, int32_t own_index,
+                            segment *own, segment *result, uint64_t left) {
+  for (; left > 0; left -= args->count) {
+    args->count = PLAIT_MIN(left, PLAIT_MIN(own->count, result->count));
+    args->sources[own_index] = own->address;
+    args->targets[0] = result->address;
+    size_t bytes = args->count * own->element_bytes;
     if (own->view) prefetch_run(own->address, own->view->dimensions->stride, bytes);
-    if (!plait_folding_run(e, fold)) return false;
-    for (int32_t i = 0; i < fold->source_count; i++)
-      fold->sources[i] = (const char *)fold->sources[i] + bytes;
-    for (int32_t i = 1; i < fold->target_count; i++)
-      fold->targets[i] = (char *)fold->targets[i] + fold->count * result->element_bytes;
-    shorten_stretch(own, fold->count);
-    shorten_stretch(result, fold->count);
+    if (!plait_reduce_stage_run(e, args)) return false;
+    for (int32_t i = 0; i < args->source_count; i++)
+      args->sources[i] = (const char *)args->sources[i] + bytes;
+    for (int32_t i = 1; i < args->target_count; i++)
+      args->targets[i] = (char *)args->targets[i] + args->count * result->element_bytes;
+    advance_segment(own, args->count);
+    advance_segment(result, args->count);
   }
   return true;
 }
 
-bool plait_folding_run_pieces(const plait_executor *e, plait_reduce_args *fold, int32_t own_index,
-                              const plait_piece *own, const plait_piece *result) {
-  stretch from, to;
+bool plait_reduce_stage_run_on_slices(const plait_execution *e, plait_reduce_args *args,
+                                      int32_t own_index, const plait_slice *own,
+                                      const plait_slice *result) {
+  segment from, to;
   if (!(own->span && result->span) && plait_dtype_bits(e->call->signature.dtype) % 8 == 0 &&
-      begin_stretch(&from, own) && begin_stretch(&to, result))
-    return fold_stretches(e, fold, own_index, &from, &to, own->count);
+      begin_segment(&from, own) && begin_segment(&to, result))
+    return reduce_segments(e, args, own_index, &from, &to, own->count);
 
   plait_staging *staging = e->scratch.staging;
-  fold->count = own->count;
-  if (!own->span) plait_piece_read(own, &e->cut, staging->source);
-  fold->sources[own_index] = own->span ? own->span : staging->source;
+  args->count = own->count;
+  if (!own->span) plait_slice_read(own, &e->chunking, staging->source);
+  args->sources[own_index] = own->span ? own->span : staging->source;
   /* A result that must be unpacked is read from a reply, if there is one. */
   if (result->span)
-    fold->targets[0] = result->span;
-  else if (fold->target_count > 1)
-    fold->targets[0] = fold->targets[--fold->target_count];
+    args->targets[0] = result->span;
+  else if (args->target_count > 1)
+    args->targets[0] = args->targets[--args->target_count];
   else
-    fold->targets[0] = staging->target;
-  if (!plait_folding_run(e, fold)) return false;
-  plait_piece_write(result, &e->cut, fold->targets[0]);
+    args->targets[0] = staging->target;
+  if (!plait_reduce_stage_run(e, args)) return false;
+  plait_slice_write(result, &e->chunking, args->targets[0]);
   return true;
 }

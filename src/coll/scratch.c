@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 
-static DLDataType result_dtype(const plait_cut *cut, const plait_stage *stage) {
-  return stage->reduces && !stage->closes_tier ? cut->call->reducer.partial_dtype
-                                               : cut->call->signature.dtype;
+static DLDataType result_dtype(const plait_chunking *chunking, const plait_stage *stage) {
+  return stage->reduces && !stage->closes_tier ? chunking->call->reducer.partial_dtype
+                                               : chunking->call->signature.dtype;
 }
 
 plait_status plait_scratch_init(plait_scratch *scratch) {
@@ -15,16 +15,19 @@ plait_status plait_scratch_init(plait_scratch *scratch) {
   return scratch->staging ? PLAIT_OK : plait_fail_memory("staging buffers");
 }
 
-plait_status plait_scratch_prepare(plait_scratch *scratch, const plait_cut *cut, uint64_t lag) {
+plait_status plait_scratch_prepare(plait_scratch *scratch, const plait_chunking *chunking,
+                                   uint64_t lag) {
   size_t total = 0;
-  for (int32_t index = 0; cut->plan->has_scratch && index < cut->plan->stage_count; index++) {
-    const plait_stage *stage = &cut->plan->stages[index];
+  for (int32_t index = 0; chunking->plan->has_scratch && index < chunking->plan->stage_count;
+       index++) {
+    const plait_stage *stage = &chunking->plan->stages[index];
     if (stage->target != index) continue;
-    size_t bytes = plait_dtype_bytes(result_dtype(cut, stage), plait_cut_bound(cut, stage->result));
-    scratch->rings[index].start = total;
-    scratch->rings[index].stride = (bytes / PLAIT_CACHE_LINE + 1) * PLAIT_CACHE_LINE;
-    scratch->rings[index].depth = lag * (uint64_t)(stage->last_read - stage->delay) + 1;
-    total += scratch->rings[index].stride * scratch->rings[index].depth;
+    size_t bytes = plait_dtype_bytes(result_dtype(chunking, stage),
+                                     plait_chunking_bound(chunking, stage->result));
+    scratch->buffers[index].start = total;
+    scratch->buffers[index].stride = (bytes / PLAIT_CACHE_LINE + 1) * PLAIT_CACHE_LINE;
+    scratch->buffers[index].depth = lag * (uint64_t)(stage->last_read - stage->delay) + 1;
+    total += scratch->buffers[index].stride * scratch->buffers[index].depth;
   }
   if (total > scratch->capacity) {
     free(scratch->memory);
@@ -40,11 +43,12 @@ void plait_scratch_free(plait_scratch *scratch) {
   free(scratch->memory);
 }
 
-void plait_scratch_piece(const plait_scratch *scratch, plait_piece *piece, const plait_cut *cut,
-                         int32_t writer, uint64_t chunk, plait_range range) {
-  const plait_stage *stage = &cut->plan->stages[writer];
-  char *memory = scratch->memory + scratch->rings[writer].start +
-                 chunk % scratch->rings[writer].depth * scratch->rings[writer].stride;
-  plait_piece_of_scratch(piece, cut, memory, result_dtype(cut, stage), stage->result.first, chunk,
-                         range);
+void plait_scratch_slice(const plait_scratch *scratch, plait_slice *slice,
+                         const plait_chunking *chunking, int32_t writer, uint64_t chunk,
+                         plait_range range) {
+  const plait_stage *stage = &chunking->plan->stages[writer];
+  char *memory = scratch->memory + scratch->buffers[writer].start +
+                 chunk % scratch->buffers[writer].depth * scratch->buffers[writer].stride;
+  plait_slice_of_scratch(slice, chunking, memory, result_dtype(chunking, stage),
+                         stage->result.first, chunk, range);
 }

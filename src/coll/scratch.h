@@ -1,12 +1,13 @@
-/* The executor's working memory. It follows the length of a message, not of a tensor, and is kept
- * from one call to the next. */
+/* The executor's working memory. Its size depends on the length of a message, not of a tensor. It
+ * is kept from one call to the next. */
 #ifndef PLAIT_COLL_SCRATCH_H
 #define PLAIT_COLL_SCRATCH_H
 
 #include "coll/chunking.h"
 #include "link.h"
 
-/* For a fold, and for data that is not back to back. Only the pages in use are ever touched. */
+/* For the reducer, and for packing data that is not back to back. Only the pages in use are ever
+ * touched. */
 typedef struct {
   _Alignas(4096) char workspace[PLAIT_REDUCE_WORKSPACE];
   char source[PLAIT_MESSAGE_MAX], target[PLAIT_MESSAGE_MAX];
@@ -16,21 +17,24 @@ typedef struct {
   plait_staging *staging;
   char *memory;
   size_t capacity;
-  /* A stage that writes neither tensor has a ring, with room for the chunks in flight. */
+  /* A stage that writes neither tensor has a circular buffer, with room for the chunks in flight.
+   */
   struct {
     size_t start, stride;
     uint64_t depth;
-  } rings[2 * PLAIT_DEPTH_MAX];
+  } buffers[2 * PLAIT_DEPTH_MAX];
 } plait_scratch;
 
 /* Once, on a zeroed one. */
 plait_status plait_scratch_init(plait_scratch *scratch);
 /* For each call. */
-plait_status plait_scratch_prepare(plait_scratch *scratch, const plait_cut *cut, uint64_t lag);
+plait_status plait_scratch_prepare(plait_scratch *scratch, const plait_chunking *chunking,
+                                   uint64_t lag);
 void plait_scratch_free(plait_scratch *scratch);
 
 /* Finds `range` of `chunk` in the buffer of the stage `writer`. */
-void plait_scratch_piece(const plait_scratch *scratch, plait_piece *piece, const plait_cut *cut,
-                         int32_t writer, uint64_t chunk, plait_range range);
+void plait_scratch_slice(const plait_scratch *scratch, plait_slice *slice,
+                         const plait_chunking *chunking, int32_t writer, uint64_t chunk,
+                         plait_range range);
 
 #endif

@@ -1,4 +1,5 @@
-/* What a call has lent to its peers of the plait_alloc memory that its tensors lie in. */
+/* The plait_alloc memory that a call has exposed to its peers, for them to read and write directly.
+ */
 #ifndef PLAIT_COLL_ZERO_COPY_H
 #define PLAIT_COLL_ZERO_COPY_H
 
@@ -10,17 +11,18 @@ typedef struct {
   int32_t count; /* of the regions that the call has claimed: the input's, the output's */
   struct {
     plait_region *region;
-    const char *first, *end; /* around all that was lent of it, or NULL */
+    const char *first, *end; /* around all of it that was exposed, or NULL */
   } claims[2];
-} plait_lending;
+} plait_zero_copy;
 
-/* Less is copied more quickly than it is lent. */
+/* A shorter message is quicker to copy. */
 enum { PLAIT_ZERO_COPY_MIN = 2048 };
 
-void plait_lending_begin(plait_lending *lending, plait_regions *regions, const plait_call *call);
-/* A loan without a region if the span, which may be NULL, cannot be lent. */
-plait_remote_buffer plait_lending_take(plait_lending *lending, char *span, size_t bytes);
-/* After a failure peers may still use what was lent, so it is cut off from them. */
-void plait_lending_end(plait_lending *lending, bool failed);
+void plait_zero_copy_begin(plait_zero_copy *zero_copy, plait_regions *regions,
+                           const plait_call *call);
+/* The result has no region if the span, which may be NULL, lies in none of the claimed ones. */
+plait_remote_buffer plait_zero_copy_expose(plait_zero_copy *zero_copy, char *span, size_t bytes);
+/* After a failure peers may still be using what was exposed, so their access is revoked. */
+void plait_zero_copy_end(plait_zero_copy *zero_copy, bool failed);
 
 #endif

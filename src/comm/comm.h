@@ -1,10 +1,10 @@
-/* A communicator: some ranks of a job, with lanes, links and a failure of their own. */
+/* A communicator: some ranks of a job, with work queues, links and a control plane of their own. */
 #ifndef PLAIT_COMM_COMM_H
 #define PLAIT_COMM_COMM_H
 
-#include "coll/collectives.h"
+#include "coll/executor.h"
 #include "comm/context.h"
-#include "p2p/matching.h"
+#include "p2p/p2p.h"
 
 struct plait_comm {
   plait_context *context;
@@ -14,43 +14,29 @@ struct plait_comm {
   int32_t *rank_of; /* by rank in the job, or -1 */
   uint64_t splits;
 
-  plait_sequence sequence;
-  plait_mailbox mailbox;
-  plait_ports ports;
-  plait_monitor monitor;
-  plait_planner by_hosts, by_runs;
-  bool logged_failure; /* under the monitor's lock */
+  plait_executor executor; /* collectives */
+  plait_p2p p2p;           /* sends and receives */
+  plait_link_table links;
+  plait_control control;
+  bool logged_failure; /* under the control plane's lock */
 
-  plait_comm *next; /* these two belong to the background thread */
-  bool attached;
+  /* The control thread's. */
+  plait_comm *next;
+  bool accepts_links;
 };
 
-/* The parts that need no socket and no thread, for a communicator that is zeroed but for its node,
- * rank and size. `dial` gets the hooks' user. It is taken apart also after a failure. */
+/* Makes the parts that need no socket and no thread, which are all that the simulator uses. The
+ * communicator is zeroed but for its context, rank and size. `connect` gets the hooks' user. It is
+ * taken apart also after a failure. */
 plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, bool networked,
-                                 plait_time timeout, plait_monitor_hooks hooks,
-                                 void (*dial)(void *user, plait_port_kind kind, int32_t peer));
+                                 plait_time timeout, plait_control_hooks hooks,
+                                 plait_connect_fn connect);
 void plait_comm_disassemble(plait_comm *comm);
 
-/* All the ranks of a new job. `guest` may be NULL. */
-plait_status plait_comm_open_job(const plait_config *config, const plait_plugin *plugin,
-                                 plait_comm **comm);
-/* This rank's side of a communicator of `members`, which it takes, also on failure. */
-plait_status plait_comm_open(plait_context *context, uint64_t id, int32_t *members, int32_t size,
-                             plait_time timeout, plait_comm **comm);
-/* Once every rank has opened it: joins its control plane. */
-plait_status plait_comm_settle(plait_comm *comm);
-/* Leaves and frees. The last error changes only if it returns a failure. */
-plait_status plait_comm_close(plait_comm *comm);
-/* For a communicator that the user never got: closes it, and keeps the last error. */
-void plait_comm_discard(plait_comm *comm);
-
-/* Sleeps between two looks at something that began at `began`. False if the user interrupted it,
- * which fails the communicator. */
-bool plait_comm_pause(plait_comm *comm, plait_time began);
-
-plait_status plait_comm_make_group(plait_comm *parent, int32_t color, int32_t key,
-                                   plait_comm **group);
-plait_status plait_comm_make_survivors(plait_comm *failed, plait_comm **survivors);
+/* Whether the sticky error applies to a collective that is issued now. */
+static inline bool plait_comm_next_collective_fails(const plait_comm *comm) {
+  return plait_sticky_error_fails(&comm->control.error,
+                                  plait_call_history_entered(&comm->control.history) + 1);
+}
 
 #endif

@@ -1,61 +1,42 @@
-/* A process's part in one job: its roster, and the one background thread that a communicator shares
- * with all that are made from it. */
+/* A context is a process's part in one job: the settings, the peer table, the control thread and
+ * the connections. plait_comm_create makes one, and the communicators that are split or shrunk from
+ * its communicator share it. */
 #ifndef PLAIT_COMM_CONTEXT_H
 #define PLAIT_COMM_CONTEXT_H
 
-#include <pthread.h>
-#include <stdatomic.h>
-
+#include "comm/control_thread.h"
 #include "comm/plugin.h"
 #include "memory/region.h"
 #include "net/control_channel.h"
 #include "progress/trace.h"
 
-typedef struct plait_context plait_context;
+typedef struct {
+  _Atomic int32_t references; /* one for each communicator */
 
-/* Something for the background thread to do. */
-typedef struct plait_job {
-  struct plait_job *next;
-  void (*run)(plait_context *context, struct plait_job *job);
-} plait_job;
-
-struct plait_context {
+  /* These do not change once it is made. */
   plait_settings settings;
   plait_peer_table peers;
   plait_isa isa;
-  bool ranks_share_cores;
+  int32_t ranks_per_core; /* of this host, rounded up */
   plait_trace *trace;
   plait_regions *regions;
   uint32_t generation; /* of the process that made it */
-  _Atomic int32_t references;
 
-  /* The background thread's, once it runs. */
-  uv_loop_t loop;
+  plait_control_thread control_thread;
+  /* The control thread's. dispatch.c opens them. */
   plait_connection_manager *connections;
-  plait_control_channel *control;
+  plait_control_channel *control_channel;
   plait_net_plugin *net_plugin; /* NULL unless MPI is the transport */
   plait_comm *comms;
 
-  bool has_loop, has_wake, has_thread;
-  pthread_t thread;
-  uv_async_t wake;
-  pthread_mutex_t lock; /* over the rest */
-  pthread_cond_t answered;
-  plait_job *jobs, *last_job;
-  char **address_texts; /* by rank, made when asked for */
-};
+  plait_mutex address_texts_lock;
+  char **address_texts; /* by rank, made when plait_comm_get_peer asks for them */
+} plait_context;
 
-/* Reads the settings and finds the other ranks. The node has one reference. `guest` may be NULL. */
+/* Reads the settings and finds the other ranks. The context has one reference, and its control
+ * thread is not started. `plugin` may be NULL. */
 plait_status plait_context_create(const plait_config *config, const plait_plugin *plugin,
                                   plait_context **context);
-/* Starts the thread, which from then on admits peers. */
-plait_status plait_context_start(plait_context *context);
 void plait_context_release(plait_context *context);
-
-void plait_context_post(plait_context *context, plait_job *job);
-/* Runs `function` on the background thread, or here if there is none yet, and passes on its error.
- */
-plait_status plait_context_call(plait_context *context, plait_status (*function)(void *argument),
-                                void *argument);
 
 #endif

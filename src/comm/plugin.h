@@ -11,17 +11,17 @@
 
 /* Moves the data between hosts, for all the communicators of a context. */
 typedef struct plait_net_plugin {
-  /* Called on the background thread. `comm` is the communicator's id. `p2p` says that the link is
+  /* Called on the control thread. `comm` is the communicator's id. `p2p` says that the link is
    * for send and receive, and not for collectives. `tcp` is a TCP link to the peer, which the
    * plugin owns from now on, even if this fails. */
   plait_status (*open_link)(struct plait_net_plugin *net_plugin, uint64_t comm, int32_t peer,
                             bool p2p, plait_link *tcp, plait_link **link);
-  /* Called on the background thread once every link is closed. It closes its libuv handles. */
+  /* Called on the control thread once every link is closed. It closes its libuv handles. */
   void (*stop)(struct plait_net_plugin *net_plugin);
   /* Called once the event loop has ended. */
   void (*free)(struct plait_net_plugin *net_plugin);
 
-  /* Set by the core. The plugin calls it on the background thread when a link has broken. */
+  /* Set by the core. The plugin calls it on the control thread when a link has broken. */
   void (*failed)(void *user, uint64_t comm, int32_t peer, const char *message);
   void *user;
 } plait_net_plugin;

@@ -1,57 +1,94 @@
-/* The collectives that this rank has entered. Whoever runs them writes here, without a lock, and
- * the control plane reads. */
+/* The calls that this rank has made on a communicator.
+ *
+ * No lock guards it. The driver of the collective queue writes the collectives, the driver of the
+ * send and receive queue writes `p2p_pending`, and any thread may read. */
 #ifndef PLAIT_CONTROL_CALL_HISTORY_H
 #define PLAIT_CONTROL_CALL_HISTORY_H
 
 #include <stdatomic.h>
 
+#include "base/assert.h"
 #include "control/signature.h"
 
-enum { PLAIT_LEDGER_CALLS = 64, PLAIT_SIGNATURE_WORDS = sizeof(plait_signature) / 8 };
+enum { PLAIT_CALLS_KEPT = 64, PLAIT_SIGNATURE_WORDS = sizeof(plait_signature) / 8 };
 
+/* Collectives are numbered from 1. Sends and receives all have this number. */
+#define PLAIT_UNNUMBERED UINT64_MAX
+
+/* It starts zeroed. */
 typedef struct {
-  _Atomic uint64_t entered, completed;
-  /* The last call that other ranks may still disagree with, or 0. */
-  _Atomic uint64_t unconfirmed;
-  uint64_t history;
-  _Atomic uint64_t recent[PLAIT_LEDGER_CALLS][PLAIT_SIGNATURE_WORDS];
-} plait_ledger;
+  _Atomic uint64_t entered, completed, unconfirmed;
+  _Atomic int32_t p2p_pending;
+  uint64_t hash; /* of every signature so far */
+  _Atomic uint64_t recent[PLAIT_CALLS_KEPT][PLAIT_SIGNATURE_WORDS];
+} plait_call_history;
 
-/* Gives the signature its number and history, and returns the number. */
-static inline uint64_t plait_ledger_enter(plait_ledger *ledger, plait_signature *signature) {
-  uint64_t number = atomic_load_explicit(&ledger->entered, memory_order_relaxed) + 1;
+/* The numbers of the last collective that was entered, and of the last that was completed. */
+static inline uint64_t plait_call_history_entered(const plait_call_history *history) {
+  return atomic_load(&history->entered);
+}
+
+static inline uint64_t plait_call_history_completed(const plait_call_history *history) {
+  return atomic_load(&history->completed);
+}
+
+/* The last collective, if it completed without hearing from every rank, so that some rank's call
+ * may yet turn out to differ. Otherwise 0. */
+static inline uint64_t plait_call_history_unconfirmed(const plait_call_history *history) {
+  return atomic_load(&history->unconfirmed);
+}
+
+/* Whether the rank is inside a collective, or has a send or a receive pending. */
+static inline bool plait_call_history_is_busy(const plait_call_history *history) {
+  return history->entered > history->completed || history->p2p_pending > 0;
+}
+
+static inline void plait_call_history_set_p2p_pending(plait_call_history *history, int32_t count) {
+  atomic_store_explicit(&history->p2p_pending, count, memory_order_relaxed);
+}
+
+/* Records the next collective, and writes its number and the hash of all earlier ones into the
+ * signature. */
+static inline void plait_call_history_enter(plait_call_history *history,
+                                            plait_signature *signature) {
+  PLAIT_ASSERT(history->completed == history->entered);
+  uint64_t number = atomic_load_explicit(&history->entered, memory_order_relaxed) + 1;
   signature->number = (uint32_t)number;
-  signature->history = (uint32_t)(ledger->history >> 32);
+  signature->history = (uint32_t)(history->hash >> 32);
   uint64_t words[PLAIT_SIGNATURE_WORDS];
   memcpy(words, signature, sizeof words);
   for (size_t i = 0; i < PLAIT_SIGNATURE_WORDS; i++) {
-    /* Releasing, so that a reader who sees this word also sees that its old call is too old. */
-    atomic_store_explicit(&ledger->recent[number % PLAIT_LEDGER_CALLS][i], words[i],
+    /* A release, so that a reader who sees this word also sees that the call whose place it takes
+     * is too old to be found. */
+    atomic_store_explicit(&history->recent[number % PLAIT_CALLS_KEPT][i], words[i],
                           memory_order_release);
-    ledger->history = plait_hash(ledger->history, words[i]);
+    history->hash = plait_hash(history->hash, words[i]);
   }
-  atomic_store_explicit(&ledger->entered, number, memory_order_release);
-  return number;
+  atomic_store_explicit(&history->entered, number, memory_order_release);
 }
 
-/* A call in which a rank hears from every other confirms all calls before it, by its history. */
-static inline void plait_ledger_complete(plait_ledger *ledger, plait_collective collective) {
-  uint64_t number = atomic_load_explicit(&ledger->entered, memory_order_relaxed);
+/* A collective without a root hears from every rank. As signatures hold the hash of all earlier
+ * calls, completing one confirms that those matched too. */
+static inline void plait_call_history_complete(plait_call_history *history,
+                                               plait_collective collective) {
+  PLAIT_ASSERT(history->completed + 1 == history->entered);
+  uint64_t number = atomic_load_explicit(&history->entered, memory_order_relaxed);
   if (collective != PLAIT_REFUSED)
-    atomic_store_explicit(&ledger->unconfirmed, plait_collective_is_rooted(collective) ? number : 0,
+    atomic_store_explicit(&history->unconfirmed,
+                          plait_collective_is_rooted(collective) ? number : 0,
                           memory_order_relaxed);
-  atomic_store_explicit(&ledger->completed, number, memory_order_release);
+  atomic_store_explicit(&history->completed, number, memory_order_release);
 }
 
-/* False for a call that is not entered yet, or is too old. */
-static inline bool plait_ledger_find(const plait_ledger *ledger, uint64_t number,
-                                     plait_signature *signature) {
-  if (number == 0 || number > atomic_load(&ledger->entered)) return false;
+/* False for a call that has not been entered yet, or is too old. */
+static inline bool plait_call_history_find(const plait_call_history *history, uint64_t number,
+                                           plait_signature *signature) {
+  if (number == 0 || number > atomic_load(&history->entered)) return false;
   uint64_t words[PLAIT_SIGNATURE_WORDS];
   for (size_t i = 0; i < PLAIT_SIGNATURE_WORDS; i++)
-    words[i] = atomic_load(&ledger->recent[number % PLAIT_LEDGER_CALLS][i]);
+    words[i] = atomic_load(&history->recent[number % PLAIT_CALLS_KEPT][i]);
   memcpy(signature, words, sizeof words);
-  return atomic_load(&ledger->entered) - number < PLAIT_LEDGER_CALLS - 1;
+  return atomic_load(&history->entered) - number < PLAIT_CALLS_KEPT - 1;
 }
 
 #endif

@@ -1,192 +1,218 @@
-/* The survivors of a failure agree on who they are, without a leader.
- *
- * Once every rank has joined or is out, a rank proposes those that joined. Ranks only ever drop
- * out, so its proposals shrink. It decides when all of a proposal have proposed it, or when one of
- * its current proposal has decided, which can only be on one of its own. So two ranks decide
- * differently only if one has dropped the other. A rank that holds things up for the timeout is
- * excluded. Everybody then makes the new communicator, and says so before anybody uses it. */
-#include "control/gossip.h"
+/* Proposing, deciding and confirming the survivors. */
+#include "control/consensus.h"
 
-/* After this long, or half the timeout, those who hold things up are spoken to directly. */
-#define LONGEST_HEARSAY (10 * PLAIT_SECOND)
+#include <stdlib.h>
 
-static const plait_report *own_report(const plait_monitor *monitor) {
-  return &monitor->peers[monitor->rank].report;
+#include "control/blame.h"
+
+/* After this long, or half the timeout, a rank that is still awaited is contacted directly. */
+#define CONTACT_AFTER (10 * PLAIT_SECOND)
+
+plait_status plait_consensus_init(plait_consensus *consensus, plait_gossip *gossip) {
+  *consensus = (plait_consensus){.gossip = gossip,
+                                 .ranks = calloc((size_t)gossip->size, sizeof *consensus->ranks)};
+  return consensus->ranks ? PLAIT_OK : plait_fail_memory("the state of the ranks");
 }
 
-static bool has(const plait_peer *peer, uint32_t flag) { return peer->report.flags & flag; }
+void plait_consensus_free(plait_consensus *consensus) { free(consensus->ranks); }
 
-static bool is_out(const plait_peer *peer) {
-  return (peer->fate & PLAIT_FATE_OUT) || plait_peer_is_leaving(peer);
+static const plait_peer_state *peer_of(const plait_consensus *consensus, int32_t rank) {
+  return plait_gossip_peer(consensus->gossip, rank);
 }
 
-static bool is_in_round(const plait_peer *peer, int32_t round) {
-  return peer->dropped == 0 || peer->dropped > round;
+static const plait_peer_state *self_of(const plait_consensus *consensus) {
+  return peer_of(consensus, consensus->gossip->rank);
 }
 
-static uint64_t proposal_of_round(const plait_monitor *monitor, int32_t round) {
+static bool has_flag(const plait_peer_state *peer, uint32_t flag) {
+  return peer->report.flags & flag;
+}
+
+static bool is_out(const plait_peer_state *peer) {
+  return (peer->state & PLAIT_PEER_OUT) || plait_peer_is_leaving(peer);
+}
+
+/* ---- Proposals ---- */
+
+static bool was_proposed_in(const plait_consensus *consensus, int32_t rank, int32_t round) {
+  int32_t dropped_in = consensus->ranks[rank].dropped_in;
+  return dropped_in == 0 || dropped_in > round;
+}
+
+static bool is_proposed(const plait_consensus *consensus, int32_t rank) {
+  return was_proposed_in(consensus, rank, consensus->round);
+}
+
+static uint64_t proposal_of_round(const plait_consensus *consensus, int32_t round) {
   uint64_t hash = 0;
-  for (int32_t rank = 0; rank < monitor->size; rank++)
-    if (is_in_round(&monitor->peers[rank], round)) hash = plait_hash(hash, (uint64_t)rank);
+  for (int32_t rank = 0; rank < consensus->gossip->size; rank++)
+    if (was_proposed_in(consensus, rank, round)) hash = plait_hash(hash, (uint64_t)rank);
   return hash | 1;
 }
 
 /* 0 if this rank never proposed it. */
-static int32_t round_of_proposal(const plait_monitor *monitor, uint64_t proposal) {
-  int32_t round = monitor->agreement.round;
-  while (round > 0 && proposal_of_round(monitor, round) != proposal) round--;
+static int32_t round_of_proposal(const plait_consensus *consensus, uint64_t proposal) {
+  int32_t round = consensus->round;
+  while (round > 0 && proposal_of_round(consensus, round) != proposal) round--;
   return round;
 }
 
-static void announce(plait_monitor *monitor, uint32_t flag, plait_time now) {
-  if (monitor->agreement.round > 0)
-    monitor->peers[monitor->rank].report.proposal =
-        proposal_of_round(monitor, monitor->agreement.round);
-  plait_gossip_publish(monitor, flag, 0, now);
+static void publish(plait_consensus *consensus, uint32_t flag, plait_time now) {
+  if (consensus->round > 0)
+    plait_gossip_set_proposal(consensus->gossip, proposal_of_round(consensus, consensus->round));
+  plait_gossip_publish(consensus->gossip, flag, 0, now);
 }
 
-static bool is_awaited(const plait_monitor *monitor, const plait_peer *peer) {
-  if (is_out(peer) || !is_in_round(peer, monitor->agreement.round)) return false;
-  if (monitor->agreement.round == 0) return !has(peer, PLAIT_REPORT_JOINING);
-  if (own_report(monitor)->flags & PLAIT_REPORT_DECIDED) return !has(peer, PLAIT_REPORT_DECIDED);
-  return peer->report.proposal != own_report(monitor)->proposal;
+/* ---- Ranks that hold the others up ---- */
+
+static bool is_awaited(const plait_consensus *consensus, int32_t rank) {
+  const plait_peer_state *peer = peer_of(consensus, rank), *self = self_of(consensus);
+  if (is_out(peer) || !is_proposed(consensus, rank)) return false;
+  if (consensus->round == 0) return !has_flag(peer, PLAIT_REPORT_SHRINKING);
+  if (has_flag(self, PLAIT_REPORT_DECIDED)) return !has_flag(peer, PLAIT_REPORT_DECIDED);
+  return peer->report.proposal != self->report.proposal;
 }
 
-static bool awaits_anybody(const plait_monitor *monitor) {
-  for (int32_t rank = 0; rank < monitor->size; rank++)
-    if (is_awaited(monitor, &monitor->peers[rank])) return true;
+static bool awaits_any_rank(const plait_consensus *consensus) {
+  for (int32_t rank = 0; rank < consensus->gossip->size; rank++)
+    if (is_awaited(consensus, rank)) return true;
   return false;
 }
 
-static bool is_missed(const plait_monitor *monitor, int32_t rank, const void *now) {
-  plait_time since = monitor->peers[rank].awaited_since;
-  return since &&
-         *(const plait_time *)now - since >= PLAIT_MIN(monitor->timeout / 2, LONGEST_HEARSAY);
+typedef struct {
+  const plait_consensus *consensus;
+  plait_time awaited_since;
+} lateness;
+
+static bool is_late(const plait_gossip *gossip, int32_t rank, const void *context) {
+  (void)gossip;
+  const lateness *limit = context;
+  plait_time since = limit->consensus->ranks[rank].awaited_since;
+  return since && since <= limit->awaited_since;
 }
 
-/* Each rank has a clock of its own, or a trickle of other losses would put its exclusion off. */
-static void press_laggards(plait_monitor *monitor, plait_time now) {
-  /* A rank that was stopped itself must first hear what became of it. */
-  if (now - monitor->agreement.looked > 2 * PLAIT_GRACE) monitor->agreement.woke = now;
-  monitor->agreement.looked = now;
-  bool may_exclude = now - monitor->agreement.woke >= PLAIT_GRACE;
-  for (int32_t rank = 0; rank < monitor->size; rank++) {
-    plait_peer *peer = &monitor->peers[rank];
-    if (!is_awaited(monitor, peer))
-      peer->awaited_since = 0;
-    else if (!peer->awaited_since ||
-             (has(peer, PLAIT_REPORT_JOINING) && peer->heard > peer->awaited_since))
-      peer->awaited_since = now;
-    else if (may_exclude && now - peer->awaited_since >= monitor->timeout + PLAIT_GRACE)
-      plait_gossip_set_fate(monitor, rank, PLAIT_FATE_EXCLUDED, -1);
+/* Each rank is timed by itself, or a trickle of other losses would put its exclusion off. */
+static void exclude_late_ranks(plait_consensus *consensus, plait_time timeout, plait_time now) {
+  /* A rank that was itself stopped must first hear whether the others have excluded it. */
+  if (now - consensus->last_step > 2 * PLAIT_GRACE_PERIOD) consensus->running_since = now;
+  consensus->last_step = now;
+  bool may_exclude = now - consensus->running_since >= PLAIT_GRACE_PERIOD;
+  for (int32_t rank = 0; rank < consensus->gossip->size; rank++) {
+    const plait_peer_state *peer = peer_of(consensus, rank);
+    plait_time *since = &consensus->ranks[rank].awaited_since;
+    if (!is_awaited(consensus, rank))
+      *since = 0;
+    else if (!*since || (has_flag(peer, PLAIT_REPORT_SHRINKING) && peer->report_time > *since))
+      *since = now;
+    else if (may_exclude && now - *since >= timeout + PLAIT_GRACE_PERIOD)
+      plait_gossip_set_state(consensus->gossip, rank, PLAIT_PEER_EXCLUDED);
   }
-  plait_gossip_reach_out(monitor, is_missed, &now);
+  plait_gossip_contact_silent(consensus->gossip, is_late,
+                              &(lateness){consensus, now - PLAIT_MIN(timeout / 2, CONTACT_AFTER)});
 }
 
-static plait_agreement follow_a_decision(plait_monitor *monitor) {
-  for (int32_t rank = 0; rank < monitor->size; rank++) {
-    const plait_peer *peer = &monitor->peers[rank];
-    if (!has(peer, PLAIT_REPORT_DECIDED) || (peer->fate & PLAIT_FATE_EXCLUDED)) continue;
-    int32_t round = round_of_proposal(monitor, peer->report.proposal);
-    if (round == 0) return PLAIT_AGREEMENT_LEFT_OUT;
-    if (peer->dropped == 0) {
-      monitor->agreement.round = round;
-      return PLAIT_AGREEMENT_REACHED;
+/* ---- Deciding ---- */
+
+static plait_consensus_state follow_a_decision(plait_consensus *consensus) {
+  for (int32_t rank = 0; rank < consensus->gossip->size; rank++) {
+    const plait_peer_state *peer = peer_of(consensus, rank);
+    if (!has_flag(peer, PLAIT_REPORT_DECIDED) || (peer->state & PLAIT_PEER_EXCLUDED)) continue;
+    int32_t round = round_of_proposal(consensus, peer->report.proposal);
+    if (round == 0) return PLAIT_CONSENSUS_LEFT_OUT;
+    if (consensus->ranks[rank].dropped_in == 0) {
+      consensus->round = round;
+      return PLAIT_CONSENSUS_DECIDED;
     }
   }
-  return PLAIT_AGREEMENT_OPEN;
+  return PLAIT_CONSENSUS_PENDING;
 }
 
-static plait_agreement propose(plait_monitor *monitor, plait_time now) {
-  if (monitor->agreement.round == 0 && awaits_anybody(monitor)) return PLAIT_AGREEMENT_OPEN;
-  bool changed = monitor->agreement.round == 0;
-  for (int32_t rank = 0; rank < monitor->size; rank++) {
-    plait_peer *peer = &monitor->peers[rank];
-    if (peer->dropped || !is_out(peer)) continue;
-    peer->dropped = monitor->agreement.round + 1;
+static plait_consensus_state propose(plait_consensus *consensus, plait_time now) {
+  if (consensus->round == 0 && awaits_any_rank(consensus)) return PLAIT_CONSENSUS_PENDING;
+  bool changed = consensus->round == 0;
+  for (int32_t rank = 0; rank < consensus->gossip->size; rank++) {
+    if (consensus->ranks[rank].dropped_in || !is_out(peer_of(consensus, rank))) continue;
+    consensus->ranks[rank].dropped_in = consensus->round + 1;
     changed = true;
   }
   if (changed) {
-    monitor->agreement.round++;
-    announce(monitor, 0, now);
+    consensus->round++;
+    publish(consensus, 0, now);
   }
-  return awaits_anybody(monitor) ? PLAIT_AGREEMENT_OPEN : PLAIT_AGREEMENT_REACHED;
+  return awaits_any_rank(consensus) ? PLAIT_CONSENSUS_PENDING : PLAIT_CONSENSUS_DECIDED;
 }
 
-/* A quicker survivor may destroy the old communicator, and word that it is gone can overtake its
- * confirmation. To take it for lost would fail the new one, and put a sound rank out of the job. */
-static bool confirmation_may_come(plait_monitor *monitor, plait_time now) {
-  for (int32_t rank = 0; rank < monitor->size; rank++) {
-    const plait_peer *peer = &monitor->peers[rank];
-    if (!is_in_round(peer, monitor->agreement.round) || has(peer, PLAIT_REPORT_DECIDED) ||
-        (peer->fate & PLAIT_FATE_OUT) != PLAIT_FATE_GONE || plait_peer_is_leaving(peer))
+/* ---- Confirming ---- */
+
+/* A quicker survivor may destroy the old communicator, and the news that it has disconnected can
+ * overtake its confirmation. To take it for lost would fail the new communicator, and put a healthy
+ * rank out of the job. */
+static bool confirmation_may_come(plait_consensus *consensus, plait_time now) {
+  for (int32_t rank = 0; rank < consensus->gossip->size; rank++) {
+    const plait_peer_state *peer = peer_of(consensus, rank);
+    if (!is_proposed(consensus, rank) || has_flag(peer, PLAIT_REPORT_DECIDED) ||
+        (peer->state & PLAIT_PEER_OUT) != PLAIT_PEER_DISCONNECTED || plait_peer_is_leaving(peer))
       continue;
-    if (monitor->agreement.last_word == 0) monitor->agreement.last_word = now + PLAIT_GRACE;
-    return now < monitor->agreement.last_word;
+    if (consensus->confirmation_deadline == 0)
+      consensus->confirmation_deadline = now + PLAIT_GRACE_PERIOD;
+    return now < consensus->confirmation_deadline;
   }
   return false;
 }
 
-static plait_agreement await_confirmations(plait_monitor *monitor, plait_time now) {
+static plait_consensus_state await_confirmations(plait_consensus *consensus, plait_time now) {
   /* A survivor that has decided otherwise has dropped this rank, which may not have heard yet. */
-  for (int32_t rank = 0; rank < monitor->size; rank++) {
-    const plait_peer *peer = &monitor->peers[rank];
-    if (is_in_round(peer, monitor->agreement.round) && has(peer, PLAIT_REPORT_DECIDED) &&
-        peer->report.proposal != own_report(monitor)->proposal)
-      return PLAIT_AGREEMENT_LEFT_OUT;
+  for (int32_t rank = 0; rank < consensus->gossip->size; rank++) {
+    const plait_peer_state *peer = peer_of(consensus, rank);
+    if (is_proposed(consensus, rank) && has_flag(peer, PLAIT_REPORT_DECIDED) &&
+        peer->report.proposal != self_of(consensus)->report.proposal)
+      return PLAIT_CONSENSUS_LEFT_OUT;
   }
-  bool waits = awaits_anybody(monitor) || confirmation_may_come(monitor, now);
-  return waits ? PLAIT_AGREEMENT_OPEN : PLAIT_AGREEMENT_CONFIRMED;
+  bool waits = awaits_any_rank(consensus) || confirmation_may_come(consensus, now);
+  return waits ? PLAIT_CONSENSUS_PENDING : PLAIT_CONSENSUS_CONFIRMED;
 }
 
-static plait_agreement advance(plait_monitor *monitor, plait_time now) {
-  if (monitor->peers[monitor->rank].fate & PLAIT_FATE_OUT) return PLAIT_AGREEMENT_LEFT_OUT;
-  if (own_report(monitor)->flags & PLAIT_REPORT_DECIDED) return await_confirmations(monitor, now);
-  plait_agreement state = follow_a_decision(monitor);
-  return state == PLAIT_AGREEMENT_OPEN ? propose(monitor, now) : state;
+static plait_consensus_state advance(plait_consensus *consensus, plait_time now) {
+  const plait_peer_state *self = self_of(consensus);
+  if (self->state & PLAIT_PEER_OUT) return PLAIT_CONSENSUS_LEFT_OUT;
+  if (has_flag(self, PLAIT_REPORT_DECIDED)) return await_confirmations(consensus, now);
+  plait_consensus_state state = follow_a_decision(consensus);
+  return state == PLAIT_CONSENSUS_PENDING ? propose(consensus, now) : state;
 }
 
-bool plait_monitor_join(plait_monitor *monitor, plait_time now) {
-  plait_monitor_lock(monitor);
-  bool first = !(own_report(monitor)->flags & PLAIT_REPORT_JOINING);
-  if (first) {
-    plait_failure_raise(monitor, PLAIT_ERR_ABORTED, "%s began to shrink the communicator",
-                        plait_monitor_name(monitor, monitor->rank).text);
-    monitor->reported = true;
-    announce(monitor, PLAIT_REPORT_JOINING, now);
-  }
-  plait_monitor_unlock(monitor);
-  return first;
+bool plait_consensus_join(plait_consensus *consensus, plait_time now) {
+  plait_gossip *gossip = consensus->gossip;
+  if (has_flag(self_of(consensus), PLAIT_REPORT_SHRINKING)) return false;
+  plait_raise_error(gossip, PLAIT_ERR_ABORTED, "%s began to shrink the communicator",
+                    plait_gossip_rank_name(gossip, gossip->rank).text);
+  plait_sticky_error_mark_reported(gossip->error);
+  publish(consensus, PLAIT_REPORT_SHRINKING, now);
+  return true;
 }
 
-plait_agreement plait_monitor_agree(plait_monitor *monitor, plait_time now) {
-  plait_monitor_lock(monitor);
-  plait_agreement state = advance(monitor, now);
-  if (state == PLAIT_AGREEMENT_OPEN) press_laggards(monitor, now);
-  plait_monitor_unlock(monitor);
+plait_consensus_state plait_consensus_step(plait_consensus *consensus, plait_time timeout,
+                                           plait_time now) {
+  PLAIT_ASSERT(has_flag(self_of(consensus), PLAIT_REPORT_SHRINKING));
+  plait_consensus_state state = advance(consensus, now);
+  if (state == PLAIT_CONSENSUS_PENDING) exclude_late_ranks(consensus, timeout, now);
   return state;
 }
 
-int32_t plait_monitor_survivors(plait_monitor *monitor, int32_t *ranks) {
+int32_t plait_consensus_survivors(const plait_consensus *consensus, int32_t *ranks) {
+  PLAIT_ASSERT(consensus->round > 0 && is_proposed(consensus, consensus->gossip->rank));
   int32_t count = 0;
-  plait_monitor_lock(monitor);
-  for (int32_t rank = 0; rank < monitor->size; rank++)
-    if (is_in_round(&monitor->peers[rank], monitor->agreement.round)) ranks[count++] = rank;
-  plait_monitor_unlock(monitor);
+  for (int32_t rank = 0; rank < consensus->gossip->size; rank++)
+    if (is_proposed(consensus, rank)) ranks[count++] = rank;
   return count;
 }
 
-void plait_monitor_confirm(plait_monitor *monitor, plait_time now) {
-  plait_monitor_lock(monitor);
-  announce(monitor, PLAIT_REPORT_DECIDED, now);
-  plait_monitor_unlock(monitor);
+void plait_consensus_confirm(plait_consensus *consensus, plait_time now) {
+  PLAIT_ASSERT(consensus->round > 0);
+  publish(consensus, PLAIT_REPORT_DECIDED, now);
 }
 
-bool plait_monitor_lost_meanwhile(plait_monitor *monitor, int32_t rank) {
-  plait_monitor_lock(monitor);
-  const plait_peer *peer = &monitor->peers[rank];
-  bool lost =
-      (peer->fate & (PLAIT_FATE_DEAD | PLAIT_FATE_EXCLUDED)) || !has(peer, PLAIT_REPORT_DECIDED);
-  plait_monitor_unlock(monitor);
-  return lost;
+bool plait_consensus_has_lost(const plait_consensus *consensus, int32_t rank) {
+  const plait_peer_state *peer = peer_of(consensus, rank);
+  return (peer->state & (PLAIT_PEER_DEAD | PLAIT_PEER_EXCLUDED)) ||
+         !has_flag(peer, PLAIT_REPORT_DECIDED);
 }

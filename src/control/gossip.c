@@ -1,257 +1,291 @@
-/* Floods reports, fates and the failure. A rank passes on what is new to it before it acts on it,
- * and connections keep order, so a cause always arrives before its consequences. */
+/* Floods reports, peer states and the sticky error. A rank forwards what is new to it before it
+ * acts on it, and connections keep order, so a cause always arrives before its consequences. */
 #include "control/gossip.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { NOTICE_GREETING, NOTICE_RANK, NOTICE_FAILURE, NOTICE_NUDGE };
+enum {
+  /* Where news came from, if not from a neighbour. */
+  FROM_THIS_RANK = -1,
+  /* How many ranks ahead on the ring plait_gossip_contact_silent looks. */
+  CONTACT_RANGE = 32
+};
 
-/* How many ranks ahead on the ring a rank looks for those that it misses. */
-enum { REACH = 32 };
-
-/* A failure's message follows it. */
-typedef struct {
-  uint32_t kind;
-  int32_t rank;
-  uint32_t fate;
-  plait_status status;
-  uint64_t spared;
-  plait_report report;
-} notice;
-
-typedef struct {
-  notice head;
-  char message[PLAIT_ERROR_CAPACITY];
-} long_notice;
-
-_Static_assert(sizeof(long_notice) <= PLAIT_CONTROL_MESSAGE_MAX, "the limit covers every notice");
-
-static void tell_of_rank(plait_monitor *monitor, int32_t neighbour, int32_t rank) {
-  const plait_peer *peer = &monitor->peers[rank];
-  notice told = {.kind = NOTICE_RANK, .rank = rank, .fate = peer->fate, .report = peer->report};
-  monitor->hooks.send(monitor->hooks.user, neighbour, &told, sizeof told);
+plait_status plait_gossip_init(plait_gossip *gossip) {
+  gossip->peers = calloc((size_t)gossip->size, sizeof *gossip->peers);
+  gossip->neighbours = calloc((size_t)gossip->size, sizeof *gossip->neighbours);
+  gossip->first_unreachable = -1;
+  return gossip->peers && gossip->neighbours ? PLAIT_OK
+                                             : plait_fail_memory("the state of the ranks");
 }
 
-static void tell_of_failure(plait_monitor *monitor, int32_t neighbour) {
-  long_notice told;
-  told.head = (notice){.kind = NOTICE_FAILURE, .status = monitor->cause, .spared = monitor->spared};
-  size_t length = strlen(monitor->message);
-  memcpy(told.message, monitor->message, length);
-  monitor->hooks.send(monitor->hooks.user, neighbour, &told, sizeof told.head + length);
+void plait_gossip_free(plait_gossip *gossip) {
+  free(gossip->peers);
+  free(gossip->neighbours);
+  free(gossip->first_unreachable_reason);
 }
 
-void plait_gossip_nudge(plait_monitor *monitor, int32_t rank) {
-  monitor->hooks.send(monitor->hooks.user, rank, &(notice){.kind = NOTICE_NUDGE}, sizeof(notice));
+/* ---- Sending ---- */
+
+static void send_bytes(const plait_gossip *gossip, int32_t to, const void *message, size_t size) {
+  PLAIT_ASSERT(plait_mutex_is_held(gossip->lock));
+  PLAIT_ASSERT(to >= 0 && to < gossip->size && to != gossip->rank);
+  gossip->hooks.send(gossip->hooks.user, to, message, size);
 }
 
-static void spread_rank(plait_monitor *monitor, int32_t rank, int32_t from) {
-  monitor->has_news = true;
-  for (int32_t i = 0; i < monitor->neighbour_count; i++)
-    if (monitor->neighbours[i] != from) tell_of_rank(monitor, monitor->neighbours[i], rank);
+static void send_header(const plait_gossip *gossip, int32_t to, plait_control_header header) {
+  send_bytes(gossip, to, &header, sizeof header);
 }
 
-/* The failure and its culprits go first, or a bystander's goodbye would pass for the cause. */
-static void introduce(plait_monitor *monitor, int32_t neighbour) {
-  monitor->hooks.send(monitor->hooks.user, neighbour, &(notice){.kind = NOTICE_GREETING},
-                      sizeof(notice));
-  for (int32_t rank = 0; rank < monitor->size; rank++)
-    if (monitor->peers[rank].fate & PLAIT_FATE_BLAMED) tell_of_rank(monitor, neighbour, rank);
-  if (monitor->cause != PLAIT_OK) tell_of_failure(monitor, neighbour);
-  for (int32_t rank = 0; rank < monitor->size; rank++)
-    if (monitor->peers[rank].fate || monitor->peers[rank].report.version)
-      tell_of_rank(monitor, neighbour, rank);
+static void send_rank(const plait_gossip *gossip, int32_t to, int32_t rank) {
+  const plait_peer_state *peer = &gossip->peers[rank];
+  send_header(
+      gossip, to,
+      (plait_control_header){
+          .kind = PLAIT_CONTROL_RANK, .rank = rank, .state = peer->state, .report = peer->report});
 }
 
-static void befriend(plait_monitor *monitor, int32_t rank) {
-  plait_peer *peer = &monitor->peers[rank];
-  if (rank == monitor->rank || peer->is_neighbour || plait_peer_is_absent(peer) ||
-      (monitor->peers[monitor->rank].report.flags & PLAIT_REPORT_LEFT))
+static void send_error(const plait_gossip *gossip, int32_t to) {
+  const plait_sticky_error *error = gossip->error;
+  plait_control_message message;
+  message.header =
+      (plait_control_header){.kind = PLAIT_CONTROL_ERROR,
+                             .status = plait_sticky_error_recorded(error),
+                             .last_valid_call = plait_sticky_error_last_valid_call(error)};
+  size_t length = strlen(plait_sticky_error_message(error));
+  memcpy(message.text, plait_sticky_error_message(error), length);
+  send_bytes(gossip, to, &message, sizeof message.header + length);
+}
+
+void plait_gossip_request_drain(plait_gossip *gossip, int32_t rank) {
+  send_header(gossip, rank, (plait_control_header){.kind = PLAIT_CONTROL_DRAIN});
+}
+
+static void flood_rank(plait_gossip *gossip, int32_t rank, int32_t from) {
+  gossip->changed = true;
+  for (int32_t i = 0; i < gossip->neighbour_count; i++)
+    if (gossip->neighbours[i] != from) send_rank(gossip, gossip->neighbours[i], rank);
+}
+
+/* ---- Neighbours ---- */
+
+/* The error and the ranks that it blames go first. Otherwise the goodbye of a rank that left
+ * because of the error would pass for its cause. */
+static void send_all_that_is_known(const plait_gossip *gossip, int32_t to) {
+  send_header(gossip, to, (plait_control_header){.kind = PLAIT_CONTROL_HELLO});
+  for (int32_t rank = 0; rank < gossip->size; rank++)
+    if (gossip->peers[rank].state & PLAIT_PEER_BLAMED) send_rank(gossip, to, rank);
+  if (plait_gossip_has_error(gossip)) send_error(gossip, to);
+  for (int32_t rank = 0; rank < gossip->size; rank++)
+    if (gossip->peers[rank].state || gossip->peers[rank].report.version)
+      send_rank(gossip, to, rank);
+}
+
+static void add_neighbour(plait_gossip *gossip, int32_t rank) {
+  plait_peer_state *peer = &gossip->peers[rank];
+  if (rank == gossip->rank || peer->is_neighbour || plait_peer_is_absent(peer) ||
+      (gossip->peers[gossip->rank].report.flags & PLAIT_REPORT_LEFT))
     return;
+  PLAIT_ASSERT(gossip->neighbour_count < gossip->size - 1);
   peer->is_neighbour = true;
-  monitor->neighbours[monitor->neighbour_count++] = rank;
-  introduce(monitor, rank);
+  gossip->neighbours[gossip->neighbour_count++] = rank;
+  send_all_that_is_known(gossip, rank);
 }
 
 /* The ranks 1, 2, 4, 16, 64, ... places away on either side, or the next that is still there. */
-static void choose_neighbours(plait_monitor *monitor) {
-  int32_t size = monitor->size;
+static void choose_neighbours(plait_gossip *gossip) {
+  int32_t size = gossip->size;
   for (int32_t distance = 1; 2 * distance <= size; distance *= distance < 4 ? 2 : 4) {
     for (int32_t side = -1; side <= 1; side += 2) {
-      int32_t rank = (monitor->rank + size + side * distance) % size;
-      while (rank != monitor->rank && plait_peer_is_absent(&monitor->peers[rank]))
+      int32_t rank = (gossip->rank + size + side * distance) % size;
+      while (rank != gossip->rank && plait_peer_is_absent(&gossip->peers[rank]))
         rank = (rank + size + side) % size;
-      befriend(monitor, rank);
+      add_neighbour(gossip, rank);
     }
   }
 }
 
-void plait_gossip_reach_out(plait_monitor *monitor, plait_rank_test is_missed,
-                            const void *context) {
-  int32_t rank = monitor->rank;
-  for (int32_t seen = 0; seen < REACH && (rank = (rank + 1) % monitor->size) != monitor->rank;) {
-    seen += !plait_peer_is_absent(&monitor->peers[rank]);
-    if (is_missed(monitor, rank, context)) befriend(monitor, rank);
-  }
-}
-
-static void note_absence(plait_monitor *monitor, int32_t rank) {
-  plait_peer *peer = &monitor->peers[rank];
+static void replace_if_absent(plait_gossip *gossip, int32_t rank) {
+  plait_peer_state *peer = &gossip->peers[rank];
   if (!peer->is_neighbour || !plait_peer_is_absent(peer)) return;
   peer->is_neighbour = false;
-  int32_t *place = monitor->neighbours;
+  int32_t *place = gossip->neighbours;
   while (*place != rank) place++;
-  *place = monitor->neighbours[--monitor->neighbour_count];
-  choose_neighbours(monitor);
+  PLAIT_ASSERT(place < gossip->neighbours + gossip->neighbour_count);
+  *place = gossip->neighbours[--gossip->neighbour_count];
+  choose_neighbours(gossip);
 }
 
-void plait_gossip_fail(plait_monitor *monitor, plait_status status, uint64_t spared,
-                       const char *message, int32_t from) {
-  if (monitor->cause == PLAIT_OK) {
-    monitor->cause = status;
-    (void)snprintf(monitor->message, sizeof monitor->message, "%s", message);
-  } else if (spared >= monitor->spared) {
-    return;
+void plait_gossip_start(plait_gossip *gossip) {
+  PLAIT_ASSERT(plait_mutex_is_held(gossip->lock));
+  if (gossip->started) return;
+  gossip->started = true;
+  choose_neighbours(gossip);
+  /* The first choice is symmetric, so each of these says hello too. */
+  for (int32_t i = 0; i < gossip->neighbour_count; i++)
+    gossip->peers[gossip->neighbours[i]].hello_expected = true;
+}
+
+void plait_gossip_contact_silent(plait_gossip *gossip, plait_rank_test is_silent,
+                                 const void *context) {
+  int32_t rank = gossip->rank;
+  for (int32_t seen = 0;
+       seen < CONTACT_RANGE && (rank = (rank + 1) % gossip->size) != gossip->rank;) {
+    seen += !plait_peer_is_absent(plait_gossip_peer(gossip, rank));
+    if (is_silent(gossip, rank, context)) add_neighbour(gossip, rank);
   }
-  monitor->spared = spared;
-  monitor->has_news = true;
-  for (int32_t i = 0; i < monitor->neighbour_count; i++)
-    if (monitor->neighbours[i] != from) tell_of_failure(monitor, monitor->neighbours[i]);
 }
 
-void plait_gossip_set_fate(plait_monitor *monitor, int32_t rank, uint32_t fate, int32_t from) {
-  plait_peer *peer = &monitor->peers[rank];
-  if (!(fate & ~peer->fate)) return;
-  peer->fate |= fate;
-  spread_rank(monitor, rank, from);
-  /* It may have finished the call that this rank is in. The others can be in different calls, so
-   * each decides that for itself, and the fate alone travels. */
-  if ((fate & PLAIT_FATE_DEAD) && !plait_peer_is_leaving(peer) && monitor->cause == PLAIT_OK) {
-    (void)snprintf(monitor->message, sizeof monitor->message,
-                   "%s is lost: it died, was cut off, or exited without plait_comm_destroy",
-                   plait_monitor_name(monitor, rank).text);
-    peer->fate |= PLAIT_FATE_BLAMED;
-    monitor->cause = PLAIT_ERR_PEER_LOST;
-    monitor->spared = monitor->ledger.entered;
-  }
-  note_absence(monitor, rank);
+/* ---- What is known ---- */
+
+bool plait_gossip_take_changed(plait_gossip *gossip) {
+  PLAIT_ASSERT(plait_mutex_is_held(gossip->lock));
+  bool changed = gossip->changed;
+  gossip->changed = false;
+  return changed;
 }
 
-static bool is_busy(const plait_monitor *monitor) {
-  return monitor->settling || monitor->ledger.entered > monitor->ledger.completed ||
-         monitor->transfers_pending > 0;
+bool plait_gossip_heard_stall(const plait_gossip *gossip, uint64_t number, plait_time time) {
+  return gossip->stall_number == number && gossip->stall_heard > time;
 }
 
-void plait_gossip_publish(plait_monitor *monitor, uint32_t flags, uint64_t number, plait_time now) {
-  plait_peer *self = &monitor->peers[monitor->rank];
+bool plait_gossip_heard_ask(const plait_gossip *gossip, plait_time time) {
+  return gossip->ask_heard > time;
+}
+
+int32_t plait_gossip_first_unreachable(const plait_gossip *gossip, const char **reason) {
+  *reason = gossip->first_unreachable_reason;
+  return gossip->first_unreachable;
+}
+
+plait_rank_text plait_gossip_rank_name(const plait_gossip *gossip, int32_t rank) {
+  char place[88];
+  gossip->hooks.locate(gossip->hooks.user, rank, place, sizeof place);
+  plait_rank_text name;
+  (void)snprintf(name.text, sizeof name.text, "rank %d (%s)", rank, place);
+  return name;
+}
+
+/* ---- News ---- */
+
+static void learn_error(plait_gossip *gossip, plait_status status, uint64_t last_valid_call,
+                        const char *message, int32_t from) {
+  PLAIT_ASSERT(plait_mutex_is_held(gossip->lock));
+  if (!plait_sticky_error_record(gossip->error, status, last_valid_call, message)) return;
+  gossip->changed = true;
+  for (int32_t i = 0; i < gossip->neighbour_count; i++)
+    if (gossip->neighbours[i] != from) send_error(gossip, gossip->neighbours[i]);
+}
+
+void plait_gossip_set_error(plait_gossip *gossip, plait_status status, uint64_t last_valid_call,
+                            const char *message) {
+  learn_error(gossip, status, last_valid_call, message, FROM_THIS_RANK);
+}
+
+/* The dead rank may have done its part of the call that this rank is in, so that call stays valid.
+ * Other ranks can be in other calls, so each records the error for itself, and it is not sent. */
+static void record_death(plait_gossip *gossip, int32_t rank) {
+  char message[PLAIT_ERROR_CAPACITY];
+  (void)snprintf(message, sizeof message,
+                 "%s is lost: it died, was cut off, or exited without plait_comm_destroy",
+                 plait_gossip_rank_name(gossip, rank).text);
+  gossip->peers[rank].state |= PLAIT_PEER_BLAMED;
+  plait_sticky_error_record(gossip->error, PLAIT_ERR_PEER_LOST,
+                            plait_call_history_entered(gossip->history), message);
+}
+
+static void learn_state(plait_gossip *gossip, int32_t rank, uint32_t state, int32_t from) {
+  PLAIT_ASSERT(plait_mutex_is_held(gossip->lock));
+  plait_peer_state *peer = &gossip->peers[rank];
+  if (!(state & ~peer->state)) return;
+  peer->state |= state;
+  flood_rank(gossip, rank, from);
+  if ((state & PLAIT_PEER_DEAD) && !plait_peer_is_leaving(peer) && !plait_gossip_has_error(gossip))
+    record_death(gossip, rank);
+  replace_if_absent(gossip, rank);
+}
+
+void plait_gossip_set_state(plait_gossip *gossip, int32_t rank, uint32_t state) {
+  learn_state(gossip, rank, state, FROM_THIS_RANK);
+}
+
+void plait_gossip_note_failed_dial(plait_gossip *gossip, int32_t rank, const char *reason) {
+  PLAIT_ASSERT(plait_mutex_is_held(gossip->lock));
+  gossip->peers[rank].dial_failed = gossip->changed = true;
+  if (gossip->first_unreachable >= 0) return;
+  gossip->first_unreachable = rank;
+  gossip->first_unreachable_reason = strdup(reason);
+}
+
+void plait_gossip_set_proposal(plait_gossip *gossip, uint64_t proposal) {
+  gossip->peers[gossip->rank].report.proposal = proposal;
+}
+
+void plait_gossip_set_creating(plait_gossip *gossip, bool creating) { gossip->creating = creating; }
+
+static bool is_busy(const plait_gossip *gossip) {
+  return gossip->creating || plait_call_history_is_busy(gossip->history);
+}
+
+void plait_gossip_publish(plait_gossip *gossip, uint32_t flags, uint64_t number, plait_time now) {
+  PLAIT_ASSERT(plait_mutex_is_held(gossip->lock));
+  plait_peer_state *self = &gossip->peers[gossip->rank];
   plait_report *report = &self->report;
   report->version++;
-  report->flags = (report->flags & PLAIT_REPORT_LASTING) | flags;
-  if (is_busy(monitor)) report->flags |= PLAIT_REPORT_BUSY;
-  /* A call that a leaving rank gave up is one that it never made. */
-  report->entered =
-      plait_peer_is_leaving(self) ? monitor->ledger.completed : monitor->ledger.entered;
-  report->number = plait_ledger_find(&monitor->ledger, number, &report->call) ? number : 0;
-  self->heard = now;
-  spread_rank(monitor, monitor->rank, -1);
+  report->flags = (report->flags & PLAIT_REPORT_PERMANENT) | flags;
+  if (is_busy(gossip)) report->flags |= PLAIT_REPORT_BUSY;
+  /* A call that a leaving rank gave up counts as one that it never made. */
+  report->entered = plait_peer_is_leaving(self) ? plait_call_history_completed(gossip->history)
+                                                : plait_call_history_entered(gossip->history);
+  report->number = plait_call_history_find(gossip->history, number, &report->call) ? number : 0;
+  self->report_time = now;
+  flood_rank(gossip, gossip->rank, FROM_THIS_RANK);
 }
 
-static void answer(plait_monitor *monitor, uint32_t question, plait_time now) {
-  const plait_peer *self = &monitor->peers[monitor->rank];
-  uint64_t entered = monitor->ledger.entered;
-  bool has_news = !plait_peer_is_leaving(self) && self->report.entered != entered;
-  bool stale = self->report.version == 0 || now - self->heard > PLAIT_FRESH ||
-               is_busy(monitor) != !!(self->report.flags & PLAIT_REPORT_BUSY);
-  if (has_news || ((question & PLAIT_REPORT_ROLL_CALL) && stale))
-    plait_gossip_publish(monitor, 0, entered, now);
+static void report_if_asked(plait_gossip *gossip, uint32_t flags, plait_time now) {
+  if (!(flags & (PLAIT_REPORT_ASKS_CHANGED | PLAIT_REPORT_ASKS_ALL))) return;
+  const plait_peer_state *self = &gossip->peers[gossip->rank];
+  uint64_t entered = plait_call_history_entered(gossip->history);
+  bool changed = !plait_peer_is_leaving(self) && self->report.entered != entered;
+  bool stale = self->report.version == 0 || now - self->report_time > PLAIT_RECENT_REPORT ||
+               is_busy(gossip) != !!(self->report.flags & PLAIT_REPORT_BUSY);
+  if (changed || ((flags & PLAIT_REPORT_ASKS_ALL) && stale))
+    plait_gossip_publish(gossip, 0, entered, now);
 }
 
-static void learn_report(plait_monitor *monitor, int32_t rank, const plait_report *report,
-                         int32_t from, plait_time now) {
-  plait_peer *peer = &monitor->peers[rank];
-  if (rank == monitor->rank || report->version <= peer->report.version) return;
-  peer->report = *report;
-  peer->heard = now;
-  plait_mismatch_compare(monitor, rank);
-  spread_rank(monitor, rank, from);
+static void forward_report(plait_gossip *gossip, int32_t rank, int32_t from, plait_time now) {
+  const plait_report *report = &gossip->peers[rank].report;
+  flood_rank(gossip, rank, from);
   if (report->flags & PLAIT_REPORT_STALLED) {
-    monitor->stall_heard = now;
-    monitor->stall_number = report->number;
+    gossip->stall_heard = now;
+    gossip->stall_number = report->number;
   }
-  if (report->flags & PLAIT_REPORT_ASKS) monitor->ask_heard = now;
-  if (report->flags & (PLAIT_REPORT_ASKS | PLAIT_REPORT_ROLL_CALL))
-    answer(monitor, report->flags, now);
-  note_absence(monitor, rank);
+  if (report->flags & PLAIT_REPORT_ASKS_CHANGED) gossip->ask_heard = now;
+  report_if_asked(gossip, report->flags, now);
+  replace_if_absent(gossip, rank);
 }
 
-static bool parse(const void *bytes, size_t size, int32_t ranks, long_notice *got) {
-  if (size < sizeof got->head || size >= sizeof *got) return false;
-  memcpy(got, bytes, size);
-  size_t length = size - sizeof got->head;
-  got->message[length] = '\0';
-  for (size_t i = 0; i < length; i++)
-    if (iscntrl((unsigned char)got->message[i])) got->message[i] = '?';
-  if (got->head.kind == NOTICE_FAILURE)
-    return got->head.status != PLAIT_OK && plait_is_status(got->head.status) &&
-           got->head.spared != PLAIT_UNNUMBERED;
-  return got->head.kind <= NOTICE_NUDGE && got->head.rank >= 0 && got->head.rank < ranks;
-}
+void plait_gossip_receive(plait_gossip *gossip, int32_t from, const plait_control_message *message,
+                          plait_time now, void (*inspect)(void *user, int32_t rank), void *user) {
+  const plait_control_header *header = &message->header;
+  plait_gossip_start(gossip);
+  plait_peer_state *sender = &gossip->peers[from];
+  gossip->changed |= sender->hello_expected;
+  sender->hello_expected = false;
+  if (header->kind == PLAIT_CONTROL_HELLO) add_neighbour(gossip, from);
+  /* A rank that slept through a shrink has nothing to tell those who went on without it. */
+  if (sender->state & PLAIT_PEER_EXCLUDED) return;
+  if (header->kind == PLAIT_CONTROL_ERROR)
+    learn_error(gossip, header->status, header->last_valid_call, message->text, from);
+  if (header->kind != PLAIT_CONTROL_RANK) return;
 
-static void start(plait_monitor *monitor) {
-  if (monitor->started) return;
-  monitor->started = true;
-  choose_neighbours(monitor);
-  /* These choose this rank by themselves, whereas later ones only answer. */
-  for (int32_t i = 0; i < monitor->neighbour_count; i++)
-    monitor->peers[monitor->neighbours[i]].owes_greeting = true;
-}
-
-bool plait_monitor_receive(plait_monitor *monitor, int32_t from, const void *bytes, size_t size,
-                           plait_time now) {
-  long_notice got;
-  if (!parse(bytes, size, monitor->size, &got)) return false;
-  plait_monitor_lock(monitor);
-  start(monitor);
-  plait_peer *sender = &monitor->peers[from];
-  monitor->has_news |= sender->owes_greeting;
-  sender->owes_greeting = false;
-  /* A rank that slept through a shrink has nothing to tell those who went on. */
-  bool heeded = !(sender->fate & PLAIT_FATE_EXCLUDED);
-  if (heeded && got.head.kind == NOTICE_FAILURE)
-    plait_gossip_fail(monitor, got.head.status, got.head.spared, got.message, from);
-  if (got.head.kind == NOTICE_GREETING) befriend(monitor, from);
-  if (got.head.kind == NOTICE_NUDGE) monitor->nudged = true;
-  if (heeded && got.head.kind == NOTICE_RANK) {
-    learn_report(monitor, got.head.rank, &got.head.report, from, now);
-    plait_gossip_set_fate(monitor, got.head.rank, got.head.fate, from);
+  plait_peer_state *peer = &gossip->peers[header->rank];
+  if (header->rank != gossip->rank && header->report.version > peer->report.version) {
+    peer->report = header->report;
+    peer->report_time = now;
+    inspect(user, header->rank);
+    forward_report(gossip, header->rank, from, now);
   }
-  plait_monitor_unlock(monitor);
-  return true;
-}
-
-void plait_monitor_start(plait_monitor *monitor) {
-  plait_monitor_lock(monitor);
-  start(monitor);
-  plait_monitor_unlock(monitor);
-}
-
-void plait_monitor_died(plait_monitor *monitor, int32_t rank) {
-  plait_monitor_lock(monitor);
-  bool left = plait_peer_is_leaving(&monitor->peers[rank]);
-  plait_gossip_set_fate(monitor, rank, left ? PLAIT_FATE_GONE : PLAIT_FATE_DEAD, -1);
-  plait_monitor_unlock(monitor);
-}
-
-void plait_monitor_gone(plait_monitor *monitor, int32_t rank, const char *reason) {
-  plait_monitor_lock(monitor);
-  monitor->peers[rank].refused |= reason != NULL;
-  monitor->has_news |= reason != NULL;
-  if (reason && monitor->unreached < 0) {
-    monitor->unreached = rank;
-    monitor->unreached_reason = strdup(reason);
-  }
-  if (!plait_peer_is_absent(&monitor->peers[rank]))
-    plait_gossip_set_fate(monitor, rank, PLAIT_FATE_GONE, -1);
-  plait_monitor_unlock(monitor);
+  learn_state(gossip, header->rank, header->state, from);
 }

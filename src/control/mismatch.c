@@ -1,64 +1,72 @@
-/* Finds the two calls at which ranks parted. A difference may first show at a later call, through
- * its number or its history. A rank then floods its own earlier call, and whoever differs on that
- * one goes further back, until the calls differ in themselves. */
+/* Traces a difference between two ranks' calls back to its origin. */
+#include "control/mismatch.h"
+
 #include <stdio.h>
 
-#include "control/gossip.h"
-
-static void raise_dispute(plait_monitor *monitor) {
-  const plait_dispute *d = &monitor->dispute;
+static void raise_mismatch(const plait_mismatch *mismatch) {
+  plait_gossip *gossip = mismatch->gossip;
   char message[PLAIT_ERROR_CAPACITY];
-  (void)snprintf(
-      message, sizeof message, "the ranks disagree: %s made %s, but %s made %s%s",
-      plait_monitor_name(monitor, d->rank).text, plait_signature_describe(&d->theirs).text,
-      plait_monitor_name(monitor, monitor->rank).text, plait_signature_describe(&d->ours).text,
-      plait_signature_hidden_difference(&d->theirs, &d->ours));
-  uint64_t completed = monitor->ledger.completed;
-  plait_gossip_fail(monitor, PLAIT_ERR_MISMATCH, PLAIT_MIN(d->number - 1, completed), message, -1);
+  (void)snprintf(message, sizeof message, "the ranks disagree: %s made %s, but %s made %s%s",
+                 plait_gossip_rank_name(gossip, mismatch->peer).text,
+                 plait_signature_describe(&mismatch->theirs).text,
+                 plait_gossip_rank_name(gossip, gossip->rank).text,
+                 plait_signature_describe(&mismatch->ours).text,
+                 plait_signature_hidden_difference(&mismatch->theirs, &mismatch->ours));
+  uint64_t last_valid_call =
+      PLAIT_MIN(mismatch->number - 1, plait_call_history_completed(gossip->history));
+  plait_gossip_set_error(gossip, PLAIT_ERR_MISMATCH, last_valid_call, message);
 }
 
-static void dispute(plait_monitor *monitor, int32_t rank, const plait_signature *theirs,
-                    const plait_signature *ours, uint64_t number) {
-  bool same_call = theirs->number == ours->number;
-  bool parted_here = same_call && theirs->history == ours->history;
-  uint64_t suspect = same_call && !parted_here ? number - 1 : number;
-  plait_dispute *d = &monitor->dispute;
-  if (monitor->cause != PLAIT_OK || (!parted_here && d->number && d->suspect <= suspect)) return;
-  *d = (plait_dispute){rank, number, suspect, *theirs, *ours, d->deadline};
+static void trace_back(plait_mismatch *mismatch, int32_t peer, const plait_signature *theirs,
+                       const plait_signature *ours, uint64_t number) {
+  plait_gossip *gossip = mismatch->gossip;
+  bool same_number = theirs->number == ours->number;
+  bool is_origin = same_number && theirs->history == ours->history;
+  uint64_t to_publish = same_number && !is_origin ? number - 1 : number;
+  if (plait_gossip_has_error(gossip) ||
+      (!is_origin && mismatch->number && mismatch->published <= to_publish))
+    return;
+  *mismatch =
+      (plait_mismatch){gossip, peer, number, to_publish, *theirs, *ours, mismatch->deadline};
   plait_signature earlier;
-  if (parted_here || !plait_ledger_find(&monitor->ledger, suspect, &earlier))
-    raise_dispute(monitor);
+  if (is_origin || !plait_call_history_find(gossip->history, to_publish, &earlier))
+    raise_mismatch(mismatch);
   else
-    plait_gossip_publish(monitor, 0, suspect, monitor->peers[monitor->rank].heard);
+    plait_gossip_publish(gossip, 0, to_publish,
+                         plait_gossip_peer(gossip, gossip->rank)->report_time);
 }
 
-void plait_monitor_mismatch(plait_monitor *monitor, int32_t rank, const plait_signature *theirs,
-                            const plait_signature *ours) {
-  plait_monitor_lock(monitor);
+void plait_mismatch_found(plait_mismatch *mismatch, int32_t peer, const plait_signature *theirs,
+                          const plait_signature *ours) {
   /* A message that is left over from an earlier call is compared with that call. */
-  uint64_t number = monitor->ledger.entered, behind = ours->number - theirs->number;
+  const plait_call_history *history = mismatch->gossip->history;
+  uint64_t number = plait_call_history_entered(history), behind = ours->number - theirs->number;
   plait_signature earlier;
-  if (behind > 0 && behind < number &&
-      plait_ledger_find(&monitor->ledger, number - behind, &earlier))
-    dispute(monitor, rank, theirs, &earlier, number - behind);
+  if (behind > 0 && behind < number && plait_call_history_find(history, number - behind, &earlier))
+    trace_back(mismatch, peer, theirs, &earlier, number - behind);
   else
-    dispute(monitor, rank, theirs, ours, number);
-  plait_monitor_unlock(monitor);
+    trace_back(mismatch, peer, theirs, ours, number);
 }
 
-void plait_mismatch_compare(plait_monitor *monitor, int32_t rank) {
-  const plait_report *report = &monitor->peers[rank].report;
+void plait_mismatch_check_report(plait_mismatch *mismatch, int32_t peer) {
+  const plait_report *report = &plait_gossip_peer(mismatch->gossip, peer)->report;
   plait_signature ours;
-  if (plait_ledger_find(&monitor->ledger, report->number, &ours) &&
+  if (plait_call_history_find(mismatch->gossip->history, report->number, &ours) &&
       !plait_signature_equal(&ours, &report->call))
-    dispute(monitor, rank, &report->call, &ours, report->number);
+    trace_back(mismatch, peer, &report->call, &ours, report->number);
 }
 
-bool plait_mismatch_pending(plait_monitor *monitor, plait_time now) {
-  plait_dispute *d = &monitor->dispute;
-  if (d->number == 0 || monitor->cause != PLAIT_OK) return false;
-  if (d->deadline == 0) d->deadline = now + PLAIT_GRACE;
-  if (now < d->deadline && !plait_peer_is_absent(&monitor->peers[d->rank])) return true;
-  raise_dispute(monitor);
-  return false;
+void plait_mismatch_check_reports(plait_mismatch *mismatch) {
+  for (int32_t rank = 0; rank < mismatch->gossip->size; rank++)
+    plait_mismatch_check_report(mismatch, rank);
+}
+
+plait_time plait_mismatch_pending_until(plait_mismatch *mismatch, plait_time now) {
+  if (mismatch->number == 0 || plait_gossip_has_error(mismatch->gossip)) return 0;
+  if (mismatch->deadline == 0) mismatch->deadline = now + PLAIT_GRACE_PERIOD;
+  if (now < mismatch->deadline &&
+      !plait_peer_is_absent(plait_gossip_peer(mismatch->gossip, mismatch->peer)))
+    return mismatch->deadline;
+  raise_mismatch(mismatch);
+  return 0;
 }

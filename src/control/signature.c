@@ -1,4 +1,4 @@
-/* Signatures in words. */
+/* Describes signatures, for error messages and the timeline. */
 #include "control/signature.h"
 
 #include <ctype.h>

@@ -1,29 +1,158 @@
-/* Decides what becomes of a call that makes no progress. It shows the others its signature, so that
- * ranks that chose different algorithms find their mismatch, and shortly before the timeout it
- * calls the roll, to learn who never came. */
-#include "control/gossip.h"
+/* Reports a stalled call, and fails it when a rank that it needs is gone or its time is up. */
+#include "control/watchdog.h"
 
-#define FIRST_NOTICE (100 * PLAIT_MILLISECOND)
-#define TURNS (25 * PLAIT_MILLISECOND)
-#define LONGEST_SILENCE (2 * PLAIT_SECOND)
-#define ROLL_CALL_TIME (500 * PLAIT_MILLISECOND)
+#include "control/blame.h"
 
+#define FIRST_REPORT (100 * PLAIT_MILLISECOND)
+/* Ranks stall together. They spread their first reports over this long, or each would flood the job
+ * before it had heard another. */
+#define REPORT_SPREAD (25 * PLAIT_MILLISECOND)
+#define LONGEST_REPORT_INTERVAL (2 * PLAIT_SECOND)
+/* How long ranks get to answer when all are asked for a report. */
+#define ANSWER_TIME (500 * PLAIT_MILLISECOND)
+
+/* One run of plait_watchdog_check. */
 typedef struct {
-  plait_monitor *monitor;
+  plait_gossip *gossip;
   plait_stall *stall;
   const plait_stalled_call *call;
   plait_call_text title;
-  plait_time now, again;
-} review;
+  plait_time now, next_check;
+} check;
 
-static bool is_due(review *r, plait_time time) {
-  if (r->now < time) r->again = PLAIT_MIN(r->again, time);
-  return r->now >= time;
+/* A time that has not come yet brings the next check forward. */
+static bool is_due(check *c, plait_time time) {
+  if (c->now < time) c->next_check = PLAIT_MIN(c->next_check, time);
+  return c->now >= time;
 }
 
-static bool grace_is_over(review *r) {
-  if (r->stall->suspected == 0) r->stall->suspected = r->now;
-  return is_due(r, r->stall->suspected + PLAIT_GRACE);
+static bool grace_period_is_over(check *c) {
+  if (c->stall->grace_began == 0) c->stall->grace_began = c->now;
+  return is_due(c, c->stall->grace_began + PLAIT_GRACE_PERIOD);
+}
+
+/* ---- Reporting the stall ---- */
+
+/* A rank that makes no send or receive does not read its links, and they may hold less than the
+ * sender has credits for. */
+static void request_drains(const check *c) {
+  for (int32_t i = 0; c->call->number == PLAIT_UNNUMBERED && i < c->call->awaited_count; i++)
+    if (c->call->awaited[i].link == PLAIT_LINK_FULL)
+      plait_gossip_request_drain(c->gossip, c->call->awaited[i].rank);
+}
+
+static void report_stall(check *c, plait_mismatch *mismatch) {
+  plait_gossip *gossip = c->gossip;
+  plait_stall *stall = c->stall;
+  if (c->now >= stall->next_report) request_drains(c);
+  if (stall->next_report == 0)
+    stall->next_report = stall->since + FIRST_REPORT + REPORT_SPREAD * gossip->rank / gossip->size;
+  if (!is_due(c, stall->next_report)) return;
+  plait_mismatch_check_reports(mismatch);
+  uint64_t number = plait_call_history_entered(gossip->history);
+  plait_time interval = PLAIT_MIN(c->now - stall->since, LONGEST_REPORT_INTERVAL);
+  /* One report serves all the ranks that wait in one call. */
+  if (!plait_gossip_heard_stall(gossip, number, c->now - interval))
+    plait_gossip_publish(gossip, PLAIT_REPORT_STALLED, number, c->now);
+  stall->next_report = c->now + interval;
+  is_due(c, stall->next_report);
+}
+
+/* ---- Ranks that are gone ---- */
+
+/* Some other rank, if all of them are absent; otherwise -1. */
+static int32_t any_if_all_absent(const plait_gossip *gossip) {
+  int32_t last = -1;
+  for (int32_t rank = 0; rank < gossip->size; rank++) {
+    if (rank == gossip->rank) continue;
+    if (!plait_peer_is_absent(plait_gossip_peer(gossip, rank))) return -1;
+    last = rank;
+  }
+  return last;
+}
+
+static bool depends_on(const plait_stalled_call *call, int32_t rank) {
+  return !call->depends_on || call->depends_on(call->user, rank);
+}
+
+/* A link may have been closed by a rank that only gave up because of another, and a link that is
+ * missing may be on its way. So unless the rank has said that it is leaving, it is blamed only
+ * after a grace period in which the real cause can arrive. */
+static void check_for_missing_ranks(check *c) {
+  const plait_stalled_call *call = c->call;
+  int32_t suspect = call->any_rank ? any_if_all_absent(c->gossip) : -1;
+  if (suspect >= 0 && !depends_on(call, -1)) suspect = -1;
+  for (int32_t i = 0; i < call->awaited_count; i++) {
+    const plait_awaited *awaited = &call->awaited[i];
+    const plait_peer_state *peer = plait_gossip_peer(c->gossip, awaited->rank);
+    bool ended = awaited->link == PLAIT_LINK_ENDED, leaving = plait_peer_is_leaving(peer);
+    bool never_entered = call->number != PLAIT_UNNUMBERED && peer->report.entered < call->number;
+    bool has_left = leaving && (ended || never_entered);
+    bool seems_gone =
+        ended || (awaited->link == PLAIT_LINK_DIALLING && peer->dial_failed) ||
+        (awaited->link == PLAIT_LINK_MISSING && (leaving || plait_peer_is_absent(peer)));
+    if (!(has_left || seems_gone) || !depends_on(call, awaited->rank)) continue;
+    if (has_left) plait_blame_missing(c->gossip, awaited->rank, c->title.text);
+    suspect = awaited->rank;
+  }
+  if (suspect >= 0 && grace_period_is_over(c))
+    plait_blame_missing(c->gossip, suspect, c->title.text);
+}
+
+/* ---- The timeout ---- */
+
+static bool is_silent(const plait_gossip *gossip, int32_t rank, const void *context) {
+  const check *c = context;
+  const plait_peer_state *peer = plait_gossip_peer(gossip, rank);
+  if (rank == gossip->rank || plait_peer_is_absent(peer)) return false;
+  return peer->report.version == 0 ||
+         peer->report_time < c->stall->asked_all - 2 * PLAIT_RECENT_REPORT;
+}
+
+static const char *if_behind(const plait_gossip *gossip, int32_t rank, const void *context) {
+  const check *c = context;
+  if (c->call->number == PLAIT_UNNUMBERED) return NULL;
+  if (is_silent(gossip, rank, c)) return "has stopped, or never entered it";
+  return plait_gossip_peer(gossip, rank)->report.entered < c->call->number ? "never entered it"
+                                                                           : NULL;
+}
+
+/* A rank that is busy in an earlier call is most likely waiting for the same rank as this one. */
+static const char *if_behind_and_idle(const plait_gossip *gossip, int32_t rank,
+                                      const void *context) {
+  bool waits_too = !is_silent(gossip, rank, context) &&
+                   (plait_gossip_peer(gossip, rank)->report.flags & PLAIT_REPORT_BUSY);
+  return waits_too ? NULL : if_behind(gossip, rank, context);
+}
+
+static const char *if_awaited(const plait_gossip *gossip, int32_t rank, const void *context) {
+  const check *c = context;
+  for (int32_t i = 0; i < c->call->awaited_count; i++)
+    if (c->call->awaited[i].rank == rank && !c->call->awaited[i].untimed)
+      return is_silent(gossip, rank, c) ? "has stopped" : "has not done its part";
+  return NULL;
+}
+
+static void check_timeout(check *c, plait_time timeout) {
+  plait_gossip *gossip = c->gossip;
+  plait_stall *stall = c->stall;
+  if (stall->asked_all == 0) {
+    if (!is_due(c, stall->since + PLAIT_MAX(timeout - ANSWER_TIME, timeout / 2))) return;
+    stall->asked_all = c->now;
+    plait_gossip_publish(gossip, PLAIT_REPORT_ASKS_ALL, plait_call_history_entered(gossip->history),
+                         c->now);
+  }
+  if (is_due(c, stall->asked_all + ANSWER_TIME / 2))
+    plait_gossip_contact_silent(gossip, is_silent, c);
+  if (!is_due(c, stall->since + timeout)) return;
+  /* This also lets a rank that was itself stopped hear what happened before it blames anybody. */
+  for (int32_t rank = 0; rank < gossip->size; rank++)
+    if (is_silent(gossip, rank, c) && !is_due(c, stall->asked_all + ANSWER_TIME)) return;
+  const char *title = c->title.text;
+  if (!plait_blame_timeout(gossip, title, timeout, if_behind_and_idle, c) &&
+      !plait_blame_timeout(gossip, title, timeout, if_behind, c) &&
+      !plait_blame_timeout(gossip, title, timeout, if_awaited, c))
+    plait_blame_timeout_on(gossip, title, timeout, -1);
 }
 
 static bool has_ended_link(const plait_stalled_call *call) {
@@ -32,135 +161,28 @@ static bool has_ended_link(const plait_stalled_call *call) {
   return false;
 }
 
-/* Some other rank, if all of them are gone; otherwise -1. */
-static int32_t last_to_leave(const plait_monitor *monitor) {
-  int32_t last = -1;
-  for (int32_t rank = 0; rank < monitor->size; rank++) {
-    if (rank == monitor->rank) continue;
-    if (!plait_peer_is_absent(&monitor->peers[rank])) return -1;
-    last = rank;
-  }
-  return last;
-}
-
-/* A closed link may be a bystander's, who gave up because of another rank, and a link that is
- * missing may be on its way. So unless a goodbye settles it, the control plane gets a moment. */
-static void look_for_missing(review *r) {
-  const plait_stalled_call *call = r->call;
-  int32_t suspect = call->any_rank ? last_to_leave(r->monitor) : -1;
-  for (int32_t i = 0; i < call->awaited_count; i++) {
-    const plait_awaited *awaited = &call->awaited[i];
-    const plait_peer *peer = &r->monitor->peers[awaited->rank];
-    bool ended = awaited->link == PLAIT_LINK_ENDED, leaving = plait_peer_is_leaving(peer);
-    bool left_before = call->number != PLAIT_UNNUMBERED && peer->report.entered < call->number;
-    if (leaving && (ended || left_before))
-      plait_failure_missing(r->monitor, awaited->rank, r->title.text);
-    if (ended || (awaited->link == PLAIT_LINK_DIALLED && peer->refused) ||
-        (awaited->link == PLAIT_LINK_MISSING && (leaving || plait_peer_is_absent(peer))))
-      suspect = awaited->rank;
-  }
-  if (suspect >= 0 && grace_is_over(r)) plait_failure_missing(r->monitor, suspect, r->title.text);
-}
-
-/* A rank that makes no send or receive leaves its links alone, and they may hold less than the
- * senders' allowance. */
-static void nudge_receivers(const review *r) {
-  for (int32_t i = 0; r->call->number == PLAIT_UNNUMBERED && i < r->call->awaited_count; i++)
-    if (r->call->awaited[i].link == PLAIT_LINK_FULL)
-      plait_gossip_nudge(r->monitor, r->call->awaited[i].rank);
-}
-
-static void give_notice(review *r) {
-  plait_monitor *monitor = r->monitor;
-  plait_stall *stall = r->stall;
-  if (r->now >= stall->next_notice) nudge_receivers(r);
-  /* Ranks stall together. They speak in turn, or each would flood the job before it heard another.
-   */
-  if (stall->next_notice == 0)
-    stall->next_notice = stall->since + FIRST_NOTICE + TURNS * monitor->rank / monitor->size;
-  if (!is_due(r, stall->next_notice)) return;
-  for (int32_t rank = 0; rank < monitor->size; rank++) plait_mismatch_compare(monitor, rank);
-  uint64_t number = monitor->ledger.entered;
-  plait_time interval = PLAIT_MIN(r->now - stall->since, LONGEST_SILENCE);
-  /* One notice serves all the ranks that wait in one call. */
-  if (monitor->stall_number != number || r->now - monitor->stall_heard >= interval)
-    plait_gossip_publish(monitor, PLAIT_REPORT_STALLED, number, r->now);
-  stall->next_notice = r->now + interval;
-  is_due(r, stall->next_notice);
-}
-
-static bool is_silent(const plait_monitor *monitor, int32_t rank, const void *context) {
-  const review *r = context;
-  const plait_peer *peer = &monitor->peers[rank];
-  if (rank == monitor->rank || plait_peer_is_absent(peer)) return false;
-  return peer->report.version == 0 || peer->heard < r->stall->roll_call - 2 * PLAIT_FRESH;
-}
-
-static const char *behind(const plait_monitor *monitor, int32_t rank, const void *context) {
-  const review *r = context;
-  if (r->call->number == PLAIT_UNNUMBERED) return NULL;
-  if (is_silent(monitor, rank, r)) return "has stopped, or never entered it";
-  return monitor->peers[rank].report.entered < r->call->number ? "never entered it" : NULL;
-}
-
-/* A rank that is busy in an earlier call is most likely waiting for the same culprit. */
-static const char *culprit(const plait_monitor *monitor, int32_t rank, const void *context) {
-  bool merely_waits =
-      !is_silent(monitor, rank, context) && (monitor->peers[rank].report.flags & PLAIT_REPORT_BUSY);
-  return merely_waits ? NULL : behind(monitor, rank, context);
-}
-
-static const char *awaited(const plait_monitor *monitor, int32_t rank, const void *context) {
-  const review *r = context;
-  for (int32_t i = 0; i < r->call->awaited_count; i++)
-    if (r->call->awaited[i].rank == rank)
-      return is_silent(monitor, rank, r) ? "has stopped" : "has not done its part";
-  return NULL;
-}
-
-static void watch_the_timeout(review *r) {
-  plait_monitor *monitor = r->monitor;
-  plait_stall *stall = r->stall;
-  plait_time timeout = monitor->timeout;
-  if (stall->roll_call == 0) {
-    if (!is_due(r, stall->since + PLAIT_MAX(timeout - ROLL_CALL_TIME, timeout / 2))) return;
-    stall->roll_call = r->now;
-    plait_gossip_publish(monitor, PLAIT_REPORT_ROLL_CALL, monitor->ledger.entered, r->now);
-  }
-  if (is_due(r, stall->roll_call + ROLL_CALL_TIME / 2))
-    plait_gossip_reach_out(monitor, is_silent, r);
-  if (!is_due(r, stall->since + timeout)) return;
-  /* This also lets a rank that was stopped itself hear what happened before it blames anybody. */
-  for (int32_t rank = 0; rank < monitor->size; rank++)
-    if (is_silent(monitor, rank, r) && !is_due(r, stall->roll_call + ROLL_CALL_TIME)) return;
-  const char *title = r->title.text;
-  if (!plait_failure_timeout(monitor, title, culprit, r) &&
-      !plait_failure_timeout(monitor, title, behind, r) &&
-      !plait_failure_timeout(monitor, title, awaited, r))
-    plait_failure_raise(monitor, PLAIT_ERR_TIMEOUT,
-                        "%s timed out after %g s without progress (the timeout that the program or "
-                        "PLAIT_TIMEOUT set) on %s",
-                        title, plait_time_to_seconds(timeout),
-                        plait_monitor_name(monitor, monitor->rank).text);
-}
-
-bool plait_monitor_supervise(plait_monitor *monitor, plait_stall *stall,
-                             const plait_stalled_call *call, plait_time now, plait_time *again) {
-  review r = {monitor, stall, call, call->title, now, PLAIT_NEVER};
+bool plait_watchdog_check(const plait_watchdog *watchdog, plait_stall *stall,
+                          const plait_stalled_call *call, plait_time timeout, plait_time now,
+                          plait_time *next_check) {
+  PLAIT_ASSERT(stall->since > 0);
+  plait_gossip *gossip = watchdog->gossip;
+  check c = {gossip, stall, call, call->title, now, PLAIT_NEVER};
   plait_signature signature;
-  if (plait_ledger_find(&monitor->ledger, call->number, &signature))
-    r.title = plait_signature_title(&signature);
-  plait_monitor_lock(monitor);
-  if (monitor->cause == PLAIT_OK) give_notice(&r);
-  if (plait_mismatch_pending(monitor, now)) {
-    is_due(&r, monitor->dispute.deadline);
+  if (plait_call_history_find(gossip->history, call->number, &signature))
+    c.title = plait_signature_title(&signature);
+
+  if (!plait_gossip_has_error(gossip)) report_stall(&c, watchdog->mismatch);
+  plait_time tracing_until = plait_mismatch_pending_until(watchdog->mismatch, now);
+  if (tracing_until) {
+    is_due(&c, tracing_until);
   } else {
-    if (monitor->cause == PLAIT_OK) look_for_missing(&r);
-    if (monitor->cause == PLAIT_OK) watch_the_timeout(&r);
+    if (!plait_gossip_has_error(gossip)) check_for_missing_ranks(&c);
+    if (!plait_gossip_has_error(gossip)) check_timeout(&c, timeout);
   }
-  bool ends = monitor->cause != PLAIT_OK &&
-              (call->number > monitor->spared || has_ended_link(call) || grace_is_over(&r));
-  plait_monitor_unlock(monitor);
-  *again = r.again;
-  return ends;
+  /* A call from before the error's cause gets a grace period, as its data may be on the way. */
+  bool must_end = plait_gossip_has_error(gossip) &&
+                  (call->number > plait_sticky_error_last_valid_call(gossip->error) ||
+                   has_ended_link(call) || grace_period_is_over(&c));
+  *next_check = c.next_check;
+  return must_end;
 }

@@ -3,7 +3,7 @@
 #define PLAIT_NET_CONTROL_FRAME_H
 
 #include "base/common.h"
-#include "control/monitor.h"
+#include "control/message.h"
 
 enum {
   PLAIT_FRAME_MESSAGE,      /* carries a control message for a communicator */

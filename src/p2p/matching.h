@@ -1,32 +1,45 @@
-/* The work of a communicator's lane for sends and receives.
- *
- * A short message travels at once, against an allowance that its receiver gives back as it matches
- * them. Any other is first only offered, and travels once a receive has asked for it. So a link can
- * always be drained in bounded memory, and no message holds up another. */
+/* Matches messages with receives, by MPI's rules and in constant time. A message goes to the first
+ * posted receive that names its tag, and its sender or any source. A message that finds none is
+ * unexpected, and a later receive takes the first to have arrived of those that suit it. */
 #ifndef PLAIT_P2P_MATCHING_H
 #define PLAIT_P2P_MATCHING_H
 
-#include "progress/traffic.h"
-#include "progress/work_queue.h"
+#include "p2p/call.h"
 
-/* It starts zeroed, but for the first three. */
+/* What is known of a message from its first packet. */
 typedef struct {
-  plait_lane *lane;
-  plait_ports *ports;
-  plait_monitor *monitor;
-  plait_traffic traffic;
-  struct plait_correspondent **by_rank, *correspondents;
-  int32_t arrivals;                           /* of inbound links, as last seen */
-  plait_requests posted;                      /* receives that no message has matched */
-  struct plait_letter *letters, *last_letter; /* messages and offers that no receive has */
-  plait_requests drains; /* which keep the lane going for as long as packets move */
-  uint64_t offers;
-} plait_mailbox;
+  int32_t source, tag;
+  uint64_t count;
+  DLDataType dtype;
+} plait_envelope;
 
-extern const plait_work plait_mailbox_work;
+/* It is embedded in the receiver's record of an unexpected message. */
+typedef struct {
+  plait_envelope envelope;
+  plait_table_node by_source, by_tag;
+} plait_unexpected;
 
-/* From any thread: takes in what has come, although nobody is waiting for it. */
-void plait_mailbox_drain(plait_mailbox *mailbox);
-void plait_mailbox_free(plait_mailbox *mailbox);
+/* The key is a source and a tag. An unexpected message is there under PLAIT_ANY_SOURCE as well. */
+typedef struct {
+  plait_queue_table receives, probes, unexpected;
+  uint64_t posts;
+} plait_matching;
+
+void plait_matching_init(plait_matching *matching);
+void plait_matching_free(plait_matching *matching);
+
+/* For a receive or a probe that no unexpected message suits. */
+void plait_matching_post(plait_matching *matching, plait_p2p_request *request);
+/* These remove and return the first posted receive, or probe, that the message suits; or NULL. */
+plait_p2p_request *plait_matching_take_receive(plait_matching *matching,
+                                               const plait_envelope *envelope);
+plait_p2p_request *plait_matching_take_probe(plait_matching *matching,
+                                             const plait_envelope *envelope);
+
+void plait_matching_add_unexpected(plait_matching *matching, plait_unexpected *message);
+/* The first that suits the call, or NULL. */
+plait_unexpected *plait_matching_find_unexpected(const plait_matching *matching,
+                                                 const plait_p2p_call *call);
+void plait_matching_remove_unexpected(plait_matching *matching, plait_unexpected *message);
 
 #endif

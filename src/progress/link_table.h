@@ -1,82 +1,70 @@
-/* A communicator's data links, which open on first use, and the list of those a lane waits for. */
+/* A communicator's data links. Two ranks have up to two: one for collectives, and one for send and
+ * receive. A link is opened when it is first used. */
 #ifndef PLAIT_PROGRESS_LINK_TABLE_H
 #define PLAIT_PROGRESS_LINK_TABLE_H
 
-#include "control/monitor.h"
+#include <plait/plait.h>
+#include <stdatomic.h>
+
+#include "base/assert.h"
 #include "link.h"
 
-/* Two ranks share one link for collectives, which the higher one dials. For send and receive each
- * sender dials a link of its own, since a receiver may not know who will send. */
-typedef enum {
-  PLAIT_PORT_COLLECTIVE,
-  PLAIT_PORT_OUTBOUND,
-  PLAIT_PORT_INBOUND,
-  PLAIT_PORT_KINDS
-} plait_port_kind;
+typedef enum { PLAIT_COLLECTIVE_LINK, PLAIT_P2P_LINK, PLAIT_LINK_KINDS } plait_link_kind;
+
+/* Of two ranks, the higher dials, so that they never open two links of a kind. Both know that a
+ * collective needs a link. But a rank cannot know who will send to it, so a sender that is the
+ * lower rank asks the higher one to dial. This function does either, and any thread may call it. */
+typedef void (*plait_connect_fn)(void *user, plait_link_kind kind, int32_t peer);
 
 typedef struct {
   _Atomic(plait_link *) link;
-  bool dialled;
-} plait_port;
+  _Atomic bool connecting;
+} plait_link_entry;
 
 typedef struct {
   int32_t rank, size;
-  plait_port *ports;        /* by kind, and then by rank */
-  _Atomic int32_t arrivals; /* of inbound links */
-  void (*dial)(void *user, plait_port_kind kind, int32_t peer);
+  plait_link_entry *entries; /* by kind, and then by rank */
+  _Atomic int32_t p2p_links; /* how many are open */
+  plait_connect_fn connect;
   void *user;
-} plait_ports;
+} plait_link_table;
 
-plait_status plait_ports_init(plait_ports *ports, int32_t rank, int32_t size,
-                              void (*dial)(void *user, plait_port_kind kind, int32_t peer),
-                              void *user);
+plait_status plait_link_table_init(plait_link_table *table, int32_t rank, int32_t size,
+                                   plait_connect_fn connect, void *user);
 /* Closes the links that are left. */
-void plait_ports_free(plait_ports *ports);
+void plait_link_table_free(plait_link_table *table);
 
-/* From any thread. Takes the link, and closes it if the port has one. */
-void plait_ports_attach(plait_ports *ports, plait_port_kind kind, int32_t peer, plait_link *link);
+/* From any thread. Takes the link, and closes it if the table has one already. */
+void plait_link_table_insert(plait_link_table *table, plait_link_kind kind, int32_t peer,
+                             plait_link *link);
 /* Closes the links that have delivered all that was sent. True if none is left. */
-bool plait_ports_close_delivered(plait_ports *ports);
+bool plait_link_table_close_delivered(plait_link_table *table);
 
-static inline bool plait_ports_dials(const plait_ports *ports, plait_port_kind kind, int32_t peer) {
-  return kind == PLAIT_PORT_OUTBOUND || (kind == PLAIT_PORT_COLLECTIVE && ports->rank > peer);
+static inline bool plait_link_table_dials(const plait_link_table *table, int32_t peer) {
+  return table->rank > peer;
 }
 
-/* NULL until it is open. */
-static inline plait_link *plait_ports_link(plait_ports *ports, plait_port_kind kind, int32_t peer) {
-  plait_port *port = &ports->ports[(size_t)kind * (size_t)ports->size + (size_t)peer];
-  plait_link *link = atomic_load(&port->link);
-  if (!link && !port->dialled && plait_ports_dials(ports, kind, peer)) {
-    port->dialled = true;
-    ports->dial(ports->user, kind, peer);
-  }
+static inline plait_link_entry *plait_link_table_entry(const plait_link_table *table,
+                                                       plait_link_kind kind, int32_t peer) {
+  PLAIT_ASSERT(peer >= 0 && peer < table->size);
+  return &table->entries[(size_t)kind * (size_t)table->size + (size_t)peer];
+}
+
+/* NULL unless the link is open. */
+static inline plait_link *plait_link_table_find(const plait_link_table *table, plait_link_kind kind,
+                                                int32_t peer) {
+  return atomic_load(&plait_link_table_entry(table, kind, peer)->link);
+}
+
+/* Begins to open the link, unless that has begun or is for the peer to do. */
+void plait_link_table_connect(plait_link_table *table, plait_link_kind kind, int32_t peer);
+
+/* As plait_link_table_find, but a link that is missing is opened for a later try. */
+static inline plait_link *plait_link_table_get(plait_link_table *table, plait_link_kind kind,
+                                               int32_t peer) {
+  plait_link *link = plait_link_table_find(table, kind, peer);
+  if (!link) plait_link_table_connect(table, kind, peer);
   return link;
 }
-
-typedef struct {
-  int32_t rank;
-  plait_link *link; /* NULL if it is not open yet */
-  short events;     /* worth waking for */
-  short needed;     /* those without which some call cannot end */
-  bool dials;       /* it is for this rank to open the link */
-} plait_wait_entry;
-
-/* Why a lane is stalled. */
-typedef struct {
-  plait_wait_entry *entries;
-  int32_t count;
-  plait_stalled_call call; /* but for its list of ranks */
-} plait_waits;
-
-static inline plait_wait_entry *plait_waits_add(plait_waits *waits, plait_ports *ports,
-                                                plait_port_kind kind, int32_t peer) {
-  waits->entries[waits->count] = (plait_wait_entry){.rank = peer,
-                                                    .link = plait_ports_link(ports, kind, peer),
-                                                    .dials = plait_ports_dials(ports, kind, peer)};
-  return &waits->entries[waits->count++];
-}
-
-/* Lists the ranks that the call needs in `awaited`, which has room for every entry. */
-void plait_waits_summarise(plait_waits *waits, plait_awaited *awaited);
 
 #endif

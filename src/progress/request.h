@@ -1,69 +1,59 @@
-/* A call on its way through a lane. A blocking call keeps its request on the stack. */
+/* A call on its way through a work queue. This is the part that all calls have: it is the first
+ * member of plait_coll_request and of plait_p2p_request. A blocking call keeps its request on the
+ * stack. */
 #ifndef PLAIT_PROGRESS_REQUEST_H
 #define PLAIT_PROGRESS_REQUEST_H
 
+#include <plait/plait.h>
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "coll/call.h"
+#include "base/common.h"
 
-enum { PLAIT_ANY_RANK = -1 };
-
-/* A send or a receive. Its tensor is `views[0]`. */
-typedef struct {
-  bool sends;
-  int32_t peer, tag;
-  int32_t *sender; /* where a receive from any rank says who sent */
-  uint64_t id;     /* of its offer */
-  uint64_t done;   /* elements */
-} plait_postal_call;
+/* How much the program depends on a request's end. It only ever rises. */
+typedef enum {
+  PLAIT_NOT_AWAITED,
+  PLAIT_WATCHED, /* it has been tested, waited for with a limit, given a callback or released */
+  PLAIT_AWAITED  /* a thread is blocked until it ends */
+} plait_interest;
 
 struct plait_request {
-  plait_request *next;
-  struct plait_lane *lane;
-  _Atomic int32_t references; /* the user's and the lane's; 0 on the stack */
+  plait_request *next; /* in a plait_request_fifo */
+  struct plait_work_queue *queue;
+  _Atomic int32_t references; /* the user's and the queue's; 0 on the stack */
   bool internal;              /* it is no call of the user's */
-  bool direct;                /* its caller runs it, and no other thread knows of it */
-  bool ended, has_callback;   /* under the lane's lock */
+  bool direct;                /* its caller is running it, and no other thread knows of it */
+  bool ended, has_callback;   /* under the queue's lock */
   _Atomic bool done;          /* the callback has run too, and `status` is set */
+  _Atomic uint8_t interest;   /* a plait_interest */
   plait_status status;
   const char *message;
   plait_completion_fn callback;
   void *callback_user;
+  plait_time timeout;              /* its own, or 0 for the communicator's */
   plait_time began, waited_before; /* for the timeline */
-  void *arrays;                    /* owned: whatever `call` needs beyond `views` */
-  union {
-    plait_call call;
-    plait_postal_call postal;
-  };
-  plait_view views[2];
+  void *owned;                     /* memory that is freed with the request, or NULL */
 };
 
 static inline void plait_request_init(plait_request *request, int32_t references) {
-  memset(request, 0, offsetof(plait_request, call));
-  atomic_init(&request->references, references);
+  *request = (plait_request){.references = references};
 }
 
-/* A queue. It starts zeroed. */
+/* It starts zeroed. */
 typedef struct {
   plait_request *first, *last;
-} plait_requests;
+} plait_request_fifo;
 
-static inline void plait_requests_push(plait_requests *queue, plait_request *request) {
+static inline void plait_request_fifo_push(plait_request_fifo *fifo, plait_request *request) {
   request->next = NULL;
-  if (queue->last)
-    queue->last->next = request;
-  else
-    queue->first = request;
-  queue->last = request;
+  *(fifo->first ? &fifo->last->next : &fifo->first) = request;
+  fifo->last = request;
 }
 
-/* Takes the request behind `previous`, or the first for NULL. Gives NULL if there is none. */
-static inline plait_request *plait_requests_take(plait_requests *queue, plait_request *previous) {
-  plait_request **place = previous ? &previous->next : &queue->first, *request = *place;
-  if (!request) return NULL;
-  *place = request->next;
-  if (queue->last == request) queue->last = previous;
+/* NULL if it is empty. */
+static inline plait_request *plait_request_fifo_pop(plait_request_fifo *fifo) {
+  plait_request *request = fifo->first;
+  if (request) fifo->first = request->next;
   return request;
 }
 

@@ -1,112 +1,151 @@
-/* A stream of work that stalls on its own: a communicator's collectives, or its sends and receives.
- * One thread at a time drives it: a caller that waits, or else the background thread. */
+/* A work queue holds the pending requests of one kind: a communicator has one for its collectives,
+ * and one for its sends and receives. The queue knows nothing of what a request does. That is the
+ * business of its worker, which is coll/executor.c or p2p/p2p.c.
+ *
+ * A worker never blocks, and has no thread. To make progress, a thread claims the queue and calls
+ * the worker again and again. That thread is the queue's driver, and there is one at a time: a
+ * caller that waits (caller.h), or else the queue's progress thread (progress_thread.h). */
 #ifndef PLAIT_PROGRESS_WORK_QUEUE_H
 #define PLAIT_PROGRESS_WORK_QUEUE_H
 
 #include "base/settings.h"
-#include "progress/link_table.h"
+#include "control/control.h"
+#include "progress/backoff.h"
 #include "progress/request.h"
 #include "progress/trace.h"
+#include "progress/wait_list.h"
 
-typedef struct plait_lane plait_lane;
-
-/* What the lane's driver does. It ends requests with plait_lane_finish and plait_lane_fail. */
+/* Only the driver calls these. The worker ends requests through completion.h. */
 typedef struct {
-  void (*admit)(void *work, plait_request *request);
-  /* A bounded amount of work. False if there was none to do. */
-  bool (*advance)(void *work);
-  void (*list_waits)(void *work, plait_waits *waits);
-  /* Fails every request. */
-  void (*abandon)(void *work);
+  /* Takes a new request. It may end that request, but no other. */
+  void (*admit)(void *worker, plait_request *request);
+  /* Does a bounded amount of work. False if there was none to do. */
+  bool (*advance)(void *worker);
+  /* Says what it waits for. One more `advance` follows before the driver sleeps. */
+  void (*list_waits)(void *worker, plait_wait_list *list);
+  /* Fails every request, after the sticky error or because the queue closes. */
+  void (*abandon)(void *worker);
   /* For the timeline. */
   plait_call_text (*describe)(const plait_request *request);
-  bool overlaps; /* several requests run at once */
-} plait_work;
+  bool concurrent; /* requests run side by side, and not one after another */
+} plait_worker_ops;
 
-/* It outlives its communicator for as long as requests do, but then only `lock`, `message` and
- * `reported` are used. */
-struct plait_lane {
-  /* With nothing queued, a blocking call claims and leaves the lane by one exchange each. */
+enum {
+  PLAIT_QUEUE_CLAIMED = 1,
+  /* Requests are pending, or the queue closes. It changes under the lock. While it is clear, nobody
+   * else wants the queue, so a driver comes and goes with one atomic operation each. */
+  PLAIT_QUEUE_IN_USE = 2
+};
+
+/* A request may outlive its communicator, and keeps the queue alive. Only `generation`, the lock
+ * and the copy of the error are used then. */
+typedef struct plait_work_queue {
   _Atomic uint32_t state;
-  _Atomic bool has_mail, closing;
-  const plait_work *kind;
-  void *work;
-  plait_monitor *monitor;
+  _Atomic bool has_submitted, closing;
+  _Atomic int32_t references;
+
+  /* These do not change once the communicator is open. */
+  const plait_worker_ops *ops;
+  void *worker;
+  plait_control *control;
   const plait_settings *settings;
   plait_trace *trace; /* NULL if there is none */
   int32_t track;
-  bool ranks_share_cores; /* so a long yield most likely went to a rank's useful work */
-  uint32_t generation;    /* of the process that made it */
+  uint32_t generation; /* of the process that made it */
+
+  /* The driver's. Any thread may read the two counters. */
+  plait_owner driver;
   _Atomic uint64_t calls, waited;
-
-  /* The driver's. */
-  plait_stall stall;   /* `since` is 0 while work moves */
-  int32_t crowded;     /* how many more waits will yield at once */
-  int32_t slices_lost; /* by the latest yields in a row */
-  plait_time no_yield_until;
+  plait_time idle_since; /* or 0 while work moves */
+  plait_stall stall;     /* it begins with the first sleep */
+  plait_backoff backoff;
   int32_t most_waits;
-  plait_waits waits;
+  plait_wait_list waits;
   plait_awaited *awaited;
-  struct pollfd *polled; /* the bell, and then one for each entry of `waits` */
+  struct pollfd *polled; /* the wake-up descriptor, and then one for each entry of `waits` */
 
-  /* Rung when something changes while the driver sleeps. It is made for the first sleep. */
-  plait_waitable bell;
+  /* The driver makes this descriptor before it first sets `asleep`. */
+  int wakeup;
   _Atomic bool asleep;
-  struct plait_background *background;
 
-  pthread_mutex_t lock; /* over the rest */
-  pthread_cond_t changed;
-  plait_requests inbox;
-  _Atomic int32_t pending; /* queued requests that are not done */
-  _Atomic int32_t waiters; /* callers who would drive it */
-  int32_t references;
-  char message[PLAIT_ERROR_CAPACITY]; /* the communicator's failure, once a request has ended so */
-  _Atomic bool reported;              /* and that has been given to the user */
-};
+  /* The lock guards the rest, though the atomic members may be read without it. Neither the worker
+   * nor the user's code is called while it is held. */
+  plait_mutex lock;
+  pthread_cond_t changed;       /* a request is done, or the driver has left */
+  plait_request_fifo submitted; /* the worker has not seen these yet */
+  _Atomic int32_t pending;      /* requests that are not done, less one that is `direct` */
+  _Atomic int32_t waiters;      /* callers who would drive it */
+  _Atomic(struct plait_progress_thread *) thread; /* NULL until a call first returns a request */
+  /* The sticky error's message, once a request has ended with it, and whether the program has been
+   * given that. */
+  char error_message[PLAIT_ERROR_CAPACITY];
+  _Atomic bool error_reported;
+} plait_work_queue;
 
-plait_status plait_lane_create(const plait_work *kind, void *work, int32_t most_waits,
-                               plait_monitor *monitor, const plait_settings *settings,
-                               plait_lane **lane);
-/* Aborts what is pending, and waits until no thread is inside. */
-void plait_lane_close(plait_lane *lane);
-/* After it is closed, and the background thread has let go. NULL is accepted. */
-void plait_lane_release(plait_lane *lane);
+/* The worker lists up to `most_waits` links at a time. */
+plait_status plait_work_queue_create(const plait_worker_ops *ops, void *worker, int32_t most_waits,
+                                     plait_control *control, const plait_settings *settings,
+                                     plait_work_queue **queue);
+/* Drops the communicator's reference, once the queue is closed. NULL is accepted. */
+void plait_work_queue_destroy(plait_work_queue *queue);
+void plait_work_queue_unreference(plait_work_queue *queue);
 
-/* A blocking call. On failure the thread's last error is set. */
-plait_status plait_lane_run(plait_lane *lane, plait_request *request);
-/* Starts a request from the heap, and takes one of its references, unless the lane is closing. */
-plait_status plait_lane_start(plait_lane *lane, plait_request *request);
-/* Whether the request is done by the deadline. */
-bool plait_lane_await(plait_request *request, plait_time deadline);
-/* Gives the user the status of a request that is done, and sets the last error if it failed. */
-plait_status plait_lane_outcome(plait_lane *lane, const plait_request *request);
-/* False if it has a callback already. */
-bool plait_lane_set_callback(plait_request *request, plait_completion_fn fn, void *user);
-void plait_lane_drop(plait_request *request);
-/* Whether this thread is inside a completion callback, where it must not wait. */
-bool plait_lane_in_callback(void);
+/* From any thread: something has changed, so a driver that sleeps should look again. */
+void plait_work_queue_wake(plait_work_queue *queue);
 
-/* From any thread: the driver should look again. */
-void plait_lane_ring(plait_lane *lane);
+/* ---- Becoming the driver ---- */
 
-/* ---- For the work ---- */
-
-static inline void plait_lane_begin(const plait_lane *lane, plait_request *request) {
-  if (!lane->trace) return;
-  request->began = plait_now();
-  request->waited_before = (plait_time)lane->waited;
+static inline bool plait_work_queue_is_driver(const plait_work_queue *queue) {
+  return plait_owner_is_self(&queue->driver);
 }
-void plait_lane_finish(plait_lane *lane, plait_request *request);
-/* With the communicator's failure, or because the lane closes. */
-void plait_lane_fail(plait_lane *lane, plait_request *request, uint64_t number);
 
-/* ---- For drivers ---- */
+/* False if it has a driver. */
+static inline bool plait_work_queue_claim(plait_work_queue *queue) {
+  if (atomic_fetch_or(&queue->state, PLAIT_QUEUE_CLAIMED) & PLAIT_QUEUE_CLAIMED) return false;
+  plait_owner_acquire(&queue->driver);
+  return true;
+}
 
-/* Claims a lane that has work and that no caller wants. */
-bool plait_lane_claim_unwanted(plait_lane *lane);
-/* Gives the lane up. With `hand_on`, what is left goes to the background thread. */
-void plait_lane_leave(plait_lane *lane, bool hand_on);
-/* Takes in new requests and advances once. False if nothing moved. */
-bool plait_lane_turn(plait_lane *lane);
+/* These two succeed only while the queue is not in use, and need no lock. */
+static inline bool plait_work_queue_claim_if_unused(plait_work_queue *queue) {
+  uint32_t unused = 0;
+  if (!atomic_compare_exchange_strong(&queue->state, &unused, PLAIT_QUEUE_CLAIMED)) return false;
+  plait_owner_acquire(&queue->driver);
+  return true;
+}
+
+static inline bool plait_work_queue_leave_if_unused(plait_work_queue *queue) {
+  uint32_t claimed = PLAIT_QUEUE_CLAIMED;
+  plait_owner_release(&queue->driver);
+  if (atomic_compare_exchange_strong(&queue->state, &claimed, 0)) return true;
+  plait_owner_acquire(&queue->driver);
+  return false;
+}
+
+/* ---- Under the lock ---- */
+
+void plait_work_queue_leave(plait_work_queue *queue);
+/* Counts a request as pending. The driver has admitted it, or is about to. */
+void plait_work_queue_add_pending(plait_work_queue *queue);
+/* Queues a request for the driver to admit. */
+void plait_work_queue_submit(plait_work_queue *queue, plait_request *request);
+
+/* Whether requests are pending that no thread drives, or is about to. */
+static inline bool plait_work_queue_is_unattended(const plait_work_queue *queue) {
+  PLAIT_ASSERT(plait_mutex_is_held(&queue->lock));
+  return queue->pending > 0 && queue->waiters == 0 && !(queue->state & PLAIT_QUEUE_CLAIMED);
+}
+
+/* ---- For the driver ---- */
+
+/* Admits the submitted requests, and advances the worker once. False if nothing moved. */
+bool plait_work_queue_progress(plait_work_queue *queue);
+
+void plait_work_queue_count_idle_time(plait_work_queue *queue);
+
+/* The work has moved, so a stall is over. */
+static inline void plait_work_queue_end_idle(plait_work_queue *queue) {
+  if (queue->idle_since) plait_work_queue_count_idle_time(queue);
+}
 
 #endif

@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "control/monitor.h"
+#include "control/message.h"
 #include "fuzz/fuzz.h"
 #include "net/control_channel.h"
 

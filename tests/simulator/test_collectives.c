@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-#include "simulator/trial.h"
+#include "simulator/checked_call.h"
 
 TestSuite(simulated_collectives, .timeout = 600);
 
@@ -20,80 +20,82 @@ static uint64_t *deal_hosts(int32_t size, layout kind, uint64_t seed) {
 
 /* Short messages, and the large algorithms from a few bytes on, put many chunks and every
  * algorithm into tensors that are quick to check. */
-static void shorten_messages(world *w, uint64_t message_bytes, uint64_t small_bytes) {
-  for (int32_t rank = 0; rank < w->options.size; rank++) {
-    plait_comm *comm = &w->ranks[rank].comm;
+static void shorten_messages(simulated_job *job, uint64_t message_bytes, uint64_t small_bytes) {
+  for (int32_t rank = 0; rank < job->options.size; rank++) {
+    plait_comm *comm = &job->ranks[rank].comm;
     for (int32_t collective = 0; collective < PLAIT_COLLECTIVE_COUNT; collective++) {
-      plait_choice *choice = &comm->by_hosts.choices[collective];
+      plait_choice *choice = &comm->executor.planner.choices[collective];
       choice->message_bytes = message_bytes;
       choice->small_bytes = small_bytes;
-      comm->by_runs.choices[collective] = *choice;
+      comm->executor.in_order_planner.choices[collective] = *choice;
     }
   }
 }
 
 /* The calls are queued together, so that quick ranks run ahead of slow ones. */
-static void run_every_collective(world *w, int64_t flat, int64_t block, arithmetic how) {
-  trial *trials[PLAIT_COLLECTIVE_COUNT];
+static void run_every_collective(simulated_job *job, int64_t flat, int64_t block, arithmetic how) {
+  checked_call *calls[PLAIT_COLLECTIVE_COUNT];
   for (plait_collective c = PLAIT_BARRIER; c < PLAIT_COLLECTIVE_COUNT; c++) {
-    trial_options options = trial_choose(w, c, plait_collective_has_blocks(c) ? block : flat);
+    call_options options =
+        call_options_random(job, c, plait_collective_has_blocks(c) ? block : flat);
     options.arithmetic = how;
-    options.uneven &= c != PLAIT_ALLTOALL || w->options.size <= 70;
-    trials[c] = trial_start(w, options, -1);
+    options.uneven &= c != PLAIT_ALLTOALL || job->options.size <= 70;
+    calls[c] = checked_call_start(job, options, -1);
   }
-  world_run(w, PLAIT_NEVER);
+  job_run(job, PLAIT_NEVER);
   for (plait_collective c = PLAIT_BARRIER; c < PLAIT_COLLECTIVE_COUNT; c++) {
-    for (int32_t rank = 0; rank < w->options.size; rank++)
-      if (trial_outcome(trials[c], rank) != PLAIT_OK)
-        cr_assert_fail("%s", w->ranks[rank].comm.monitor.message);
-    trial_free(trials[c]);
+    for (int32_t rank = 0; rank < job->options.size; rank++)
+      if (checked_call_outcome(calls[c], rank) != PLAIT_OK)
+        cr_assert_fail("%s", job->ranks[rank].comm.control.error.message);
+    checked_call_free(calls[c]);
   }
-  world_forget_requests(w);
+  job_forget_requests(job);
 }
 
-static void pass_round_the_ring(world *w, int64_t length) {
-  int32_t size = w->options.size, *senders = calloc((size_t)size, sizeof *senders);
+static void pass_round_the_ring(simulated_job *job, int64_t length) {
+  int32_t size = job->options.size, *senders = calloc((size_t)size, sizeof *senders);
   int32_t *values = calloc(2 * (size_t)(size * length), sizeof *values),
           *got = values + size * length;
   for (int32_t i = 0; i < size * length; i++) values[i] = i;
   for (int32_t rank = 0; rank < size; rank++) {
     DLTensor tensor = {values + rank * length, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &length, NULL, 0};
-    world_transfer(w, rank, &tensor, (plait_postal_call){.sends = true, .peer = (rank + 1) % size});
+    job_p2p(job, rank, &tensor, (plait_p2p_call){.kind = PLAIT_SEND, .rank = (rank + 1) % size});
     tensor.data = got + rank * length;
-    world_transfer(w, rank, &tensor,
-                   (plait_postal_call){.peer = PLAIT_ANY_RANK, .sender = &senders[rank]});
+    job_p2p(
+        job, rank, &tensor,
+        (plait_p2p_call){.kind = PLAIT_RECV, .rank = PLAIT_ANY_SOURCE, .sender = &senders[rank]});
   }
-  world_run(w, PLAIT_NEVER);
+  job_run(job, PLAIT_NEVER);
   for (int32_t rank = 0; rank < size; rank++) {
     int32_t from = (rank + size - 1) % size;
     if (senders[rank] != from ||
         memcmp(got + rank * length, values + from * length, 4 * (size_t)length) != 0)
       cr_assert_fail("rank %d of %d did not get the message of rank %d", rank, size, from);
   }
-  world_forget_requests(w);
+  job_forget_requests(job);
   free(values);
   free(senders);
 }
 
-static world *make_world(int32_t size, layout kind) {
+static simulated_job *make_job(int32_t size, layout kind) {
   uint64_t seed = (uint64_t)size * LAYOUT_COUNT + kind;
-  return world_create(
-      (world_options){.size = size, .hosts = deal_hosts(size, kind, seed), .seed = seed});
+  return job_create(
+      (job_options){.size = size, .hosts = deal_hosts(size, kind, seed), .seed = seed});
 }
 
-static void end_world(world *w) {
-  free((void *)w->options.hosts);
-  world_destroy(w);
+static void end_job(simulated_job *job) {
+  free((void *)job->options.hosts);
+  job_destroy(job);
 }
 
 static void try_sizes(layout kind) {
   for (int32_t size = 1; size <= 70; size++) {
-    world *w = make_world(size, kind);
-    run_every_collective(w, 40, 2, COMPOSE);
-    shorten_messages(w, 256, size % 2 ? 0 : 2000);
-    run_every_collective(w, 1500, 24, (arithmetic)(size % ARITHMETIC_COUNT));
-    pass_round_the_ring(w, size % 8 ? size : 40000);
-    end_world(w);
+    simulated_job *job = make_job(size, kind);
+    run_every_collective(job, 40, 2, COMPOSE);
+    shorten_messages(job, 256, size % 2 ? 0 : 2000);
+    run_every_collective(job, 1500, 24, (arithmetic)(size % ARITHMETIC_COUNT));
+    pass_round_the_ring(job, size % 8 ? size : 40000);
+    end_job(job);
   }
 }
 
@@ -111,24 +113,24 @@ Test(simulated_collectives, are_right_in_long_tensors_on_64_ranks_of_unequal_hos
   uint64_t hosts[64];
   for (int32_t rank = 0; rank < 64; rank++)
     hosts[rank] = rank < 37 ? 0 : rank < 54 ? 1 : rank < 59 ? 2 : 3;
-  world *w = world_create((world_options){.size = 64, .hosts = hosts, .seed = 64});
+  simulated_job *job = job_create((job_options){.size = 64, .hosts = hosts, .seed = 64});
   for (arithmetic how = 0; how < ARITHMETIC_COUNT; how++)
-    run_every_collective(w, 150000, 2500, how);
-  world_destroy(w);
+    run_every_collective(job, 150000, 2500, how);
+  job_destroy(job);
 }
 
 static void try_many_ranks(int32_t size, layout kind, arithmetic how) {
-  world *w = make_world(size, kind);
-  run_every_collective(w, 3, 1, COMPOSE);
-  shorten_messages(w, 1024, 0);
+  simulated_job *job = make_job(size, kind);
+  run_every_collective(job, 3, 1, COMPOSE);
+  shorten_messages(job, 1024, 0);
   for (plait_collective c = PLAIT_ALLREDUCE; c <= PLAIT_REDUCE_SCATTER; c++) {
-    trial_options options = trial_choose(w, c, 0);
+    call_options options = call_options_random(job, c, 0);
     options.length = plait_collective_has_blocks(c) ? 3 : 3000;
     options.arithmetic = how;
-    trial_run(w, options);
+    checked_call_run(job, options);
   }
-  pass_round_the_ring(w, 5);
-  end_world(w);
+  pass_round_the_ring(job, 5);
+  end_job(job);
 }
 
 Test(simulated_collectives, are_right_on_1000_hosts) {

@@ -382,7 +382,7 @@ plait_status plait_shm_link_open(plait_stream stream, int segment, bool dialled,
   }
   direction *directions = memory;
   uint32_t first_slot = dialled ? SLOT_QUOTA + 1 : 0;
-  *self = (shm_link){.link = {.transport = &transport, .waitable.descriptor = stream.descriptor},
+  *self = (shm_link){.link = {.transport = &transport, .descriptor = stream.descriptor},
                      .socket = stream,
                      .registrations.socket = &self->socket,
                      .mapping = directions,

@@ -141,7 +141,7 @@ plait_status plait_tcp_link_open(plait_stream stream, plait_link **link) {
     plait_stream_close(&stream);
     return plait_fail_memory("a TCP link");
   }
-  self->link = (plait_link){.transport = &transport, .waitable.descriptor = stream.descriptor};
+  self->link = (plait_link){.transport = &transport, .descriptor = stream.descriptor};
   self->stream = stream;
   self->sent = self->received = 0;
   *link = &self->link;

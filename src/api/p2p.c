@@ -1,0 +1,68 @@
+/* The public send, receives and probe. */
+#include <stdlib.h>
+
+#include "api/entry.h"
+
+/* What a function takes as the other rank. */
+typedef enum { A_RANK, A_RANK_OR_ANY_SOURCE } rank_argument;
+
+static plait_status check(const plait_comm *comm, const char *function, const DLTensor *tensor,
+                          rank_argument allowed, plait_p2p_request *request) {
+  const plait_p2p_call *call = &request->call;
+  bool sends = call->kind == PLAIT_SEND;
+  if ((call->rank < 0 || call->rank >= comm->size) &&
+      (call->rank != PLAIT_ANY_SOURCE || allowed == A_RANK))
+    return plait_fail(PLAIT_ERR_ARGUMENT, "%s: %s is rank %d, but the ranks are 0 to %d", function,
+                      sends ? "to" : "from", call->rank, comm->size - 1);
+  if (call->kind != PLAIT_PROBE) {
+    plait_status status = plait_view_init(&request->view, tensor, sends ? "in" : "out", !sends);
+    if (status != PLAIT_OK) return plait_fail(status, "%s: %s", function, plait_last_error());
+  }
+  if (sends || call->kind == PLAIT_RECV) return PLAIT_OK;
+  return plait_check_struct(function, "info", call->info, sizeof *call->info);
+}
+
+static plait_status issue(plait_comm *comm, const char *function, const DLTensor *tensor,
+                          rank_argument allowed, plait_p2p_call call, plait_request **handle) {
+  if (handle) *handle = NULL;
+  plait_time timeout = plait_take_next_timeout();
+  plait_status status = plait_enter(comm, function, !handle);
+  if (status != PLAIT_OK) return status;
+  if (plait_sticky_error_status(&comm->control.error) != PLAIT_OK)
+    return plait_sticky_error_report(&comm->control.error);
+
+  plait_p2p_request on_stack, *request = handle ? malloc(sizeof *request) : &on_stack;
+  if (!request) return plait_fail(PLAIT_ERR_NO_MEMORY, "%s: out of memory for a request", function);
+  plait_request_prepare(&request->request, timeout, handle);
+  request->call = call;
+  status = check(comm, function, tensor, allowed, request);
+  return plait_request_issue(comm->p2p.queue, &request->request, status, handle);
+}
+
+#define ISSUE(tensor, allowed, ...) \
+  issue(comm, __func__, tensor, allowed, (plait_p2p_call){.tag = tag, .kind = __VA_ARGS__}, request)
+
+plait_status plait_send(plait_comm *comm, const DLTensor *in, int32_t to, int32_t tag,
+                        plait_request **request) {
+  return ISSUE(in, A_RANK, PLAIT_SEND, .rank = to);
+}
+
+plait_status plait_recv(plait_comm *comm, const DLTensor *out, int32_t from, int32_t tag,
+                        plait_request **request) {
+  return ISSUE(out, A_RANK, PLAIT_RECV, .rank = from);
+}
+
+plait_status plait_recv_any(plait_comm *comm, const DLTensor *out, int32_t *from, int32_t tag,
+                            plait_request **request) {
+  return ISSUE(out, A_RANK_OR_ANY_SOURCE, PLAIT_RECV, .rank = PLAIT_ANY_SOURCE, .sender = from);
+}
+
+plait_status plait_recv_up_to(plait_comm *comm, const DLTensor *out, int32_t from, int32_t tag,
+                              plait_message_info *info, plait_request **request) {
+  return ISSUE(out, A_RANK_OR_ANY_SOURCE, PLAIT_RECV_UP_TO, .rank = from, .info = info);
+}
+
+plait_status plait_probe(plait_comm *comm, int32_t from, int32_t tag, plait_message_info *info,
+                         plait_request **request) {
+  return ISSUE(NULL, A_RANK_OR_ANY_SOURCE, PLAIT_PROBE, .rank = from, .info = info);
+}

@@ -1,0 +1,91 @@
+/* The state of the collective that is running, and how it receives from its links. The two ways to
+ * run one, pipeline.c and small_message.c, share this. */
+#ifndef PLAIT_COLL_EXECUTION_H
+#define PLAIT_COLL_EXECUTION_H
+
+#include "coll/scratch.h"
+#include "coll/zero_copy.h"
+#include "control/control.h"
+#include "progress/link_table.h"
+#include "progress/traffic.h"
+
+/* After PLAIT_FAILED the communicator has a sticky error. */
+typedef enum { PLAIT_STALLED, PLAIT_MOVED, PLAIT_FINISHED, PLAIT_FAILED } plait_step_result;
+
+/* Points at a step, which is one stage of the plan for one chunk. In tick t, a stage works on chunk
+ * t - lag * delay. Steps are ordered by tick and then by stage. */
+typedef struct {
+  uint64_t tick, chunk;
+  int32_t stage;
+  uint32_t pending; /* a bit for each transfer that is not done */
+} plait_cursor;
+
+typedef struct {
+  /* These last from call to call. */
+  plait_link_table *links;
+  plait_control *control;
+  plait_regions *regions; /* may be NULL */
+  plait_traffic traffic;
+  plait_scratch scratch;
+
+  const plait_call *call;
+  plait_chunking chunking; /* on the small-message path, only its plan is set */
+  uint64_t lag, tick_count;
+  bool streams; /* the output is written past the caches */
+  plait_cursor send, receive;
+  uint32_t packed; /* a bit for each send whose message is ready in `outgoing` */
+  struct {
+    const void *data;
+    size_t bytes;
+  } outgoing[PLAIT_FAN_MAX];
+  uint32_t held; /* a bit for each message that has come, but that may not be copied out yet */
+  const void *incoming[PLAIT_FAN_MAX];
+  plait_zero_copy zero_copy;
+  int32_t unacknowledged;     /* at the end, a rank that has yet to read a zero-copy send */
+  size_t small_message_bytes; /* the length of every message, on that path */
+} plait_execution;
+
+/* NULL until the link is open. */
+static inline plait_link *plait_execution_link(plait_execution *e, int32_t peer) {
+  return plait_link_table_get(e->links, PLAIT_COLLECTIVE_LINK, peer);
+}
+
+/* True once the whole message is in `incoming[index]`. The link holds it until it is released. A
+ * message of a different call is reported as a mismatch, and this call then stalls until the
+ * control plane fails it. */
+static inline bool plait_execution_receive(plait_execution *e, plait_link *link, int32_t peer,
+                                           int32_t index, const plait_signature *ours, size_t bytes,
+                                           void *into) {
+  plait_message message;
+  if (!plait_traffic_receive(&e->traffic, link, bytes, into, &message)) return false;
+  if (!plait_signature_equal(ours, message.header) || message.bytes != bytes) {
+    plait_signature theirs;
+    memcpy(&theirs, message.header, sizeof theirs);
+    plait_control_mismatch(e->control, peer, &theirs, ours);
+    return false;
+  }
+  e->incoming[index] = message.data;
+  return message.data != NULL;
+}
+
+/* For a stage that needs all its messages at once, each of `bytes`: receives those that have come.
+ */
+static inline void plait_execution_receive_all(plait_execution *e, const plait_stage *stage,
+                                               size_t bytes) {
+  for (uint32_t left = e->receive.pending; left; left &= left - 1) {
+    int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
+    plait_link *link = plait_execution_link(e, peer);
+    if (!link || !plait_execution_receive(e, link, peer, index, &e->call->signature, bytes, NULL))
+      continue;
+    e->receive.pending &= ~(1U << index);
+    e->traffic.moved = true;
+  }
+}
+
+static inline void plait_execution_release_all(plait_execution *e, const plait_stage *stage,
+                                               size_t bytes) {
+  for (int32_t index = 0; index < stage->receive_count; index++)
+    plait_traffic_release(&e->traffic, plait_execution_link(e, stage->receives[index].peer), bytes);
+}
+
+#endif

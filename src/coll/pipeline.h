@@ -1,0 +1,17 @@
+/* Runs any plan, for any tensors: every chunk passes through the plan's stages, and several chunks
+ * are under way at once. */
+#ifndef PLAIT_COLL_PIPELINE_H
+#define PLAIT_COLL_PIPELINE_H
+
+#include "coll/execution.h"
+#include "progress/wait_list.h"
+
+/* For `e->call`. `message_bytes` and `lag` are the planner's. */
+plait_status plait_pipeline_start(plait_execution *e, const plait_plan *plan,
+                                  uint64_t message_bytes, int32_t lag);
+/* Does a bounded amount of work. */
+plait_step_result plait_pipeline_advance(plait_execution *e);
+/* It reads only the cursors, so it serves the small-message path too. */
+void plait_pipeline_list_waits(plait_execution *e, plait_wait_list *waits);
+
+#endif

@@ -1,0 +1,11 @@
+/* plait_comm_shrink, once its arguments have been checked. */
+#ifndef PLAIT_COMM_SHRINK_H
+#define PLAIT_COMM_SHRINK_H
+
+#include "comm/comm.h"
+
+/* `timeout` is how long a rank may hold the others up before it is left out. */
+plait_status plait_comm_make_survivors(plait_comm *failed, plait_time timeout,
+                                       plait_comm **survivors);
+
+#endif

@@ -1,0 +1,199 @@
+/* Admits requests, and visits the peers in turn. */
+#include "p2p/p2p.h"
+
+#include <stdlib.h>
+
+#include "p2p/protocol.h"
+#include "p2p/receiver.h"
+#include "p2p/sender.h"
+#include "p2p/stall.h"
+#include "progress/caller.h"
+
+/* A shared-memory link keeps a few buffers of the longest fragment that it has carried. Fragments
+ * are shorter on a host with more ranks, so that a rank's links together stay at a few MiB. */
+enum {
+  FRAGMENT_BYTES_FOR_ALL_PEERS = 1024 * 1024,
+  LONGEST_FRAGMENT = 128 * 1024,
+  SHORTEST_FRAGMENT = 4 * 1024
+};
+
+static bool has_failed(const plait_p2p *self) {
+  return plait_sticky_error_status(&self->control->error) != PLAIT_OK || self->queue->closing;
+}
+
+/* ---- New requests ---- */
+
+/* The first packet leaves at once, unless that could end an earlier request. A send that lacks
+ * credits reads the link first, where they may be waiting. */
+static void admit_send(plait_p2p *self, plait_p2p_peer *peer, plait_p2p_request *send) {
+  bool is_next = !plait_protocol_has_packet(peer);
+  plait_list_append(&peer->unsent, &send->in_peer);
+  if (!peer->link)
+    plait_link_table_connect(self->links, PLAIT_P2P_LINK, peer->rank);
+  else if (is_next && !plait_sender_lacks_credits(peer))
+    plait_protocol_send(self, peer);
+}
+
+static void admit_receive(plait_p2p *self, plait_p2p_request *receive) {
+  plait_p2p_peer *sender = plait_receiver_post(self, receive);
+  if (sender && !sender->outgoing.send && !plait_sender_has_packet(sender))
+    plait_protocol_send(self, sender);
+}
+
+static void admit(void *worker, plait_request *generic) {
+  plait_p2p *self = worker;
+  PLAIT_ASSERT(plait_work_queue_is_driver(self->queue));
+  if (generic->internal) {
+    plait_request_fifo_push(&self->drains, generic);
+    return;
+  }
+  plait_p2p_request *request = PLAIT_CONTAINER(generic, plait_p2p_request, request);
+  int32_t rank = request->call.rank;
+  plait_p2p_peer *peer = rank == PLAIT_ANY_SOURCE ? NULL : plait_p2p_peer_of(self, rank);
+  plait_request_begin(self->queue, generic);
+  plait_p2p_add_request(self, request, peer);
+  if (has_failed(self)) return; /* the next step abandons it */
+  PLAIT_ASSERT(!self->abandoned);
+  if (peer && request->call.kind == PLAIT_SEND)
+    admit_send(self, peer, request);
+  else
+    admit_receive(self, request);
+}
+
+/* ---- Progress ---- */
+
+static void end_drains(plait_p2p *self) {
+  for (plait_request *drain; (drain = plait_request_fifo_pop(&self->drains));)
+    plait_request_complete(self->queue, drain);
+}
+
+/* No link is used again after this, so packets that are half sent need no care. */
+static void abandon(void *worker) {
+  end_drains(worker);
+  plait_p2p_fail_requests(worker);
+}
+
+static void notice_new_links(plait_p2p *self) {
+  int32_t count = self->links->p2p_links;
+  if (count == self->links_seen) return;
+  self->links_seen = count;
+  self->traffic.moved = true;
+  for (int32_t rank = 0; rank < self->links->size; rank++) {
+    plait_link *link = plait_link_table_find(self->links, PLAIT_P2P_LINK, rank);
+    plait_p2p_peer *peer = link ? plait_p2p_peer_of(self, rank) : NULL;
+    if (peer) peer->link = link;
+  }
+}
+
+static bool has_work(const plait_p2p *self) {
+  return self->pending_count > 0 || self->drains.first;
+}
+
+static void visit(plait_p2p *self, plait_p2p_peer *peer) {
+  if (!peer->link) return;
+  /* The peer may be waiting for a packet of this rank's, so that goes before any reading. */
+  bool needs_credits = plait_sender_lacks_credits(peer);
+  if (!needs_credits) plait_protocol_send(self, peer);
+  if (!has_work(self)) return;
+  bool received = plait_protocol_receive(self, peer);
+  /* A short send is announced only once the link has no more credits to give. */
+  bool answers =
+      !plait_list_is_empty(&peer->needing_cts) || peer->credits_due >= PLAIT_CREDIT_BATCH;
+  if (!has_failed(self) && (received ? answers : needs_credits)) plait_protocol_send(self, peer);
+}
+
+/* A peer moves to the back of its list when it is visited, so that no sender is favoured. Once no
+ * request is left, what has come is better left in the links than copied aside. */
+static void visit_peers(plait_p2p *self, bool all) {
+  plait_list *list = all ? &self->peers : &self->active_peers, *last = list->previous;
+  for (plait_list *node = NULL;
+       node != last && !plait_list_is_empty(list) && has_work(self) && !has_failed(self);) {
+    node = list->next;
+    plait_p2p_peer *peer = all ? PLAIT_CONTAINER(node, plait_p2p_peer, in_all)
+                               : PLAIT_CONTAINER(node, plait_p2p_peer, in_active);
+    plait_list_remove(node);
+    if (!all && peer->requests == 0) continue;
+    plait_list_append(list, node);
+    visit(self, peer);
+  }
+}
+
+static bool advance(void *worker) {
+  plait_p2p *self = worker;
+  if (!has_work(self)) return false;
+  self->traffic.moved = self->traffic_with_self.moved = false;
+  notice_new_links(self);
+  visit_peers(self, self->polls_all || self->any_source_count > 0 || self->drains.first);
+  bool moved = self->traffic.moved || self->traffic_with_self.moved;
+  if (!moved) {
+    self->polls_all = false;
+    moved = self->drains.first;
+    end_drains(self);
+  }
+  if (!plait_list_is_empty(&self->pending[PLAIT_OWN_TIMEOUT])) plait_p2p_check_own_timeouts(self);
+  if (!has_failed(self)) return moved;
+  abandon(self);
+  return true;
+}
+
+static void list_waits(void *worker, plait_wait_list *waits) {
+  plait_p2p *self = worker;
+  self->polls_all = true;
+  plait_p2p_list_waits(self, waits);
+}
+
+static plait_call_text describe(const plait_request *request) {
+  return plait_p2p_describe_request(PLAIT_CONTAINER(request, plait_p2p_request, request));
+}
+
+const plait_worker_ops plait_p2p_ops = {admit, advance, list_waits, abandon, describe, true};
+
+/* If this fails for want of memory, the peer asks again. */
+void plait_p2p_drain(plait_p2p *p2p) {
+  plait_request *request = malloc(sizeof *request);
+  if (!request) return;
+  plait_request_init(request, 1);
+  request->internal = true;
+  if (plait_caller_delegate(p2p->queue, request) != PLAIT_OK) free(request);
+}
+
+/* ---- Creating and freeing ---- */
+
+static size_t choose_fragment_bytes(const plait_topology *topology, int32_t rank) {
+  const int32_t *host = &topology->host_start[topology->host_of[rank]];
+  size_t bytes = LONGEST_FRAGMENT, local_ranks = (size_t)(host[1] - host[0]);
+  while (bytes > SHORTEST_FRAGMENT && bytes * local_ranks > FRAGMENT_BYTES_FOR_ALL_PEERS)
+    bytes /= 2;
+  return bytes;
+}
+
+plait_status plait_p2p_init(plait_p2p *p2p, plait_link_table *links, plait_control *control,
+                            const plait_settings *settings, const plait_topology *topology) {
+  p2p->links = links;
+  p2p->control = control;
+  p2p->fragment_bytes = choose_fragment_bytes(topology, links->rank);
+  p2p->host_of = topology->host_of;
+  p2p->next_own_timeout = PLAIT_NEVER;
+  for (int32_t kind = 0; kind < PLAIT_TIMEOUT_KINDS; kind++) plait_list_init(&p2p->pending[kind]);
+  plait_list_init(&p2p->peers);
+  plait_list_init(&p2p->active_peers);
+  plait_list_init(&p2p->messages);
+  plait_matching_init(&p2p->matching);
+  plait_queue_table_init(&p2p->awaiting_cts);
+  plait_queue_table_init(&p2p->announced);
+  return plait_work_queue_create(&plait_p2p_ops, p2p, links->size, control, settings, &p2p->queue);
+}
+
+void plait_p2p_free(plait_p2p *p2p) {
+  plait_work_queue_destroy(p2p->queue);
+  plait_receiver_free_messages(p2p);
+  for (int32_t rank = 0; p2p->peer_of && rank < p2p->links->size; rank++) {
+    plait_p2p_peer *peer = p2p->peer_of[rank];
+    if (peer && rank == p2p->links->rank && peer->link) peer->link->transport->close(peer->link);
+    free(peer);
+  }
+  free(p2p->peer_of);
+  plait_matching_free(&p2p->matching);
+  plait_queue_table_free(&p2p->awaiting_cts);
+  plait_queue_table_free(&p2p->announced);
+}

@@ -1,0 +1,229 @@
+/* Blocking calls, starting requests, and waiting for them. */
+#include "progress/caller.h"
+
+#include "progress/progress_thread.h"
+#include "progress/sleep.h"
+
+#define INTERRUPT_INTERVAL (50 * PLAIT_MILLISECOND)
+
+enum {
+  /* A wait that is over within this many steps is not worth reading the clock for. */
+  UNTIMED_STEPS = 16,
+  /* Enough for a collective to send its first messages. A short one may end within them. */
+  STEPS_AT_START = 4
+};
+
+/* ---- Driving ---- */
+
+bool plait_caller_check_interrupt(const plait_work_queue *queue) {
+  const plait_settings *settings = queue->settings;
+  if (!settings->interrupted || !settings->interrupted(settings->interrupted_user)) return false;
+  plait_control_fail(queue->control, PLAIT_ERR_ABORTED, "%s was interrupted",
+                     plait_control_own_name(queue->control).text);
+  return true;
+}
+
+static plait_time longest_sleep(const plait_work_queue *queue, plait_time now,
+                                plait_time deadline) {
+  return PLAIT_MIN(deadline - now, queue->settings->interrupted ? INTERRUPT_INTERVAL : PLAIT_NEVER);
+}
+
+static void sleep_on_links(plait_work_queue *queue, plait_time now, plait_time deadline) {
+  plait_time duration = 0;
+  if (!plait_sleep_prepare(queue, now, &duration)) return;
+  plait_sleep_poll(queue, queue->polled, plait_sleep_descriptors(queue),
+                   PLAIT_MIN(duration, longest_sleep(queue, plait_now(), deadline)));
+  plait_caller_check_interrupt(queue);
+}
+
+/* Until the request is done, or the deadline has passed. */
+static void drive(plait_work_queue *queue, const plait_request *request, plait_time deadline) {
+  for (int32_t idle_steps = 0; !atomic_load_explicit(&request->done, memory_order_relaxed);) {
+    if (plait_work_queue_progress(queue)) {
+      idle_steps = 0;
+      if (deadline < PLAIT_NEVER && plait_now() >= deadline) return;
+      continue;
+    }
+    if (idle_steps < UNTIMED_STEPS && !plait_backoff_core_is_shared(&queue->backoff)) {
+      idle_steps++;
+      continue;
+    }
+    plait_time now = plait_now();
+    if (now >= deadline) return;
+    if (!queue->idle_since) queue->idle_since = now;
+    plait_backoff_action action = plait_backoff_choose(&queue->backoff, queue->idle_since, now);
+    if (action == PLAIT_SPIN) plait_cpu_relax();
+    if (action == PLAIT_YIELD) plait_backoff_yield(&queue->backoff, now);
+    if (action == PLAIT_SLEEP) sleep_on_links(queue, now, deadline);
+  }
+}
+
+static void leave_and_unlock(plait_work_queue *queue) {
+  plait_work_queue_leave(queue);
+  plait_progress_thread_hand_over(queue);
+  plait_mutex_unlock(&queue->lock);
+}
+
+static void leave(plait_work_queue *queue) {
+  if (plait_work_queue_leave_if_unused(queue)) return;
+  plait_mutex_lock(&queue->lock);
+  leave_and_unlock(queue);
+}
+
+/* ---- Waiting ---- */
+
+static void await_locked(plait_work_queue *queue, plait_request *request, plait_time deadline) {
+  PLAIT_ASSERT(plait_mutex_is_held(&queue->lock));
+  queue->waiters++;
+  do {
+    if (plait_work_queue_claim(queue)) {
+      plait_mutex_unlock(&queue->lock);
+      drive(queue, request, deadline);
+      plait_mutex_lock(&queue->lock);
+      plait_work_queue_leave(queue);
+      continue;
+    }
+    plait_time now = plait_now();
+    if (plait_mutex_wait_until(&queue->lock, &queue->changed,
+                               now + longest_sleep(queue, now, deadline)))
+      continue;
+    plait_mutex_unlock(&queue->lock);
+    plait_caller_check_interrupt(queue);
+    plait_mutex_lock(&queue->lock);
+  } while (!request->done && plait_now() < deadline);
+  queue->waiters--;
+  if (queue->closing) pthread_cond_broadcast(&queue->changed);
+  plait_progress_thread_hand_over(queue);
+}
+
+void plait_caller_watch(plait_request *request) {
+  uint8_t interest = PLAIT_NOT_AWAITED;
+  if (request->done || request->interest != interest ||
+      !atomic_compare_exchange_strong(&request->interest, &interest, PLAIT_WATCHED))
+    return;
+  plait_mutex_lock(&request->queue->lock);
+  plait_progress_thread_expedite(request->queue);
+  plait_mutex_unlock(&request->queue->lock);
+}
+
+static void mark_awaited(plait_request *request) {
+  atomic_store_explicit(&request->interest, PLAIT_AWAITED, memory_order_relaxed);
+}
+
+bool plait_caller_await(plait_request *request, plait_time deadline) {
+  if (request->done) return true;
+  if (deadline >= PLAIT_NEVER) mark_awaited(request);
+  plait_mutex_lock(&request->queue->lock);
+  if (!request->done) await_locked(request->queue, request, deadline);
+  plait_mutex_unlock(&request->queue->lock);
+  plait_caller_watch(request);
+  return request->done;
+}
+
+plait_status plait_caller_run(plait_work_queue *queue, plait_request *request) {
+  mark_awaited(request);
+  /* The outcome is read before this thread leaves, after which another may destroy the queue. */
+  if (plait_work_queue_claim_if_unused(queue)) {
+    request->direct = true;
+    queue->ops->admit(queue->worker, request);
+    drive(queue, request, PLAIT_NEVER);
+    if (request->status != PLAIT_OK) plait_request_report(queue, request);
+    leave(queue);
+  } else {
+    plait_mutex_lock(&queue->lock);
+    plait_work_queue_submit(queue, request);
+    await_locked(queue, request, PLAIT_NEVER);
+    plait_request_report(queue, request);
+    plait_mutex_unlock(&queue->lock);
+  }
+  return request->status;
+}
+
+/* ---- Starting ---- */
+
+/* If the thread cannot be started the communicator fails, since other ranks wait for this call. */
+static plait_status submit(plait_work_queue *queue, plait_request *request, bool *drives) {
+  plait_mutex_lock(&queue->lock);
+  bool closing = queue->closing;
+  plait_status status = closing || queue->thread ? PLAIT_OK : plait_progress_thread_start(queue);
+  if (!closing && status == PLAIT_OK) {
+    queue->references++;
+    plait_work_queue_submit(queue, request);
+    /* An earlier request's callback must not run here, where the caller may hold its lock. */
+    *drives =
+        *drives && queue->pending == 1 && queue->waiters == 0 && plait_work_queue_claim(queue);
+    if (!*drives) plait_progress_thread_hand_over(queue);
+  }
+  plait_mutex_unlock(&queue->lock);
+  if (closing) return plait_fail(PLAIT_ERR_ABORTED, "the communicator is being destroyed");
+  if (status == PLAIT_OK) return PLAIT_OK;
+  plait_fail_locally(queue->control, status);
+  return plait_sticky_error_report(&queue->control->error);
+}
+
+plait_status plait_caller_delegate(plait_work_queue *queue, plait_request *request) {
+  plait_status status = submit(queue, request, &(bool){false});
+  if (status != PLAIT_OK) return status;
+  plait_mutex_lock(&queue->lock);
+  plait_progress_thread_expedite(queue);
+  plait_mutex_unlock(&queue->lock);
+  return PLAIT_OK;
+}
+
+/* A send or a receive does not wait for earlier ones, so it is admitted here. If that ends it, as
+ * it does a short send, it has never been pending and no other thread has seen it. */
+static bool try_to_admit(plait_work_queue *queue, plait_request *request) {
+  if (!queue->thread || !plait_work_queue_claim(queue)) return false;
+  if (queue->has_submitted || queue->closing) {
+    leave(queue);
+    return false;
+  }
+  queue->references++;
+  request->queue = queue;
+  request->direct = true;
+  plait_work_queue_end_idle(queue);
+  queue->ops->admit(queue->worker, request);
+  request->direct = false;
+  if (request->done) {
+    request->ended = true;
+    atomic_store_explicit(&request->references, request->references - 1, memory_order_relaxed);
+    leave(queue);
+  } else {
+    plait_mutex_lock(&queue->lock);
+    plait_work_queue_add_pending(queue);
+    leave_and_unlock(queue);
+  }
+  return true;
+}
+
+plait_status plait_caller_start(plait_work_queue *queue, plait_request *request) {
+  if (queue->ops->concurrent && try_to_admit(queue, request)) return PLAIT_OK;
+  bool drives = true;
+  plait_status status = submit(queue, request, &drives);
+  if (status != PLAIT_OK || !drives) return status;
+  for (int32_t steps = 0; steps < STEPS_AT_START && queue->pending == 1; steps++)
+    if (!plait_work_queue_progress(queue)) break;
+  leave(queue);
+  return PLAIT_OK;
+}
+
+/* ---- Closing ---- */
+
+void plait_caller_close(plait_work_queue *queue) {
+  plait_mutex_lock(&queue->lock);
+  queue->closing = true;
+  queue->state |= PLAIT_QUEUE_IN_USE;
+  plait_work_queue_wake(queue);
+  while (queue->pending > 0 || queue->waiters > 0 || (queue->state & PLAIT_QUEUE_CLAIMED)) {
+    if (queue->pending > 0 && plait_work_queue_claim(queue)) {
+      plait_mutex_unlock(&queue->lock);
+      plait_work_queue_progress(queue);
+      plait_mutex_lock(&queue->lock);
+      plait_work_queue_leave(queue);
+    } else {
+      plait_mutex_wait(&queue->lock, &queue->changed);
+    }
+  }
+  plait_mutex_unlock(&queue->lock);
+  plait_progress_thread_join(queue);
+}
