@@ -2,7 +2,7 @@
 option(PLAIT_BENCH_PEERS "Build the benchmark for Open MPI and gloo too" OFF)
 set(PLAIT_BENCH_OPENMPI5 "" CACHE PATH "The prefix of a second Open MPI to build the benchmark for")
 
-add_library(bench_loop OBJECT loop/call.c loop/local.c loop/main.c loop/measure.c loop/meeting.c
+add_library(bench_loop OBJECT loop/call.c loop/local.c loop/main.c loop/measure.c loop/barrier.c
   loop/options.c loop/pattern.c loop/report.c loop/values.c)
 target_include_directories(bench_loop PUBLIC ${PROJECT_SOURCE_DIR}/src
   $<TARGET_PROPERTY:plait,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -1,7 +1,8 @@
 /* The timing loop's adapter for gloo: float32 sums and broadcasts, by each of its algorithms in
- * turn. Ranks come from RANK and WORLD_SIZE, meet in the empty folder GLOO_STORE, and talk over the
- * interface GLOO_SOCKET_IFNAME. GLOO_ALGORITHMS is "current" for the functions that PyTorch calls,
- * or "all" to add the older classes. An exception of gloo's ends the program. */
+ * turn. Ranks come from RANK and WORLD_SIZE, find each other through the empty folder GLOO_STORE,
+ * and talk over the interface GLOO_SOCKET_IFNAME. GLOO_ALGORITHMS is "current" for the functions
+ * that PyTorch calls, or "all" to add the older classes. An exception of gloo's ends the program.
+ */
 #include <err.h>
 #include <gloo/allreduce.h>
 #include <gloo/allreduce_halving_doubling.h>
@@ -35,7 +36,7 @@ struct Candidate {
   std::function<Action()> make;
 };
 
-/* Polling pairs spare the hand-off from gloo's thread. Their writes block, so two ranks that both
+/* Polling pairs avoid the hand-off from gloo's thread. Their writes block, so two ranks that both
  * send more than the sockets hold would deadlock. */
 constexpr size_t kLargestPolled = 64 << 10;
 

@@ -63,7 +63,7 @@ static const char *prepare(const bench_call *call, int choice) {
   return choice == 0 && possible ? "default" : NULL;
 }
 
-static void play_pingpong(const bench_call *call) {
+static void pingpong(const bench_call *call) {
   int partner = call->rank ^ 1;
   if (partner == call->size) return;
   if (call->rank < partner)
@@ -110,7 +110,7 @@ static void run(const bench_call *call) {
                    (call->rank + call->size - 1) % call->size, 0, world, MPI_STATUS_IGNORE);
       break;
     case PINGPONG:
-      play_pingpong(call);
+      pingpong(call);
       break;
     case KERNEL:
       MPI_Reduce_local(in, out, count, type, prepared.op);

@@ -20,36 +20,36 @@ static struct {
   int64_t *counts;
 } prepared;
 
-static void must(plait_status status) {
+static void check(plait_status status) {
   if (status != PLAIT_OK) errx(EXIT_FAILURE, "%s", plait_last_error());
 }
 
 static void open_library(int *rank, int *size) {
-  must(plait_comm_create(NULL, &comm));
+  check(plait_comm_create(NULL, &comm));
   *rank = plait_comm_rank(comm);
   *size = plait_comm_size(comm);
-  prepared.counts = must_allocate((size_t)*size * sizeof *prepared.counts);
+  prepared.counts = allocate_or_exit((size_t)*size * sizeof *prepared.counts);
 }
 
 static void close_library(void) {
   free(prepared.counts);
-  must(plait_comm_destroy(comm));
+  check(plait_comm_destroy(comm));
 }
 
 static const char *describe(void) {
   static char text[128];
   plait_peer_info last = {.struct_size = sizeof last};
-  must(plait_comm_get_peer(comm, plait_comm_size(comm) - 1, &last));
+  check(plait_comm_get_peer(comm, plait_comm_size(comm) - 1, &last));
   snprintf(text, sizeof text, "plait %s with %s kernels over %s", plait_version(), last.isa,
            last.transport);
   return text;
 }
 
-/* Piece `index` of a span that is cut into `pieces`. */
-static DLTensor piece_of(const bench_call *call, bench_span span, size_t index, size_t pieces,
-                         tensor_layout *layout) {
-  size_t grains = span.bytes / call->grain, start = grains * index / pieces * call->grain;
-  size_t bytes = grains * (index + 1) / pieces * call->grain - start;
+/* Part `index` of a span that is divided into `parts`. */
+static DLTensor part_of(const bench_call *call, bench_span span, size_t index, size_t parts,
+                        tensor_layout *layout) {
+  size_t units = span.bytes / call->unit_bytes, start = units * index / parts * call->unit_bytes;
+  size_t bytes = units * (index + 1) / parts * call->unit_bytes - start;
   *layout = (tensor_layout){.shape = {(int64_t)call_elements(call, bytes)}, .strides = {1}};
   if (call->gap)
     *layout = (tensor_layout){
@@ -66,28 +66,28 @@ static DLTensor piece_of(const bench_call *call, bench_span span, size_t index, 
 static const char *prepare(const bench_call *call, int choice) {
   if (choice > 0 || (call->operation == KERNEL && call->gap)) return NULL;
   prepared.reduction = call_has(call, REDUCES) ? plait_reduction_find(call->reduction) : NULL;
-  size_t pieces = call->operation == ALLREDUCE_LIST ? LIST_LENGTH : 1;
-  for (size_t i = 0; i < pieces; i++) {
-    prepared.in[i] = piece_of(call, call->in, i, pieces, &prepared.in_layout[i]);
-    prepared.out[i] = piece_of(call, call->out, i, pieces, &prepared.out_layout[i]);
+  size_t parts = call->operation == ALLREDUCE_LIST ? LIST_LENGTH : 1;
+  for (size_t i = 0; i < parts; i++) {
+    prepared.in[i] = part_of(call, call->in, i, parts, &prepared.in_layout[i]);
+    prepared.out[i] = part_of(call, call->out, i, parts, &prepared.out_layout[i]);
   }
   for (int peer = 0; peer < call->size; peer++)
     prepared.counts[peer] = (int64_t)call_elements(call, call_block_bytes(call, call->rank, peer));
   return "default";
 }
 
-static plait_status pass_around_ring(const bench_call *call) {
+static plait_status send_to_next_rank(const bench_call *call) {
   plait_request *sending;
-  must(plait_send(comm, prepared.in, (call->rank + 1) % call->size, 0, &sending));
-  must(plait_recv(comm, prepared.out, (call->rank + call->size - 1) % call->size, 0, NULL));
+  check(plait_send(comm, prepared.in, (call->rank + 1) % call->size, 0, &sending));
+  check(plait_recv(comm, prepared.out, (call->rank + call->size - 1) % call->size, 0, NULL));
   return plait_wait(sending);
 }
 
-static plait_status play_pingpong(const bench_call *call) {
+static plait_status pingpong(const bench_call *call) {
   int partner = call->rank ^ 1;
   if (partner == call->size) return PLAIT_OK;
-  if (call->rank < partner) must(plait_send(comm, prepared.in, partner, 0, NULL));
-  must(plait_recv(comm, prepared.out, partner, 0, NULL));
+  if (call->rank < partner) check(plait_send(comm, prepared.in, partner, 0, NULL));
+  check(plait_recv(comm, prepared.out, partner, 0, NULL));
   return call->rank < partner ? PLAIT_OK : plait_send(comm, prepared.in, partner, 0, NULL);
 }
 
@@ -120,9 +120,9 @@ static plait_status make_call(const bench_call *call) {
     case SCATTER:
       return plait_scatter(comm, in, out, call->root, NULL);
     case SENDRECV:
-      return pass_around_ring(call);
+      return send_to_next_rank(call);
     case PINGPONG:
-      return play_pingpong(call);
+      return pingpong(call);
     case KERNEL:
       return plait_reduction_call(reduction, call->dtype, out->data, in->data,
                                   (size_t)in->shape[0]);
@@ -131,9 +131,9 @@ static plait_status make_call(const bench_call *call) {
   }
 }
 
-static void run(const bench_call *call) { must(make_call(call)); }
+static void run(const bench_call *call) { check(make_call(call)); }
 
-static void barrier(void) { must(plait_barrier(comm, NULL)); }
+static void barrier(void) { check(plait_barrier(comm, NULL)); }
 
 static void maximum(double *values, size_t count) {
   DLTensor tensor = {.data = values,
@@ -141,12 +141,12 @@ static void maximum(double *values, size_t count) {
                      .ndim = 1,
                      .dtype = {kDLFloat, 64, 1},
                      .shape = (int64_t[]){(int64_t)count}};
-  must(plait_allreduce(comm, &tensor, &tensor, plait_reduction_find("max"), NULL));
+  check(plait_allreduce(comm, &tensor, &tensor, plait_reduction_find("max"), NULL));
 }
 
 static void *allocate_shared(size_t bytes) {
   void *memory;
-  must(plait_alloc(comm, bytes, &memory));
+  check(plait_alloc(comm, bytes, &memory));
   return memory;
 }
 

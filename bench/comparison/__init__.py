@@ -1,1 +1,1 @@
-"""What bench/compare and bench/report are made of."""
+"""The modules of bench/compare and bench/report."""

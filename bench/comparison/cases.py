@@ -1,4 +1,6 @@
-"""The cases, with the targets that plait is held to."""
+"""The cases, with the targets that plait must meet."""
+
+from dataclasses import replace
 
 from .model import (
     GIB,
@@ -19,11 +21,11 @@ SIZES = (8, KIB, 16 * KIB, 256 * KIB, MIB, 4 * MIB, 25 * MIB, 128 * MIB)
 BUCKET = (25 * MIB,)
 """The size of a gradient bucket in PyTorch."""
 
-OURS = Series(PLAIT)
-WITH_MPI = (OURS, Series(OPEN_MPI, OPEN_MPI))
+PLAIT_SERIES = Series(PLAIT)
+WITH_MPI = (PLAIT_SERIES, Series(OPEN_MPI, OPEN_MPI))
 WITH_BOTH = (*WITH_MPI, Series(GLOO, GLOO), Series(GLOO_ALL, GLOO_ALL))
 SHARED = Series(PLAIT, flags=("--shared",))
-LIMIT = Series("each core rewrites its tensor", flags=("-C", "rewrite"))
+REWRITE = Series("each core rewrites its tensor", flags=("-C", "rewrite"))
 
 
 def _against(peer: str, mean: float | None = None, least: float | None = None) -> Ratio:
@@ -46,14 +48,14 @@ def _collective(name: str, place: str) -> Case:
     )
 
 
-def _crowded(ranks: int) -> Case:
+def _oversubscribed(ranks: int) -> Case:
     title = f"Allreduce, {ranks} ranks, shared memory"
     ratios = (_against(OPEN_MPI, 1.5, 0.9),)
     return Case(f"crowded-{ranks}", title, SIZES[:-1], WITH_MPI, ratios, ranks=ranks)
 
 
-def _shaped(collective: str, crossings: float) -> Case:
-    share = Ratio("share of one TCP stream", STREAM, factor=crossings, at_least=0.9)
+def _shaped(collective: str, bus_factor: float) -> Case:
+    share = Ratio("share of one TCP stream", STREAM, factor=bus_factor, at_least=0.9)
     return Case(
         f"shaped-{collective}",
         f"{collective.capitalize()}, 4 hosts of 2 ranks, links of 1 Gbit/s",
@@ -84,12 +86,26 @@ def _memory(ranks: int, size: int) -> Case:
         f"memory-{ranks}",
         f"Peak resident memory of a rank beyond its tensor, allreduce, {ranks} ranks",
         (size,),
-        (OURS,),
+        (PLAIT_SERIES,),
         (Ratio("against the target", PLAIT, None, at_most=32),),
         flags=("-n", "2", "-w", "0"),
         ranks=ranks,
         metric="memory",
     )
+
+
+def _strided() -> Case:
+    """Gaps slow down any code that reads the view, so each view is compared with rewriting it."""
+    series, ratios = [Series("allreduce, contiguous")], []
+    for gap in (64, 256, 1024):
+        gaps, flags = f"gaps of {gap} B", ("--gap", str(gap))
+        allreduce = Series(f"allreduce, {gaps}", flags=flags)
+        rewrite = replace(REWRITE, label=f"rewriting, {gaps}", flags=(*REWRITE.flags, *flags))
+        series += [allreduce, rewrite]
+        label = f"{gaps}, time over rewriting"
+        ratios.append(Ratio(label, allreduce.label, rewrite.label, at_most=1.3))
+    title = "Allreduce of a strided view with rows of 1 KiB, 2 ranks, shared memory"
+    return Case("strided", title, BUCKET, tuple(series), tuple(ratios))
 
 
 def _sweep_sizes() -> tuple[int, ...]:
@@ -99,8 +115,6 @@ def _sweep_sizes() -> tuple[int, ...]:
 
 
 _NARROW = {"float16": 1.4, "bfloat16": 1.4, "float8_e4m3fn": 4.0, "float8_e5m2": 4.0}
-_GAPS = {f"rows of 1 KiB, gaps of {gap} B": gap for gap in (64, 256, 1024)}
-_VIEW_LIMIT = Series("each core rewrites the last view", flags=("-C", "rewrite", "--gap", "1024"))
 _WIDE = ("float32", "int8", "int16", "int32", "int64")
 _KERNELS = {
     "float16": (2, 0.5),
@@ -114,7 +128,7 @@ CASES = (
         "allreduce",
         "Allreduce, 2 ranks, shared memory",
         SIZES,
-        (*WITH_MPI, LIMIT),
+        (*WITH_MPI, REWRITE),
         (_against(OPEN_MPI, 2.0, 1.0),),
     ),
     Case(
@@ -126,10 +140,10 @@ CASES = (
     ),
     Case(
         "shared-limit",
-        "Allreduce against the limit of memory, 2 ranks, tensors from plait_alloc",
+        "Allreduce beside rewriting the tensor, 2 ranks, tensors from plait_alloc",
         BUCKET,
-        (SHARED, LIMIT),
-        (Ratio("time over the limit's", PLAIT, LIMIT.label, at_most=1.3),),
+        (SHARED, REWRITE),
+        (Ratio("time over rewriting", PLAIT, REWRITE.label, at_most=1.3),),
     ),
     Case(
         "tcp",
@@ -145,7 +159,7 @@ CASES = (
     _collective("allgather", "in"),
     _collective("reduce_scatter", "out"),
     _collective("alltoall", "out"),
-    *map(_crowded, (3, 4, 8)),
+    *map(_oversubscribed, (3, 4, 8)),
     Case(
         "dtypes",
         "Allreduce of narrow floats, 2 ranks, shared memory",
@@ -156,20 +170,7 @@ CASES = (
             for name, most in _NARROW.items()
         ),
     ),
-    Case(
-        "strided",
-        "Allreduce of a strided view, 2 ranks, shared memory",
-        BUCKET,
-        (
-            Series("contiguous"),
-            *(Series(n, flags=("--gap", str(g))) for n, g in _GAPS.items()),
-            _VIEW_LIMIT,
-        ),
-        (
-            *(Ratio(f"{n}, time over contiguous", n, "contiguous", at_most=1.5) for n in _GAPS),
-            Ratio("rewriting, time over contiguous", _VIEW_LIMIT.label, "contiguous"),
-        ),
-    ),
+    _strided(),
     Case(
         "kernels-memory",
         "x += y on one core, from memory",
@@ -193,7 +194,7 @@ CASES = (
     ),
     _memory(4, GIB),
     _memory(64, 64 * MIB),
-    Case("sweep", "Allreduce at every size, 2 ranks", _sweep_sizes(), (OURS,), sweep=True),
+    Case("sweep", "Allreduce at every size, 2 ranks", _sweep_sizes(), (PLAIT_SERIES,), sweep=True),
     Case(
         "start-up",
         "64 ranks start, allreduce and exit",

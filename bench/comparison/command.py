@@ -58,14 +58,14 @@ def _parse() -> argparse.Namespace:
     if arguments.repeats < 1:
         parser.error("--repeats must be 1 or more")
     chosen = arguments.cases or [cases.named("allreduce"), cases.named("tcp")]
-    arguments.cases = [_narrowed(case, arguments) for family in chosen for case in family]
+    arguments.cases = [_with_options(case, arguments) for family in chosen for case in family]
     for case in arguments.cases:
         if not case.series:
             parser.error(f"no series of {case.name} has {arguments.only!r} in its label")
     return arguments
 
 
-def _narrowed(case: Case, arguments: argparse.Namespace) -> Case:
+def _with_options(case: Case, arguments: argparse.Namespace) -> Case:
     series = tuple(s for s in case.series if (arguments.only or "").lower() in s.label.lower())
     labels = {None, *(each.label for each in series)}
     ratios = tuple(ratio for ratio in case.ratios if {ratio.over, ratio.under} <= labels)

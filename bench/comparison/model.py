@@ -52,7 +52,7 @@ class Case:
     network: Network = "shm"
     metric: Metric = "time"
     sweep: bool = False
-    """Its sizes are many, and are searched for cliffs."""
+    """Its sizes are many, and are searched for cliffs: sudden changes of time with size."""
 
 
 def size_name(size: int) -> str:

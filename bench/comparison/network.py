@@ -1,4 +1,4 @@
-"""Hosts in network namespaces, joined by a bridge that has no way out."""
+"""Hosts in network namespaces, joined by a bridge that is connected to nothing else."""
 
 import json
 import os
@@ -36,12 +36,12 @@ class Cluster:
         """Bytes a second of one TCP stream between two hosts."""
         server, client = self.addresses[:2]
         with running([*self.inside(server), "iperf3", "--server", "--one-off"]):
-            _await("iperf3", lambda: bool(self.do(server, "ss --no-header --listening --tcp")))
+            _wait_until("iperf3", lambda: bool(self.do(server, "ss --no-header --listening --tcp")))
             report = self.do(client, f"iperf3 --client {server} --time 2 --json")
         return float(json.loads(report)["end"]["sum_received"]["bits_per_second"]) / 8
 
 
-def _await(what: str, is_ready: Callable[[], bool]) -> None:
+def _wait_until(what: str, is_ready: Callable[[], bool]) -> None:
     deadline = time.monotonic() + 10
     while not is_ready():
         if time.monotonic() > deadline:
@@ -71,9 +71,9 @@ def _delay(cluster: Cluster, address: str, port: str, stack: ExitStack) -> None:
     # They stand for hardware, so they must not wait for a core behind the ranks.
     start = [*cluster.inside("hub"), "nice", "-n", "-15"]
     stack.enter_context(running([*start, "vde_switch", "--hub", "-t", near, "-s", str(folder)]))
-    _await("vde_switch", (folder / "ctl").exists)
+    _wait_until("vde_switch", (folder / "ctl").exists)
     stack.enter_context(running([*start, "wirefilter", "-v", f"{folder}:tap://{far}", "-d", "1"]))
-    _await(
+    _wait_until(
         "wirefilter", lambda: "state forwarding" in cluster.do("hub", f"bridge link show dev {far}")
     )
 

@@ -77,12 +77,13 @@ def draw(results: Results) -> str:
     if not panels:
         raise ValueError("there is nothing to plot: no case has a peer and several sizes")
     width = PANEL_WIDTH * len(panels) + RIGHT
-    height = BOTTOM + 36 + LEGEND_ROW * max(map(len, panels.values()))
+    height = BOTTOM + 56 + LEGEND_ROW * max(map(len, panels.values()))
     font = 'font-family="sans-serif" font-size="12"'
     shapes = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" {font}>',
         '<rect width="100%" height="100%" fill="white"/>',
-        _text(LEFT, 20, "plait's speed over its peer's: above 1x, plait is faster"),
+        _text(LEFT, 20, "plait's speed over the other library's: above 1x, plait is faster"),
+        _text(LEFT, height - 8, f"Measured on {results.machine}"),
     ]
     for index, (title, lines) in enumerate(panels.items()):
         shapes += _panel(title, lines, PANEL_WIDTH * index)

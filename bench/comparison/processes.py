@@ -7,14 +7,14 @@ from contextlib import contextmanager
 
 
 class ComparisonError(Exception):
-    """Something that the comparison can't go on from, in words for its user."""
+    """A failure that ends the comparison. Its message is shown to the user."""
 
 
 @contextmanager
 def running(
     command: Sequence[str], environment: Mapping[str, str] | None = None
 ) -> Iterator[subprocess.Popen[str]]:
-    """A process that ends with the block. A launcher is asked first, so that it ends its ranks."""
+    """A process that ends with the block. It gets SIGTERM first, so a launcher ends its ranks."""
     with subprocess.Popen(
         command,
         env=environment,
@@ -42,7 +42,9 @@ def run(
         try:
             output, _ = process.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
-            raise ComparisonError(f"no end after {seconds} s: {shlex.join(command)}") from None
+            raise ComparisonError(
+                f"still running after {seconds} s: {shlex.join(command)}"
+            ) from None
     if process.returncode:
         raise ComparisonError(f"status {process.returncode} from {shlex.join(command)}\n{output}")
     return output

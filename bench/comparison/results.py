@@ -12,14 +12,18 @@ from .model import Case, Ratio, Series
 
 @dataclass
 class Outcome:
-    """What came of one case."""
+    """The measurements of one case."""
 
     case: Case
     samples: dict[str, dict[str, list[list[float]]]] = field(default_factory=dict)
     """By series, way of running it, repeat and size."""
     algorithms: dict[str, list[str]] = field(default_factory=dict)
-    """By series and size: the one that won the last repeat."""
+    """By series and size: the fastest algorithm of the last repeat."""
     skipped: str | None = None
+
+    def sample_count(self) -> int:
+        """How many figures each median is taken over."""
+        return min(len(runs) for ways in self.samples.values() for runs in ways.values())
 
     def medians(self, label: str) -> list[float]:
         """For each size, that of the way that did best."""

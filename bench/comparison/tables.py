@@ -24,27 +24,33 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def _verdict(met: bool) -> str:
+def _met_or_missed(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
 def _target(outcome: Outcome, ratio: Ratio) -> str:
     bounds = (("mean ≥", ratio.mean_at_least), ("≥", ratio.at_least), ("≤", ratio.at_most))
     text = ", ".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
-    return text and f"{text}: {_verdict(outcome.meets(ratio))}"
+    return text and f"{text}: {_met_or_missed(outcome.meets(ratio))}"
 
 
-def _ratio_table(outcome: Outcome) -> str:
+def _without_targets(rows: list[list[str]]) -> list[list[str]]:
+    return [row[: rows[0].index("target")] for row in rows]
+
+
+def _ratio_table(outcome: Outcome, targets: bool) -> str:
     case = outcome.case
     summary = ["mean", "least"] if len(case.sizes) > 1 else []
     rows = [[UNITS[case.metric], *map(size_name, case.sizes), *summary, "target"]]
     rows += [[each.label, *map(_figure, outcome.medians(each.label))] for each in case.series]
     for ratio in case.ratios:
+        if not targets and not ratio.under:
+            continue  # The row would only repeat a series.
         values = outcome.ratios(ratio)
         if summary:
             values += [geometric_mean(values), min(values)]
         rows.append([ratio.label, *map(_figure, values), _target(outcome, ratio)])
-    return _table(rows)
+    return _table(rows if targets else _without_targets(rows))
 
 
 def cliffs(times: dict[int, float]) -> list[list[str]]:
@@ -60,35 +66,45 @@ def cliffs(times: dict[int, float]) -> list[list[str]]:
         if pairs:
             worst, x, y = max((times[x] / times[y], x, y) for x, y in pairs)
             where = f"{size_name(x)} over {size_name(y)}"
-            rows.append([words, where, _figure(worst), f"≤ {bound}: {_verdict(worst <= bound)}"])
+            rows.append(
+                [words, where, _figure(worst), f"≤ {bound}: {_met_or_missed(worst <= bound)}"]
+            )
     return rows
 
 
-def _sweep_tables(outcome: Outcome, every_size: bool) -> str:
+def _sweep_tables(outcome: Outcome, every_size: bool, targets: bool) -> str:
     times = dict(zip(outcome.case.sizes, outcome.medians(PLAIT), strict=True))
-    text = _table([["time of", "worst at", "ratio", "target"], *cliffs(times)])
+    worst = [["time of", "worst at", "ratio", "target"], *cliffs(times)]
+    text = _table(worst if targets else _without_targets(worst))
     if not every_size:
         return text
     rows = [[size_name(size), _figure(us), _figure(size / us / 1000)] for size, us in times.items()]
     return f"{_table([['size', 'µs', 'GB/s'], *rows])}\n\n{text}"
 
 
-def section(outcome: Outcome, every_size: bool = False) -> str:
+def _method(outcome: Outcome) -> str:
+    count = outcome.sample_count()
+    return f"Medians of {count} runs." if count > 1 else "One run."
+
+
+def section(outcome: Outcome, every_size: bool = False, targets: bool = True) -> str:
     """One case. A sweep lists its sizes only if asked to."""
     if outcome.skipped:
         body = f"Skipped: {outcome.skipped}."
+    elif outcome.case.sweep:
+        body = f"{_method(outcome)}\n\n{_sweep_tables(outcome, every_size, targets)}"
     else:
-        body = _sweep_tables(outcome, every_size) if outcome.case.sweep else _ratio_table(outcome)
+        body = f"{_method(outcome)}\n\n{_ratio_table(outcome, targets)}"
     return f"### {outcome.case.title}\n\n{body}\n"
 
 
 def conditions(results: Results) -> str:
     """The machine and the libraries."""
     versions = "".join(f"; {version}" for version in results.versions.values())
-    return f"Medians of {results.repeats} runs on {results.machine}{versions}."
+    return f"Measured on {results.machine}{versions}."
 
 
-def losses(results: Results) -> str:
+def slower_sizes(results: Results) -> str:
     """Every size at which another library was faster."""
     rows = [
         [outcome.case.title, size_name(size), peer.label, _figure(ours / theirs)]
@@ -100,10 +116,11 @@ def losses(results: Results) -> str:
         )
         if theirs < ours
     ]
-    body = _table([["case", "size", "peer", "times as fast"], *rows]) if rows else "Nowhere."
-    return f"### Where a peer wins\n\n{body}"
+    body = _table([["case", "size", "library", "times as fast"], *rows]) if rows else "Nowhere."
+    return f"### Where another library is faster\n\n{body}"
 
 
-def document(results: Results) -> str:
-    """Everything, for docs/performance.md."""
-    return "\n".join([conditions(results), "", *map(section, results.outcomes), losses(results)])
+def document(results: Results, targets: bool = True) -> str:
+    """Every case. Without the targets, this is the form that docs/performance.md has."""
+    sections = (section(outcome, targets=targets) for outcome in results.outcomes)
+    return "\n".join([conditions(results), "", *sections, slower_sizes(results)])

@@ -8,7 +8,7 @@
 #include "adapters/library.h"
 #include "base/common.h"
 
-const operation_facts operations[OPERATION_COUNT] = {
+const operation_info operations[OPERATION_COUNT] = {
     [ALLREDUCE] = {"allreduce", REDUCES, 2},
     [ALLREDUCE_LIST] = {"allreduce_list", REDUCES, 2},
     [REDUCE] = {"reduce", REDUCES | ROOTED, 0},
@@ -31,7 +31,7 @@ const operation_facts operations[OPERATION_COUNT] = {
 
 enum { GAP_FILLER = 0x5a };
 
-void *must_allocate(size_t bytes) {
+void *allocate_or_exit(size_t bytes) {
   void *memory = malloc(PLAIT_MAX(bytes, 1));
   if (!memory) err(EXIT_FAILURE, "cannot allocate %zu bytes", bytes);
   return memory;
@@ -42,7 +42,8 @@ void *must_allocate(size_t bytes) {
 size_t call_block_offset(const bench_call *call, int rank, int index) {
   size_t offset = (size_t)index * call->block;
   if (index % 2 == 0) return offset;
-  return call->operation == ALLTOALLV && rank % 2 ? offset + call->skew : offset - call->skew;
+  return call->operation == ALLTOALLV && rank % 2 ? offset + call->imbalance
+                                                  : offset - call->imbalance;
 }
 
 size_t call_block_bytes(const bench_call *call, int rank, int index) {
@@ -52,16 +53,18 @@ size_t call_block_bytes(const bench_call *call, int rank, int index) {
 /* Tensors come from malloc, as users' do, unless they are to be shared. */
 static bench_span allocate_span(bench_call *call, int slot, size_t bytes) {
   size_t extent = call_position(call, bytes);
-  char *data = call->shared ? library.allocate_shared(PLAIT_MAX(extent, 1)) : must_allocate(extent);
+  char *data =
+      call->shared ? library.allocate_shared(PLAIT_MAX(extent, 1)) : allocate_or_exit(extent);
   memset(data, GAP_FILLER, extent);
   return call->allocations[slot] = (bench_span){data, bytes};
 }
 
 void call_allocate(bench_call *call) {
   int blocks = call_has(call, HAS_BLOCKS) ? call->size : 1;
-  call->grain = call->gap ? ROW_BYTES : plait_divide_up(call->dtype.bits, 8);
-  call->block = call->requested / (size_t)blocks / call->grain * call->grain;
-  call->skew = call_has(call, UNEVEN) ? call->block / call->grain / 2 * call->grain : 0;
+  call->unit_bytes = call->gap ? ROW_BYTES : plait_divide_up(call->dtype.bits, 8);
+  call->block = call->requested / (size_t)blocks / call->unit_bytes * call->unit_bytes;
+  call->imbalance =
+      call_has(call, UNEVEN) ? call->block / call->unit_bytes / 2 * call->unit_bytes : 0;
   call->bytes = call_block_offset(call, 0, blocks);
 
   size_t whole = call_block_offset(call, call->rank, blocks);

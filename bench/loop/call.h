@@ -34,8 +34,8 @@ typedef enum {
 enum {
   REDUCES = 1,
   ROOTED = 2,
-  IN_IS_BLOCK = 4,  /* of the whole array */
-  OUT_IS_BLOCK = 8, /* likewise */
+  IN_IS_BLOCK = 4,  /* the input is one block of the whole array */
+  OUT_IS_BLOCK = 8, /* so is the output */
   HAS_BLOCKS = 16,
   UNEVEN = 32,
   ONLY_IN_PLACE = 64,
@@ -45,16 +45,17 @@ enum {
 typedef struct {
   const char *name;
   unsigned traits;
-  int crossings; /* bus bandwidth is bytes / time, times crossings * (n - 1) / n unless this is 0 */
-} operation_facts;
+  /* Bus bandwidth is bytes / time, times bus_factor * (n - 1) / n unless this is 0. */
+  int bus_factor;
+} operation_info;
 
-extern const operation_facts operations[OPERATION_COUNT];
+extern const operation_info operations[OPERATION_COUNT];
 
 enum { ROW_BYTES = 1024 };
 
 typedef struct {
   char *data;
-  size_t bytes; /* gaps aside */
+  size_t bytes; /* without the gaps */
 } bench_span;
 
 typedef struct {
@@ -69,9 +70,10 @@ typedef struct {
   size_t requested; /* bytes of the whole array, as asked for */
 
   /* Filled by call_allocate. */
-  size_t bytes; /* of the whole array, rounded down to what the operation can take */
-  size_t grain; /* the fewest bytes that can be split off */
-  size_t block, skew;
+  size_t bytes;      /* of the whole array, rounded down to what the operation can take */
+  size_t unit_bytes; /* the array is divided at multiples of this: an element, or a strided row */
+  size_t block;      /* the mean length of a block, in bytes */
+  size_t imbalance;  /* how much shorter or longer than the mean an uneven block is */
   bench_span in, out;
   bench_span allocations[2];
 } bench_call;
@@ -98,7 +100,7 @@ void call_allocate(bench_call *call);
 size_t call_release(bench_call *call);
 
 /* malloc that ends the program if there is no memory. */
-void *must_allocate(size_t bytes);
+void *allocate_or_exit(size_t bytes);
 
 #ifdef __cplusplus
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* The compiler can't know that it changes nothing. */
+/* Volatile, so that the compiler can't remove a loop that changes no byte. */
 static volatile char zero;
 
 __attribute__((always_inline)) static inline void rewrite(char *data, size_t bytes) {

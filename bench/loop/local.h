@@ -1,4 +1,4 @@
-/* The limits that memory sets, to hold the libraries against. */
+/* Operations on local memory alone. Their times show how fast a library could be at best. */
 #ifndef PLAIT_BENCH_LOCAL_H
 #define PLAIT_BENCH_LOCAL_H
 

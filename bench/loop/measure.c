@@ -8,16 +8,16 @@
 #include <string.h>
 
 #include "adapters/library.h"
+#include "barrier.h"
 #include "base/clock.h"
 #include "base/common.h"
 #include "local.h"
-#include "meeting.h"
 #include "pattern.h"
 
-enum { FEWEST_ROUNDS = 3, PROBING_ROUNDS = 2 };
+enum { MIN_ROUNDS = 3, CALIBRATION_ROUNDS = 2 };
 
 typedef struct {
-  const measure_plan *plan;
+  const measure_settings *settings;
   bench_pattern pattern;
   void (*run)(const bench_call *call);
   size_t wrong;
@@ -27,21 +27,22 @@ static double seconds_since(plait_time start) { return plait_time_to_seconds(pla
 
 static double time_round(timing_loop *loop) {
   pattern_write_input(&loop->pattern);
-  meet_to_start();
+  barrier_before_call();
   plait_time start = plait_now();
   loop->run(loop->pattern.call);
   double seconds = seconds_since(start);
-  meet_to_finish();
-  if (loop->plan->check) loop->wrong += pattern_check_output(&loop->pattern);
+  barrier_after_call();
+  if (loop->settings->check) loop->wrong += pattern_check_output(&loop->pattern);
   return seconds;
 }
 
-/* Returns how many rounds fit the plan, or 0 for an algorithm that is hopeless beside `rival`. */
-static int warm_up(timing_loop *loop, double rival) {
-  const measure_plan *plan = loop->plan;
-  int done = 0, rounds = plan->rounds;
+/* Returns how many rounds fit in the time, or 0 if the algorithm is far slower than the best one.
+ */
+static int warm_up(timing_loop *loop, double best_median) {
+  const measure_settings *settings = loop->settings;
+  int done = 0, rounds = settings->rounds;
   /* The first round opens links and faults pages in, so the next one tells the cost. */
-  for (int goal = PLAIT_MIN(PROBING_ROUNDS, plan->warm_up); done < goal;) {
+  for (int goal = PLAIT_MIN(CALIBRATION_ROUNDS, settings->warm_up); done < goal;) {
     double best[] = {INFINITY, INFINITY}; /* the call, and the whole round */
     for (; done < goal; done++) {
       plait_time start = plait_now();
@@ -49,10 +50,10 @@ static int warm_up(timing_loop *loop, double rival) {
       best[1] = fmin(best[1], seconds_since(start));
     }
     library.maximum(best, PLAIT_LENGTH(best));
-    if (best[0] > 2 * rival + 0.005) return 0;
-    double affordable = plan->seconds / best[1];
-    goal = (int)fmin(plan->warm_up, affordable / 4);
-    rounds = (int)fmin(plan->rounds, fmax(FEWEST_ROUNDS, affordable));
+    if (best[0] > 2 * best_median + 0.005) return 0;
+    double rounds_that_fit = settings->seconds / best[1];
+    goal = (int)fmin(settings->warm_up, rounds_that_fit / 4);
+    rounds = (int)fmin(settings->rounds, fmax(MIN_ROUNDS, rounds_that_fit));
   }
   return rounds;
 }
@@ -65,7 +66,7 @@ static int compare_times(const void *left, const void *right) {
 static void try_algorithm(timing_loop *loop, const char *algorithm, measurement *best) {
   int rounds = warm_up(loop, best->median);
   if (!rounds) return;
-  double *times = must_allocate((size_t)rounds * sizeof *times);
+  double *times = allocate_or_exit((size_t)rounds * sizeof *times);
   for (int i = 0; i < rounds; i++) times[i] = time_round(loop);
   library.maximum(times, (size_t)rounds);
   qsort(times, (size_t)rounds, sizeof *times, compare_times);
@@ -87,7 +88,7 @@ static double read_bytes(const char *path, const char *field) {
 }
 
 /* The peak, shared pages in full. With shared tensors that would count the peers' too, so there
- * each page is split among the ranks that map it, and all measure before any lets go. */
+ * each page is split among the ranks that map it, and all measure before any frees its tensors. */
 static double resident_bytes(const bench_call *call) {
   if (!call->shared) return read_bytes("/proc/self/status", "VmHWM:");
   double bytes = read_bytes("/proc/self/smaps_rollup", "Pss:");
@@ -95,9 +96,9 @@ static double resident_bytes(const bench_call *call) {
   return bytes;
 }
 
-measurement measure(bench_call *call, const measure_plan *plan) {
+measurement measure(bench_call *call, const measure_settings *settings) {
   call_allocate(call);
-  timing_loop loop = {.plan = plan, .pattern = pattern_create(call), .run = library.run};
+  timing_loop loop = {.settings = settings, .pattern = pattern_create(call), .run = library.run};
   measurement best = {.median = INFINITY};
   if (call->operation == MEMCPY || call->operation == REWRITE) {
     loop.run = local_run;

@@ -11,8 +11,8 @@
 
 #include "base/common.h"
 
-#define MOST_BYTES 0x1p40
-enum { MOST_ROUNDS = 100000000 };
+#define MAX_BYTES 0x1p40
+enum { MAX_ROUNDS = 100000000 };
 
 static const char usage[] =
     "usage: plait-run -n RANKS [--bind] plait-bench [OPTION...]\n"
@@ -46,10 +46,10 @@ static const char *operation_name_at(int index) {
   return index < OPERATION_COUNT ? operations[index].name : NULL;
 }
 
-/* PJRT's list is that of the dtypes with built-in reductions. */
+/* The dtypes that PJRT has are exactly those with built-in reductions. */
 const char *dtype_name_at(int index) {
   DLDataType dtype;
-  for (int number = 0; number < MOST_CHOICES; number++)
+  for (int number = 0; number < MAX_CHOICES; number++)
     if (plait_dtype_from_pjrt(number, &dtype) == PLAIT_OK && index-- == 0)
       return plait_dtype_name(dtype);
   return NULL;
@@ -63,7 +63,7 @@ static const char *place_name_at(int index) {
   return (const char *[]){[OUT_OF_PLACE] = "out", [IN_PLACE] = "in", NULL}[index];
 }
 
-/* Case, blanks and punctuation aside, so that all_reduce and reduce-scatter work. */
+/* Ignores case, blanks and punctuation, so that all_reduce and reduce-scatter work. */
 static bool same_name(const char *x, const char *y) {
   for (;; x++, y++) {
     while (*x && !isalnum((unsigned char)*x)) x++;
@@ -97,7 +97,7 @@ static bench_choices parse_choices(const char *flag, const char *text, name_tabl
     int before = choices.count;
     for (int i = 0; name_at(i); i++) {
       if (!same_name(word, "all") && !same_name(without_alias(word), name_at(i))) continue;
-      if (choices.count == MOST_CHOICES) errx(EXIT_USAGE, "%s: the list is too long", flag);
+      if (choices.count == MAX_CHOICES) errx(EXIT_USAGE, "%s: the list is too long", flag);
       choices.chosen[choices.count++] = i;
     }
     if (choices.count == before) {
@@ -109,16 +109,16 @@ static bench_choices parse_choices(const char *flag, const char *text, name_tabl
   return choices;
 }
 
-static double parse_number(const char *flag, const char *text, double least, double most) {
+static double parse_number(const char *flag, const char *text, double minimum, double maximum) {
   char *end;
   double value = strtod(text, &end);
-  if (end == text || !same_name(end, "") || !(value >= least && value <= most))
-    errx(EXIT_USAGE, "%s takes a number from %g to %g, not \"%s\"", flag, least, most, text);
+  if (end == text || !same_name(end, "") || !(value >= minimum && value <= maximum))
+    errx(EXIT_USAGE, "%s takes a number from %g to %g, not \"%s\"", flag, minimum, maximum, text);
   return value;
 }
 
-static int parse_count(const char *flag, const char *text, int least, int most) {
-  double value = parse_number(flag, text, least, most);
+static int parse_count(const char *flag, const char *text, int minimum, int maximum) {
+  double value = parse_number(flag, text, minimum, maximum);
   if (value != floor(value)) errx(EXIT_USAGE, "%s takes a whole number, not \"%s\"", flag, text);
   return (int)value;
 }
@@ -131,29 +131,30 @@ static size_t parse_bytes(const char *flag, const char *text) {
   for (size_t i = 0; unit != text && !strchr(unit, ',') && i < PLAIT_LENGTH(units); i++) {
     double bytes = ldexp(value, 10 * (int)i);
     for (size_t j = 0; j < PLAIT_LENGTH(units[i]); j++)
-      if (same_name(unit, units[i][j]) && bytes >= 0 && bytes <= MOST_BYTES) return (size_t)bytes;
+      if (same_name(unit, units[i][j]) && bytes >= 0 && bytes <= MAX_BYTES) return (size_t)bytes;
   }
   errx(EXIT_USAGE, "%s takes a size of up to 1024G, such as 512, 64K or 25M, not \"%s\"", flag,
        text);
 }
 
 static void add_size(bench_options *options, size_t bytes) {
-  if (options->size_count == MOST_SIZES) errx(EXIT_USAGE, "that is over %d sizes", MOST_SIZES);
+  if (options->size_count == MAX_SIZES) errx(EXIT_USAGE, "that is over %d sizes", MAX_SIZES);
   options->sizes[options->size_count++] = bytes;
 }
 
 typedef struct {
-  const char *least, *most;
+  const char *minimum, *maximum;
   double factor;
   size_t step;
 } size_range;
 
 static void add_range(bench_options *options, size_range range) {
-  size_t least = range.least ? parse_bytes("-b", range.least) : 8;
-  size_t most = range.most ? parse_bytes("-e", range.most) : PLAIT_MAX(least, (size_t)32 << 20);
-  if (!range.least) least = PLAIT_MIN(least, most);
-  if (least > most) errx(EXIT_USAGE, "-b %s is more than -e %s", range.least, range.most);
-  for (size_t bytes = least; bytes <= most;) {
+  size_t minimum = range.minimum ? parse_bytes("-b", range.minimum) : 8;
+  size_t maximum =
+      range.maximum ? parse_bytes("-e", range.maximum) : PLAIT_MAX(minimum, (size_t)32 << 20);
+  if (!range.minimum) minimum = PLAIT_MIN(minimum, maximum);
+  if (minimum > maximum) errx(EXIT_USAGE, "-b %s is more than -e %s", range.minimum, range.maximum);
+  for (size_t bytes = minimum; bytes <= maximum;) {
     add_size(options, bytes);
     size_t next = range.step ? bytes + range.step : (size_t)((double)bytes * range.factor);
     bytes = PLAIT_MAX(next, bytes + 1);
@@ -168,7 +169,7 @@ static _Noreturn void show_help(void) {
   exit(EXIT_SUCCESS);
 }
 
-enum { GAP = 256, SHARED, MEMORY, MEET };
+enum { GAP = 256, SHARED, MEMORY, BARRIER_FILE };
 
 static const struct option long_options[] = {{"collective", required_argument, NULL, 'C'},
                                              {"datatype", required_argument, NULL, 'd'},
@@ -188,7 +189,7 @@ static const struct option long_options[] = {{"collective", required_argument, N
                                              {"gap", required_argument, NULL, GAP},
                                              {"shared", no_argument, NULL, SHARED},
                                              {"memory", no_argument, NULL, MEMORY},
-                                             {"meet", required_argument, NULL, MEET},
+                                             {"meet", required_argument, NULL, BARRIER_FILE},
                                              {"json", required_argument, NULL, 'J'},
                                              {"help", no_argument, NULL, 'h'},
                                              {0}};
@@ -213,10 +214,10 @@ static void apply(int flag, char *text, bench_options *options, size_range *rang
       options->root = parse_count("-r", text, 0, INT32_MAX);
       break;
     case 'b':
-      range->least = text;
+      range->minimum = text;
       break;
     case 'e':
-      range->most = text;
+      range->maximum = text;
       break;
     case 'f':
       range->factor = parse_number("-f", text, 1.01, 1e6);
@@ -228,16 +229,16 @@ static void apply(int flag, char *text, bench_options *options, size_range *rang
       while (text) add_size(options, parse_bytes("-s", strsep(&text, ",")));
       break;
     case 'n':
-      options->plan.rounds = parse_count("-n", text, 1, MOST_ROUNDS);
+      options->settings.rounds = parse_count("-n", text, 1, MAX_ROUNDS);
       break;
     case 'w':
-      options->plan.warm_up = parse_count("-w", text, 0, MOST_ROUNDS);
+      options->settings.warm_up = parse_count("-w", text, 0, MAX_ROUNDS);
       break;
     case 'S':
-      options->plan.seconds = parse_number("-S", text, 0.001, 86400);
+      options->settings.seconds = parse_number("-S", text, 0.001, 86400);
       break;
     case 'c':
-      options->plan.check = parse_count("-c", text, 0, MOST_ROUNDS) > 0;
+      options->settings.check = parse_count("-c", text, 0, MAX_ROUNDS) > 0;
       break;
     case GAP:
       options->gap = parse_bytes("--gap", text);
@@ -250,8 +251,8 @@ static void apply(int flag, char *text, bench_options *options, size_range *rang
     case MEMORY:
       options->memory = true;
       break;
-    case MEET:
-      options->meeting_file = text;
+    case BARRIER_FILE:
+      options->barrier_file = text;
       break;
     case 'J':
       options->json = text;
@@ -268,14 +269,14 @@ void options_parse(int argc, char **argv, bench_options *options) {
                              .dtypes = parse_choices("-d", "float32", dtype_name_at),
                              .reductions = parse_choices("-o", "sum", reduction_name_at),
                              .places = {1, {IN_PLACE}},
-                             .plan = {.warm_up = 50, .check = true}};
+                             .settings = {.warm_up = 50, .check = true}};
   size_range range = {.factor = 4};
   static const char letters[] = "C:d:o:p:r:b:e:f:i:s:n:w:S:c:kJ:h";
   for (int flag; (flag = getopt_long(argc, argv, letters, long_options, NULL)) > 0;)
     apply(flag, optarg, options, &range);
   if (optind < argc) errx(EXIT_USAGE, "\"%s\" is no option; --help lists them", argv[optind]);
   if (!options->size_count) add_range(options, range);
-  measure_plan *plan = &options->plan;
-  if (plan->seconds == 0) plan->seconds = plan->rounds ? INFINITY : 0.2;
-  if (!plan->rounds) plan->rounds = 5000;
+  measure_settings *settings = &options->settings;
+  if (settings->seconds == 0) settings->seconds = settings->rounds ? INFINITY : 0.2;
+  if (!settings->rounds) settings->rounds = 5000;
 }

@@ -4,25 +4,25 @@
 
 #include "measure.h"
 
-enum { MOST_CHOICES = 64, MOST_SIZES = 4096, EXIT_USAGE = 2 };
+enum { MAX_CHOICES = 64, MAX_SIZES = 4096, EXIT_USAGE = 2 };
 
 /* Indices into a table of names. */
 typedef struct {
   int count;
-  int chosen[MOST_CHOICES];
+  int chosen[MAX_CHOICES];
 } bench_choices;
 
 enum { OUT_OF_PLACE, IN_PLACE };
 
 typedef struct {
   bench_choices operations, dtypes, reductions, places;
-  size_t sizes[MOST_SIZES];
+  size_t sizes[MAX_SIZES];
   int size_count;
   int root;
   size_t gap;
-  measure_plan plan;
+  measure_settings settings;
   bool shared, memory;
-  const char *json, *meeting_file;
+  const char *json, *barrier_file;
 } bench_options;
 
 /* NULL past the last. */

@@ -4,13 +4,13 @@
 
 #include "call.h"
 
-/* A tensor repeats a short run of seeded values, so no second copy of it competes for the cache.
- * Each round starts elsewhere in the run, so a stale result is a wrong one. */
+/* A tensor repeats a short sequence of seeded values, so no second copy of it competes for the
+ * cache. Each round starts elsewhere in the sequence, so a stale result is a wrong one. */
 typedef struct {
   const bench_call *call;
   int contributors;
   size_t period, phase; /* bytes */
-  uint8_t **runs;       /* the reduced one, then one for each rank; made when first needed */
+  uint8_t **sequences;  /* the reduced one, then one for each rank; made when first needed */
 } bench_pattern;
 
 bench_pattern pattern_create(const bench_call *call);

@@ -46,13 +46,13 @@ static void print_heading(const bench_report *report, const char *operation) {
 }
 
 void report_add(bench_report *report, const bench_call *call, const measurement *result) {
-  const operation_facts *operation = &operations[call->operation];
+  const operation_info *operation = &operations[call->operation];
   double microseconds = result->median * 1e6, algbw = (double)call->bytes / result->median / 1e9;
   double busbw = algbw;
-  if (operation->crossings) busbw *= operation->crossings * (call->size - 1.0) / call->size;
+  if (operation->bus_factor) busbw *= operation->bus_factor * (call->size - 1.0) / call->size;
   size_t count = call_elements(call, call->block);
   int root = call_has(call, ROOTED) ? call->root : -1;
-  bool checked = report->options->plan.check;
+  bool checked = report->options->settings.check;
   char wrong[32];
   snprintf(wrong, sizeof wrong, "%.0f", result->wrong);
 
@@ -85,7 +85,7 @@ void report_add(bench_report *report, const bench_call *call, const measurement 
 }
 
 void report_close(bench_report *report, double wrong) {
-  if (report->table && report->results && report->options->plan.check)
+  if (report->table && report->results && report->options->settings.check)
     fprintf(report->table, "#\n# Wrong values: %.0f %s\n", wrong, wrong > 0 ? "FAILED" : "OK");
   if (report->json && (fputs("\n]}\n", report->json) < 0 || fclose(report->json)))
     err(EXIT_FAILURE, "cannot write %s", report->options->json);

@@ -37,17 +37,17 @@ typedef struct {
   int code, bits;                 /* of a number: an element, or a part of a complex one */
   const float_format *format;     /* NULL for integers, and for bits that are only moved */
   int size;
-} value_recipe;
+} value_rule;
 
-static value_recipe recipe_for(const bench_call *call, int size) {
-  value_recipe recipe = {.code = call->dtype.code, .bits = call->dtype.bits, .size = size};
-  if (recipe.code == kDLComplex) recipe.bits /= 2;
-  if (!call_has(call, REDUCES)) return recipe;
-  recipe.reduction = plait_reduction_get_type(plait_reduction_find(call->reduction));
-  int code = recipe.code == kDLComplex ? kDLFloat : recipe.code;
+static value_rule rule_for(const bench_call *call, int size) {
+  value_rule rule = {.code = call->dtype.code, .bits = call->dtype.bits, .size = size};
+  if (rule.code == kDLComplex) rule.bits /= 2;
+  if (!call_has(call, REDUCES)) return rule;
+  rule.reduction = plait_reduction_get_type(plait_reduction_find(call->reduction));
+  int code = rule.code == kDLComplex ? kDLFloat : rule.code;
   for (size_t i = 0; i < PLAIT_LENGTH(formats); i++)
-    if (formats[i].code == code && formats[i].bits == recipe.bits) recipe.format = &formats[i];
-  return recipe;
+    if (formats[i].code == code && formats[i].bits == rule.bits) rule.format = &formats[i];
+  return rule;
 }
 
 static uint64_t seeded(size_t index, int rank) {
@@ -62,43 +62,44 @@ static uint64_t encode(const float_format *format, double value) {
   return ((uint64_t)(exponent + format->bias - 1) << format->mantissa_bits) + significand;
 }
 
-/* Where the dtype has no room for all ranks to count, a seeded few of them do. */
-static double complex float_input(const value_recipe *recipe, size_t element, int rank) {
+/* If a sum over all ranks would not be exact in the dtype, only some ranks, chosen by the seed,
+ * contribute a value other than zero. */
+static double complex float_input(const value_rule *rule, size_t element, int rank) {
   uint64_t random = seeded(element, rank), shared = seeded(element, REDUCED);
-  int place = (int)((shared + (uint64_t)rank) % (uint64_t)recipe->size);
-  int exact = recipe->format->exact;
-  double scale = recipe->format->mantissa_bits ? 1 : 1 << (shared >> 61);
-  double complex imaginary = recipe->code == kDLComplex ? I : 0;
-  switch (recipe->reduction) {
+  int place = (int)((shared + (uint64_t)rank) % (uint64_t)rule->size);
+  int exact = rule->format->exact;
+  double scale = rule->format->mantissa_bits ? 1 : 1 << (shared >> 61);
+  double complex imaginary = rule->code == kDLComplex ? I : 0;
+  switch (rule->reduction) {
     case PLAIT_REDUCTION_PRODUCT:
       if (place >= 2) return 1;
-      return (recipe->code == kDLComplex ? 2 : 1) + (double)(random % 2) + imaginary;
+      return (rule->code == kDLComplex ? 2 : 1) + (double)(random % 2) + imaginary;
     case PLAIT_REDUCTION_MIN:
     case PLAIT_REDUCTION_MAX:
       return scale * (double)(1 + random % (uint64_t)exact);
     default: {
-      int counting = PLAIT_MIN(recipe->size, PLAIT_MAX(2, exact / 2));
-      uint64_t most = (uint64_t)(exact / counting);
-      if (place >= counting) return 0;
+      int contributors = PLAIT_MIN(rule->size, PLAIT_MAX(2, exact / 2));
+      uint64_t most = (uint64_t)(exact / contributors);
+      if (place >= contributors) return 0;
       return scale * (double)(1 + random % most) + imaginary * (double)(1 + (random >> 32) % most);
     }
   }
 }
 
-static double complex float_result(const value_recipe *recipe, size_t element) {
-  double complex result = float_input(recipe, element, 0);
-  for (int rank = 1; rank < recipe->size; rank++) {
-    double complex next = float_input(recipe, element, rank);
-    if (recipe->reduction == PLAIT_REDUCTION_PRODUCT)
+static double complex float_result(const value_rule *rule, size_t element) {
+  double complex result = float_input(rule, element, 0);
+  for (int rank = 1; rank < rule->size; rank++) {
+    double complex next = float_input(rule, element, rank);
+    if (rule->reduction == PLAIT_REDUCTION_PRODUCT)
       result *= next;
-    else if (recipe->reduction == PLAIT_REDUCTION_MIN)
+    else if (rule->reduction == PLAIT_REDUCTION_MIN)
       result = fmin(creal(result), creal(next));
-    else if (recipe->reduction == PLAIT_REDUCTION_MAX)
+    else if (rule->reduction == PLAIT_REDUCTION_MAX)
       result = fmax(creal(result), creal(next));
     else
       result += next;
   }
-  return recipe->reduction == PLAIT_REDUCTION_AVG ? result / recipe->size : result;
+  return rule->reduction == PLAIT_REDUCTION_AVG ? result / rule->size : result;
 }
 
 static bool is_conjunction(plait_reduction_type reduction) {
@@ -107,19 +108,19 @@ static bool is_conjunction(plait_reduction_type reduction) {
 }
 
 /* Chosen so that the results of many ranks don't all become 0 or 1. */
-static uint64_t integer_input(const value_recipe *recipe, size_t index, int rank) {
+static uint64_t integer_input(const value_rule *rule, size_t index, int rank) {
   uint64_t random = seeded(index, rank);
-  if (recipe->code == CODE_BOOL)
-    return (random % (uint64_t)(recipe->size + 1) == 0) != is_conjunction(recipe->reduction);
-  return recipe->reduction == PLAIT_REDUCTION_PRODUCT ? random | 1 : random;
+  if (rule->code == CODE_BOOL)
+    return (random % (uint64_t)(rule->size + 1) == 0) != is_conjunction(rule->reduction);
+  return rule->reduction == PLAIT_REDUCTION_PRODUCT ? random | 1 : random;
 }
 
-static uint64_t combine_integers(const value_recipe *recipe, uint64_t x, uint64_t y) {
-  if (recipe->code == CODE_BOOL && recipe->reduction != PLAIT_REDUCTION_BXOR)
-    return is_conjunction(recipe->reduction) ? x & y : x | y;
-  uint64_t sign = recipe->code == kDLInt ? UINT64_C(1) << 63 : 0;
-  bool less = (x << (64 - recipe->bits) ^ sign) < (y << (64 - recipe->bits) ^ sign);
-  switch (recipe->reduction) {
+static uint64_t combine_integers(const value_rule *rule, uint64_t x, uint64_t y) {
+  if (rule->code == CODE_BOOL && rule->reduction != PLAIT_REDUCTION_BXOR)
+    return is_conjunction(rule->reduction) ? x & y : x | y;
+  uint64_t sign = rule->code == kDLInt ? UINT64_C(1) << 63 : 0;
+  bool less = (x << (64 - rule->bits) ^ sign) < (y << (64 - rule->bits) ^ sign);
+  switch (rule->reduction) {
     case PLAIT_REDUCTION_PRODUCT:
       return x * y;
     case PLAIT_REDUCTION_MIN:
@@ -137,17 +138,17 @@ static uint64_t combine_integers(const value_recipe *recipe, uint64_t x, uint64_
   }
 }
 
-static uint64_t number_at(const value_recipe *recipe, size_t index, int rank) {
-  if (recipe->format) {
-    size_t parts = recipe->code == kDLComplex ? 2 : 1;
-    double complex value = rank == REDUCED ? float_result(recipe, index / parts)
-                                           : float_input(recipe, index / parts, rank);
-    return encode(recipe->format, index % parts ? cimag(value) : creal(value));
+static uint64_t number_at(const value_rule *rule, size_t index, int rank) {
+  if (rule->format) {
+    size_t parts = rule->code == kDLComplex ? 2 : 1;
+    double complex value = rank == REDUCED ? float_result(rule, index / parts)
+                                           : float_input(rule, index / parts, rank);
+    return encode(rule->format, index % parts ? cimag(value) : creal(value));
   }
-  if (rank != REDUCED) return integer_input(recipe, index, rank);
-  uint64_t result = integer_input(recipe, index, 0);
-  for (int other = 1; other < recipe->size; other++)
-    result = combine_integers(recipe, result, integer_input(recipe, index, other));
+  if (rank != REDUCED) return integer_input(rule, index, rank);
+  uint64_t result = integer_input(rule, index, 0);
+  for (int other = 1; other < rule->size; other++)
+    result = combine_integers(rule, result, integer_input(rule, index, other));
   return result;
 }
 
@@ -160,11 +161,11 @@ static uint64_t load(const uint8_t *values, size_t index, size_t bits) {
 }
 
 void values_generate(const bench_call *call, int rank, int size, uint8_t *values, size_t bytes) {
-  value_recipe recipe = recipe_for(call, size);
-  size_t bits = (size_t)recipe.bits;
+  value_rule rule = rule_for(call, size);
+  size_t bits = (size_t)rule.bits;
   memset(values, 0, bytes);
   for (size_t i = 0; i < bytes * 8 / bits; i++) {
-    uint64_t number = number_at(&recipe, i, rank);
+    uint64_t number = number_at(&rule, i, rank);
     if (bits < 8)
       values[i * bits / 8] |= (number & ((1U << bits) - 1)) << (i * bits % 8);
     else
@@ -175,12 +176,12 @@ void values_generate(const bench_call *call, int rank, int size, uint8_t *values
 size_t values_count_wrong(const bench_call *call, const uint8_t *actual, const uint8_t *expected,
                           size_t bytes) {
   if (memcmp(actual, expected, bytes) == 0) return 0;
-  value_recipe recipe = recipe_for(call, call->size);
-  size_t bits = (size_t)recipe.bits, wrong = 0;
-  uint64_t slack = recipe.reduction != PLAIT_REDUCTION_AVG ? 0 : bits < 32 ? 1 : 4;
+  value_rule rule = rule_for(call, call->size);
+  size_t bits = (size_t)rule.bits, wrong = 0;
+  uint64_t tolerance = rule.reduction != PLAIT_REDUCTION_AVG ? 0 : bits < 32 ? 1 : 4;
   for (size_t i = 0; i < bytes * 8 / bits; i++) {
     uint64_t x = load(actual, i, bits), y = load(expected, i, bits);
-    wrong += PLAIT_MAX(x, y) - PLAIT_MIN(x, y) > slack;
+    wrong += PLAIT_MAX(x, y) - PLAIT_MIN(x, y) > tolerance;
   }
   return wrong;
 }

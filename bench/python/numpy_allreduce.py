@@ -6,7 +6,7 @@ import numpy as np
 from mpi4py import MPI
 
 import plait
-from timing import Contender, compare
+from timing import TimedCall, compare
 
 
 def measure(comm: plait.Communicator, size: int) -> None:
@@ -19,11 +19,11 @@ def measure(comm: plait.Communicator, size: int) -> None:
     def is_right() -> bool:
         return bool((x == comm.size).all())
 
-    contenders = {
-        "plait": Contender(prepare, lambda: comm.allreduce(x), is_right),
-        "mpi4py": Contender(prepare, lambda: world.Allreduce(in_place, x), is_right),
+    timed_calls = {
+        "plait": TimedCall(prepare, lambda: comm.allreduce(x), is_right),
+        "mpi4py": TimedCall(prepare, lambda: world.Allreduce(in_place, x), is_right),
     }
-    compare(comm, f"float32 {size} B", contenders, rounds=5000)
+    compare(comm, f"float32 {size} B", timed_calls, rounds=5000)
 
 
 def main() -> None:

@@ -15,14 +15,14 @@ import plait
 TURNS = 5
 
 
-class Contender(NamedTuple):
+class TimedCall(NamedTuple):
     prepare: Callable[[], object]
     call: Callable[[], object]
     is_right: Callable[[], bool]
 
 
-def _median_round(comm: plait.Communicator, contender: Contender, rounds: int) -> float:
-    prepare, call, is_right = contender
+def _median_round(comm: plait.Communicator, timed_call: TimedCall, rounds: int) -> float:
+    prepare, call, is_right = timed_call
     warm_up = max(rounds // 10, 2)
     seconds = np.zeros(warm_up + rounds)
     for index in range(len(seconds)):
@@ -38,15 +38,15 @@ def _median_round(comm: plait.Communicator, contender: Contender, rounds: int) -
 
 
 def compare(
-    comm: plait.Communicator, title: str, contenders: Mapping[str, Contender], rounds: int
+    comm: plait.Communicator, title: str, timed_calls: Mapping[str, TimedCall], rounds: int
 ) -> None:
-    """Prints each contender's time, and the last one's as a multiple of the first one's."""
+    """Prints each call's time, and the last one's as a multiple of the first one's."""
     turns = [
-        [_median_round(comm, contender, rounds) for contender in contenders.values()]
+        [_median_round(comm, timed_call, rounds) for timed_call in timed_calls.values()]
         for _ in range(TURNS)
     ]
     medians = np.median(turns, axis=0)
     if comm.rank == 0:
-        pairs = zip(contenders, medians, strict=True)
+        pairs = zip(timed_calls, medians, strict=True)
         times = "".join(f"{name:>8} {median * 1e6:10.2f} us" for name, median in pairs)
         print(f"{title:<24}{times}   ratio {medians[-1] / medians[0]:5.2f}", flush=True)

@@ -10,14 +10,14 @@ from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hoo
 
 import plait
 import plait.torch
-from timing import Contender, compare
+from timing import TimedCall, compare
 
 MIB = 1 << 20
 
 
-def all_reduce(group: Any, size: int, dtype: torch.dtype) -> Contender:
+def all_reduce(group: Any, size: int, dtype: torch.dtype) -> TimedCall:
     x = torch.zeros(size // dtype.itemsize, dtype=dtype)
-    return Contender(
+    return TimedCall(
         prepare=lambda: x.fill_(1),
         call=lambda: dist.all_reduce(x, group=group),
         is_right=lambda: bool((x == group.size()).all()),
@@ -43,7 +43,7 @@ def make_model(kind: str) -> tuple[nn.Module, torch.Tensor]:
     return nn.Sequential(*layers), torch.randn(1, 1024)
 
 
-def ddp_step(group: Any, comm: plait.Communicator, kind: str, hook: Any) -> Contender:
+def ddp_step(group: Any, comm: plait.Communicator, kind: str, hook: Any) -> TimedCall:
     module, batch = make_model(kind)
     model = nn.parallel.DistributedDataParallel(module, process_group=group)
     if hook:
@@ -62,7 +62,7 @@ def ddp_step(group: Any, comm: plait.Communicator, kind: str, hook: Any) -> Cont
         comm.allreduce(gradient, largest, op="max")
         return hook is noop_hook or (torch.equal(gradient, largest) and bool(gradient.any()))
 
-    return Contender(lambda: None, step, ranks_agree)
+    return TimedCall(lambda: None, step, ranks_agree)
 
 
 def main() -> None:
@@ -76,8 +76,8 @@ def main() -> None:
     if what == "all_reduce":
         for dtype in (torch.float32, torch.bfloat16):
             for size in (8, 1024, 16384, MIB, 25 * MIB):
-                contenders = {name: all_reduce(groups[name], size, dtype) for name in groups}
-                compare(comm, f"{dtype} {size} B"[6:], contenders, 100 if size < MIB else 15)
+                timed_calls = {name: all_reduce(groups[name], size, dtype) for name in groups}
+                compare(comm, f"{dtype} {size} B"[6:], timed_calls, 100 if size < MIB else 15)
     else:
         torch.manual_seed(comm.rank)
         steps = {

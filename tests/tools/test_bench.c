@@ -20,7 +20,7 @@ Test(bench, every_dtype_and_reduction_is_right) {
                "float4_e2m1fn +avg", "complex128 +prod", "int2 +min", ALL_RIGHT);
 }
 
-/* As the root, it has its broadcast and its own block in place without lifting a finger. */
+/* It is the root, so its broadcast and its block of an in-place scatter are right untouched. */
 Test(bench, notices_a_library_that_does_nothing) {
   EXPECT_SHELL(
       "idle-bench -C all -p all -d all -o all -s 1K -n 1 -w 0 >table; status=$?; tail -n 1 table;"
