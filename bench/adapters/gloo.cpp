@@ -1,8 +1,6 @@
-/* The timing loop's adapter for gloo: float32 sums and broadcasts, by each of its algorithms in
- * turn. Ranks come from RANK and WORLD_SIZE, find each other through the empty folder GLOO_STORE,
- * and talk over the interface GLOO_SOCKET_IFNAME. GLOO_ALGORITHMS is "current" for the functions
- * that PyTorch calls, or "all" to add the older classes. An exception of gloo's ends the program.
- */
+/* The timing loop's adapter for gloo: float32 sums and broadcasts, with a choice of algorithms.
+ * The ranks are started by mpirun, find each other through the folder GLOO_STORE, and talk over
+ * the interface GLOO_SOCKET_IFNAME. An exception of gloo's ends the program. */
 #include <err.h>
 #include <gloo/allreduce.h>
 #include <gloo/allreduce_halving_doubling.h>
@@ -40,9 +38,18 @@ struct Candidate {
  * send more than the sockets hold would deadlock. */
 constexpr size_t kLargestPolled = 64 << 10;
 
-Context threaded;
-Context polling; /* only if the older classes take part */
-Action prepared;
+struct Instance {
+  bool all_algorithms;
+  Context threaded;
+  Context polling; /* only with all algorithms */
+};
+
+struct PreparedCall {
+  bench_library *library;
+  Action action;
+};
+
+Instance &InstanceOf(bench_library *self) { return *static_cast<Instance *>(self->state); }
 
 const char *Setting(const char *name) {
   const char *value = getenv(name);
@@ -63,29 +70,29 @@ Context Connect(const char *name, int rank, int size) {
   return context;
 }
 
-void Open(int *rank, int *size) {
-  *rank = std::stoi(Setting("RANK"));
-  *size = std::stoi(Setting("WORLD_SIZE"));
-  threaded = Connect("threaded", *rank, *size);
-  if (strcmp(Setting("GLOO_ALGORITHMS"), "all") != 0) return;
-  polling = Connect("polling", *rank, *size);
+void Open(bench_library *self, int *rank, int *size) {
+  Instance &instance = InstanceOf(self);
+  *rank = std::stoi(Setting("OMPI_COMM_WORLD_RANK"));
+  *size = std::stoi(Setting("OMPI_COMM_WORLD_SIZE"));
+  instance.threaded = Connect(instance.all_algorithms ? "all" : "current", *rank, *size);
+  if (!instance.all_algorithms) return;
+  instance.polling = Connect("polling", *rank, *size);
   bool spin = *size <= sysconf(_SC_NPROCESSORS_ONLN);
   for (int peer = 0; peer < *size; peer++)
-    if (peer != *rank) polling->getPair(peer)->setSync(true, spin);
+    if (peer != *rank) instance.polling->getPair(peer)->setSync(true, spin);
 }
 
-void Barrier() {
-  gloo::BarrierOptions options(threaded);
+void Barrier(bench_library *self) {
+  gloo::BarrierOptions options(InstanceOf(self).threaded);
   gloo::barrier(options);
 }
 
-void Close() {
-  Barrier();
-  threaded.reset();
-  polling.reset();
+void Close(bench_library *self) {
+  Barrier(self);
+  delete &InstanceOf(self);
 }
 
-const char *Describe() {
+const char *Describe(bench_library *) {
   static const std::string text =
       "gloo " + std::to_string(GLOO_VERSION_MAJOR) + "." + std::to_string(GLOO_VERSION_MINOR);
   return text.c_str();
@@ -93,7 +100,7 @@ const char *Describe() {
 
 float *Floats(bench_span span) { return reinterpret_cast<float *>(span.data); }
 
-Action Allreduce(const bench_call *call, Algorithm algorithm) {
+Action Allreduce(const Context &threaded, const bench_call *call, Algorithm algorithm) {
   auto options = std::make_shared<gloo::AllreduceOptions>(threaded);
   size_t count = call_elements(call, call->bytes);
   if (!call->in_place) options->setInput(Floats(call->in), count);
@@ -103,7 +110,7 @@ Action Allreduce(const bench_call *call, Algorithm algorithm) {
   return [options] { gloo::allreduce(*options); };
 }
 
-Action Broadcast(const bench_call *call) {
+Action Broadcast(const Context &threaded, const bench_call *call) {
   auto options = std::make_shared<gloo::BroadcastOptions>(threaded);
   options->setOutput(Floats(call->out), call_elements(call, call->bytes));
   options->setRoot(call->root);
@@ -120,16 +127,18 @@ Candidate Bound(const char *name, const Context &context, const bench_call *call
           }};
 }
 
-std::vector<Candidate> Candidates(const bench_call *call) {
+std::vector<Candidate> Candidates(const Instance &instance, const bench_call *call) {
+  const Context &threaded = instance.threaded, &polling = instance.polling;
   if (strcmp(call->dtype_name, "float32") != 0 || call->gap || !call->bytes) return {};
   if (call->operation == BROADCAST) {
-    Candidate tree = {"binomial tree", [=] { return Broadcast(call); }};
+    Candidate tree = {"binomial tree", [=] { return Broadcast(threaded, call); }};
     if (!polling) return {tree};
     return {tree, Bound<gloo::BroadcastOneToAll<float>>("one to all", threaded, call, call->root)};
   }
   if (call->operation != ALLREDUCE || strcmp(call->reduction, "sum") != 0) return {};
-  std::vector<Candidate> list = {{"ring", [=] { return Allreduce(call, Algorithm::RING); }},
-                                 {"bcube", [=] { return Allreduce(call, Algorithm::BCUBE); }}};
+  std::vector<Candidate> list = {
+      {"ring", [=] { return Allreduce(threaded, call, Algorithm::RING); }},
+      {"bcube", [=] { return Allreduce(threaded, call, Algorithm::BCUBE); }}};
   if (!polling || !call->in_place || call->bytes > INT_MAX) return list;
   using Halving = gloo::AllreduceHalvingDoubling<float>;
   using Whole = gloo::AllreduceRing<float>;
@@ -145,20 +154,25 @@ std::vector<Candidate> Candidates(const bench_call *call) {
   return list;
 }
 
-const char *Prepare(const bench_call *call, int choice) {
-  Barrier();
-  prepared = nullptr;
-  std::vector<Candidate> candidates = Candidates(call);
-  if (static_cast<size_t>(choice) >= candidates.size()) return nullptr;
-  prepared = candidates[choice].make();
-  Barrier();
-  return candidates[choice].name;
+void Run(void *state) { static_cast<PreparedCall *>(state)->action(); }
+
+/* No rank may still be using an object's buffers when another destroys its own. */
+void Release(void *state) {
+  auto *prepared = static_cast<PreparedCall *>(state);
+  Barrier(prepared->library);
+  delete prepared;
 }
 
-void Run(const bench_call *) { prepared(); }
+bench_prepared Prepare(bench_library *self, const bench_call *call, int choice) {
+  std::vector<Candidate> candidates = Candidates(InstanceOf(self), call);
+  if (static_cast<size_t>(choice) >= candidates.size()) return {};
+  auto *prepared = new PreparedCall{self, candidates[choice].make()};
+  Barrier(self);
+  return {candidates[choice].name, Run, Release, prepared};
+}
 
-void Maximum(double *values, size_t count) {
-  gloo::AllreduceOptions options(threaded);
+void Maximum(bench_library *self, double *values, size_t count) {
+  gloo::AllreduceOptions options(InstanceOf(self).threaded);
   options.setOutput(values, count);
   options.setReduceFunction(static_cast<Combine>(gloo::max<double>));
   gloo::allreduce(options);
@@ -166,5 +180,14 @@ void Maximum(double *values, size_t count) {
 
 }  // namespace
 
-const bench_library library = {Open,    Close,   Describe, Prepare, Run,  Barrier,
-                               Maximum, nullptr, nullptr,  nullptr, false};
+bench_library adapter_for_gloo(bool all_algorithms) {
+  bench_library library = {};
+  library.open = Open;
+  library.close = Close;
+  library.describe = Describe;
+  library.prepare = Prepare;
+  library.barrier = Barrier;
+  library.maximum = Maximum;
+  library.state = new Instance{all_algorithms, nullptr, nullptr};
+  return library;
+}

@@ -8,11 +8,14 @@ from .model import (
     GLOO_ALL,
     KIB,
     MIB,
+    NO_LIBRARY,
     OPEN_MPI,
+    OTHER_BUILD,
     PLAIT,
     PLAIT_UNDER_MPIRUN,
     STREAM,
     Case,
+    Network,
     Ratio,
     Series,
 )
@@ -25,7 +28,7 @@ PLAIT_SERIES = Series(PLAIT)
 WITH_MPI = (PLAIT_SERIES, Series(OPEN_MPI, OPEN_MPI))
 WITH_BOTH = (*WITH_MPI, Series(GLOO, GLOO), Series(GLOO_ALL, GLOO_ALL))
 SHARED = Series(PLAIT, flags=("--shared",))
-REWRITE = Series("each core rewrites its tensor", flags=("-C", "rewrite"))
+REWRITE = Series("each core rewrites its tensor", NO_LIBRARY, flags=("-C", "rewrite"))
 
 
 def _against(peer: str, mean: float | None = None, least: float | None = None) -> Ratio:
@@ -48,6 +51,25 @@ def _collective(name: str, place: str) -> Case:
     )
 
 
+def _two_ranks(
+    operation: str, network: Network, mean: float, least: float, mean_on_intel: float | None = None
+) -> Case:
+    """Up to 25 MiB. For allreduce these are targets beside those that go up to 128 MiB."""
+    words = "Ping-pong" if operation == "pingpong" else operation.capitalize()
+    family, limit = operation, ""
+    if operation == "allreduce":
+        family, limit = "allreduce-25m", ", up to 25 MiB"
+    return Case(
+        f"{family}-{network}",
+        f"{words}, 2 ranks, {'TCP' if network == 'tcp' else 'shared memory'}{limit}",
+        SIZES[:-1],
+        WITH_MPI,
+        (replace(_against(OPEN_MPI, mean, least), mean_at_least_on_intel=mean_on_intel),),
+        flags=("-C", operation),
+        network=network,
+    )
+
+
 def _oversubscribed(ranks: int) -> Case:
     title = f"Allreduce, {ranks} ranks, shared memory"
     ratios = (_against(OPEN_MPI, 1.5, 0.9),)
@@ -62,22 +84,24 @@ def _shaped(collective: str, bus_factor: float) -> Case:
         BUCKET,
         (*WITH_BOTH, Series(STREAM, STREAM)),
         (share, _against(OPEN_MPI), _against(GLOO), _against(GLOO_ALL)),
-        flags=("-C", collective),
+        flags=("-C", collective, "-w", "1"),
         ranks=8,
         network="shaped",
+        max_turns=3,
     )
 
 
-def _delayed(name: str, sizes: tuple[int, ...], *rounds: str) -> Case:
+def _delayed(name: str, sizes: tuple[int, ...], warm_up: int, max_turns: int | None = None) -> Case:
     return Case(
         f"delayed-{name}",
         f"Allreduce, 4 hosts of 1 rank, links of 64 Mbit/s with 1 ms of delay, {name} tensors",
         sizes,
         (*WITH_MPI, Series(GLOO, GLOO)),
         (_against(OPEN_MPI, least=0.95), _against(GLOO, least=0.95)),
-        flags=rounds,
+        flags=("-n", "1", "-w", str(warm_up)),
         ranks=4,
         network="delayed",
+        max_turns=max_turns,
     )
 
 
@@ -124,6 +148,12 @@ _KERNELS = {
 }
 
 CASES = (
+    _two_ranks("pingpong", "shm", 1.5, 0.95),
+    _two_ranks("pingpong", "tcp", 1.05, 0.9),
+    _two_ranks("exchange", "shm", 1.2, 0.9),
+    _two_ranks("exchange", "tcp", 1.05, 0.9),
+    _two_ranks("allreduce", "shm", 2.2, 1.0, mean_on_intel=1.6),
+    _two_ranks("allreduce", "tcp", 1.3, 0.95),
     Case(
         "allreduce",
         "Allreduce, 2 ranks, shared memory",
@@ -175,7 +205,7 @@ CASES = (
         "kernels-memory",
         "x += y on one core, from memory",
         (64 * MIB,),
-        (Series("memcpy", flags=("-C", "memcpy")), *map(_dtype, _WIDE)),
+        (Series("memcpy", NO_LIBRARY, flags=("-C", "memcpy")), *map(_dtype, _WIDE)),
         tuple(Ratio(f"{n}, speed against memcpy", "memcpy", n, at_least=0.7) for n in _WIDE),
         flags=("-C", "kernel"),
         ranks=1,
@@ -211,13 +241,34 @@ CASES = (
     # An allreduce over 4 hosts must send 2 * 3/4 of its bytes over each link.
     _shaped("allreduce", 1.5),
     _shaped("broadcast", 1.0),
-    _delayed("short", (8, 256 * KIB), "-n", "5", "-w", "2"),
-    _delayed("long", BUCKET, "-n", "1", "-w", "0"),  # a call takes five seconds or more
+    _delayed("short", (8, 256 * KIB), warm_up=1),
+    _delayed("long", BUCKET, warm_up=0, max_turns=1),  # a call takes five seconds or more
 )
 
 
 def named(name: str) -> list[Case]:
-    """A case by its name, a family by the part before the hyphen, or all."""
+    """A case by its name, a family by the part before a hyphen, or all."""
     name = name.strip().lower()
     exact = [case for case in CASES if case.name.replace("_", "-") == name.replace("_", "-")]
-    return exact or [case for case in CASES if name in ("all", case.name.split("-")[0])]
+    return exact or [case for case in CASES if name == "all" or case.name.startswith(f"{name}-")]
+
+
+def for_processor(case: Case, machine: str) -> Case:
+    """The case with the targets that hold on a machine of this description."""
+    if "intel" not in machine.lower():
+        return case
+    ratios = (
+        replace(ratio, mean_at_least=ratio.mean_at_least_on_intel or ratio.mean_at_least)
+        for ratio in case.ratios
+    )
+    return replace(case, ratios=tuple(ratios))
+
+
+def against_other_build(case: Case) -> Case:
+    """The case's calls of plait, each beside the same call of another build, with no targets."""
+    series, ratios = [], []
+    for this in (each for each in case.series if each.library == PLAIT):
+        other = Series(f"{this.label}, {OTHER_BUILD}", OTHER_BUILD, this.flags)
+        series += [this, other]
+        ratios.append(Ratio(f"{this.label}, speed against {OTHER_BUILD}", other.label, this.label))
+    return replace(case, series=tuple(series), ratios=tuple(ratios))

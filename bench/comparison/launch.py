@@ -1,11 +1,11 @@
-"""How each library's benchmark is started: with its best settings, and ranks bound alike."""
+"""How the benchmarks are started: with each library's best settings, and ranks bound alike."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .model import GLOO, GLOO_ALL, OPEN_MPI, PLAIT, PLAIT_UNDER_MPIRUN, Case
-from .network import HOSTS, INTERFACE, SUBNET, Cluster
+from .model import GLOO, GLOO_ALL, OPEN_MPI, OTHER_BUILD, PLAIT, PLAIT_UNDER_MPIRUN, Case, Series
+from .network import HOSTS, INTERFACE, Cluster
 from .processes import run
 
 
@@ -24,50 +24,57 @@ def _usable_cores() -> int:
     return len({row[1] for row in rows if row[0] in allowed})
 
 
+def _plait_settings(case: Case) -> dict[str, str]:
+    return {"PLAIT_TRANSPORT": "tcp" if case.network == "tcp" else "auto"}
+
+
 @dataclass(frozen=True)
 class Launcher:
     """The programs of one build."""
 
     build: Path
     openmpi5: Path | None = None
+    other_build: Path | None = None
+    """The libplait.so to compare this build with."""
     cores: int = field(default_factory=_usable_cores)
 
-    def launches(self, library: str, case: Case, cluster: Cluster | None) -> list[Launch]:
-        """The ways to run a library. The fastest at each size counts."""
-        bind = case.ranks <= self.cores and not cluster
+    def separate_launches(self, library: str, case: Case) -> list[Launch]:
+        """The ways to run one library in processes of its own. The fastest at each size counts."""
         if library == PLAIT:
-            command = self._plait_run(case, cluster, bind, "plait-bench")
-            transport = "tcp" if case.network == "tcp" else "auto"
-            return [Launch(PLAIT, command, {"PLAIT_TRANSPORT": transport})]
-        if library in (GLOO, GLOO_ALL):
-            command = self._plait_run(case, cluster, bind, "gloo-bench")
-            settings = {
-                "GLOO_SOCKET_IFNAME": INTERFACE if cluster else "lo",
-                "GLOO_ALGORITHMS": "all" if library == GLOO_ALL else "current",
-            }
-            return [Launch(GLOO, command, settings)]
-        launches = [self._mpirun(case, cluster, bind, None)]
+            command = [str(self.build / "plait-run"), "-n", str(case.ranks)]
+            if case.ranks <= self.cores:
+                command.append("--bind")
+            command.append(str(self.build / "plait-bench"))
+            return [Launch(PLAIT, command, _plait_settings(case))]
         if library == PLAIT_UNDER_MPIRUN:
-            command = [*launches[0].command[:-1], str(self.build / "plait-bench")]
-            return [Launch(PLAIT, command, launches[0].environment)]
+            return [replace(self._mpirun("plait-bench", case, None, None), name=PLAIT)]
+        launches = [self._mpirun("openmpi-bench", case, None, None)]
         if self.openmpi5:
-            launches.append(self._mpirun(case, cluster, bind, self.openmpi5))
+            launches.append(self._mpirun("openmpi5-bench", case, None, self.openmpi5))
         return launches
 
-    def _plait_run(
-        self, case: Case, cluster: Cluster | None, bind: bool, program: str
-    ) -> list[str]:
-        command = [str(self.build / "plait-run"), "-n", str(case.ranks)]
-        if bind:
-            command.append("--bind")
-        if cluster:
-            namespace = f"{cluster.prefix}{SUBNET}.$((RANK / {case.ranks // HOSTS} + 1))"
-            script = f'MASTER_ADDR={cluster.addresses[0]} exec ip netns exec {namespace} "$@"'
-            command += ["sh", "-c", script, "sh"]
-        return [*command, str(self.build / program)]
+    def paired_launches(
+        self, case: Case, cluster: Cluster | None
+    ) -> list[tuple[Launch, list[Series]]]:
+        """One launch for each version of Open MPI, and the series that take turns in it."""
+        launches = [(self._mpirun("paired-bench", case, cluster, None), list(case.series))]
+        if self.openmpi5 and any(series.library == OPEN_MPI for series in case.series):
+            # The system's gloo can't be loaded beside conda-forge's libraries.
+            without_gloo = [each for each in case.series if each.library not in (GLOO, GLOO_ALL)]
+            launch = self._mpirun("paired5-bench", case, cluster, self.openmpi5)
+            launches.append((launch, without_gloo))
+        return launches
+
+    def library_argument(self, library: str) -> str:
+        """What paired-bench calls the library."""
+        if library == OTHER_BUILD:
+            return str(self.other_build)
+        # Both builds are then shared libraries, so that neither gains from how it was linked.
+        plait = str(self.build / "libplait.so") if self.other_build else "plait"
+        return {OPEN_MPI: "mpi", GLOO: "gloo", GLOO_ALL: "gloo-all"}.get(library, plait)
 
     def _mpirun(
-        self, case: Case, cluster: Cluster | None, bind: bool, version5: Path | None
+        self, program: str, case: Case, cluster: Cluster | None, version5: Path | None
     ) -> Launch:
         command = [str(version5 / "bin/mpirun") if version5 else "mpirun.openmpi"]
         command += ["-n", str(case.ranks)]
@@ -79,8 +86,10 @@ class Launcher:
             "OMPI_MCA_pml": "ob1",
             "OMPI_MCA_btl": f"self,{transports}",
             "OMPI_MCA_btl_tcp_if_include": INTERFACE if cluster else "lo",
+            "GLOO_SOCKET_IFNAME": INTERFACE if cluster else "lo",
+            **_plait_settings(case),
         }
-        if bind:
+        if case.ranks <= self.cores and not cluster:
             command += ["--map-by", f"slot:PE={self.cores // case.ranks}", "--bind-to", "core"]
         else:
             command += ["--oversubscribe", "--bind-to", "none"]
@@ -93,5 +102,5 @@ class Launcher:
             settings[f"{shell}_agent"] = str(Path(__file__).resolve().with_name("on-host"))
             settings[f"{shell}_no_tree_spawn"] = "1"
             settings["NAMESPACE_PREFIX"] = cluster.prefix
-        name, program = (f"{OPEN_MPI} 5", "openmpi5") if version5 else (OPEN_MPI, "openmpi")
-        return Launch(name, [*command, str(self.build / f"{program}-bench")], settings)
+        name = f"{OPEN_MPI} 5" if version5 else OPEN_MPI
+        return Launch(name, [*command, str(self.build / program)], settings)

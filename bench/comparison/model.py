@@ -10,6 +10,10 @@ GLOO_ALL = "gloo, best of all"
 """Adds the older classes and polling sockets to the functions that PyTorch calls."""
 PEERS = (OPEN_MPI, GLOO, GLOO_ALL)
 PLAIT_UNDER_MPIRUN = "plait under mpirun"
+OTHER_BUILD = "the other build"
+"""A second build of plait, given by the path of its libplait.so."""
+NO_LIBRARY = "no library"
+"""For a series that only copies or rewrites local memory."""
 STREAM = "one TCP stream"
 
 Network = Literal["shm", "tcp", "shaped", "delayed"]
@@ -36,11 +40,13 @@ class Ratio:
     mean_at_least: float | None = None
     at_least: float | None = None
     at_most: float | None = None
+    mean_at_least_on_intel: float | None = None
+    """Replaces `mean_at_least` on Intel's processors."""
 
 
 @dataclass(frozen=True)
 class Case:
-    """Series that are run in turn, and the ratios between them."""
+    """Series that are measured together, and the ratios between them."""
 
     name: str
     title: str
@@ -53,6 +59,16 @@ class Case:
     metric: Metric = "time"
     sweep: bool = False
     """Its sizes are many, and are searched for cliffs: sudden changes of time with size."""
+    max_turns: int | None = None
+    """For cases in which one turn takes seconds, and a link's fixed rate decides the times."""
+
+    @property
+    def paired(self) -> bool:
+        """Whether its series share processes and take turns.
+
+        Memory and start-up are properties of a whole process, and a sweep has only one series.
+        """
+        return self.metric == "time" and not self.sweep
 
 
 def size_name(size: int) -> str:

@@ -8,28 +8,45 @@ from .model import PEERS, size_name
 from .results import Results
 
 PANEL_WIDTH, LEFT, RIGHT, TOP, BOTTOM, LEGEND_ROW = 400, 48, 20, 56, 270, 18
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255")
+COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#555555",
+    "#882255",
+    "#332288",
+    "#999933",
+)
 TICKS = (8, 1 << 10, 16 << 10, 1 << 20, 128 << 20)
+PANELS = ("Allreduce", "Other collectives", "Send and receive")
 
 Line = tuple[str, dict[int, float]]
 
 
 def _panels(results: Results) -> dict[str, list[Line]]:
-    panels: dict[str, list[Line]] = {"Allreduce": [], "Other collectives": []}
+    panels: dict[str, dict[str, dict[int, float]]] = {title: {} for title in PANELS}
     for outcome in results.outcomes:
         case = outcome.case
         if outcome.skipped or case.network not in ("shm", "tcp") or len(case.sizes) < 2:
             continue
-        collective, _, setting = case.title.partition(", ")
+        collective, _, setting = case.title.partition(", up to ")[0].partition(", ")
         for ratio in case.ratios:
             if ratio.over not in PEERS:
                 continue
             points = dict(zip(case.sizes, outcome.ratios(ratio), strict=True))
             if collective == "Allreduce":
-                panels[collective].append((f"{setting}, against {ratio.over}", points))
+                panel, label = PANELS[0], setting
+            elif collective in ("Ping-pong", "Exchange"):
+                panel, label = PANELS[2], f"{collective}, {setting.split(', ')[1]}"
             else:
-                panels["Other collectives"].append((f"{collective}, against {ratio.over}", points))
-    return {title: lines for title, lines in panels.items() if lines}
+                panel, label = PANELS[1], collective
+            # Of two cases that differ only in their sizes, the one with more is drawn.
+            label += f", against {ratio.over}"
+            panels[panel][label] = max(points, panels[panel].get(label, {}), key=len)
+    return {title: list(lines.items()) for title, lines in panels.items() if lines}
 
 
 def _logarithmic(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
@@ -72,7 +89,7 @@ def _panel(title: str, lines: list[Line], offset: int) -> list[str]:
 
 
 def draw(results: Results) -> str:
-    """A panel for allreduce and one for the rest, on logarithmic axes."""
+    """A panel for each kind of operation, on logarithmic axes."""
     panels = _panels(results)
     if not panels:
         raise ValueError("there is nothing to plot: no case has a peer and several sizes")

@@ -6,6 +6,8 @@ from statistics import geometric_mean
 from .model import GIB, MIB, PEERS, PLAIT, Ratio, size_name
 from .results import Outcome, Results
 
+PAGE_START = "<!-- The output of bench/report begins here. -->"
+PAGE_END = "<!-- The output of bench/report ends here. -->"
 UNITS = {"time": "µs", "memory": "MiB", "start-up": "seconds"}
 
 
@@ -84,7 +86,9 @@ def _sweep_tables(outcome: Outcome, every_size: bool, targets: bool) -> str:
 
 def _method(outcome: Outcome) -> str:
     count = outcome.sample_count()
-    return f"Medians of {count} runs." if count > 1 else "One run."
+    sample = "turn" if outcome.paired else "run"
+    samples = f"Medians of {count} {sample}s" if count > 1 else f"One {sample}"
+    return f"{samples}, on {outcome.machine}."
 
 
 def section(outcome: Outcome, every_size: bool = False, targets: bool = True) -> str:
@@ -100,21 +104,21 @@ def section(outcome: Outcome, every_size: bool = False, targets: bool = True) ->
 
 def conditions(results: Results) -> str:
     """The machine and the libraries."""
-    versions = "".join(f"; {version}" for version in results.versions.values())
+    versions = "".join(f"; {version}" for version in dict.fromkeys(results.versions.values()))
     return f"Measured on {results.machine}{versions}."
 
 
 def slower_sizes(results: Results) -> str:
     """Every size at which another library was faster."""
     rows = [
-        [outcome.case.title, size_name(size), peer.label, _figure(ours / theirs)]
+        [outcome.case.title, size_name(size), peer.label, _figure(times_as_fast)]
         for outcome in results.outcomes
         for peer in outcome.case.series
         if peer.library in PEERS and not outcome.skipped
-        for size, ours, theirs in zip(
-            outcome.case.sizes, outcome.medians(PLAIT), outcome.medians(peer.label), strict=True
+        for size, times_as_fast in zip(
+            outcome.case.sizes, outcome.ratios(Ratio("", PLAIT, peer.label)), strict=True
         )
-        if theirs < ours
+        if times_as_fast > 1
     ]
     body = _table([["case", "size", "library", "times as fast"], *rows]) if rows else "Nowhere."
     return f"### Where another library is faster\n\n{body}"
@@ -124,3 +128,12 @@ def document(results: Results, targets: bool = True) -> str:
     """Every case. Without the targets, this is the form that docs/performance.md has."""
     sections = (section(outcome, targets=targets) for outcome in results.outcomes)
     return "\n".join([conditions(results), "", *sections, slower_sizes(results)])
+
+
+def insert(page: str, report: str) -> str:
+    """The page with the report in place of the one that it has."""
+    before, _, rest = page.partition(PAGE_START)
+    _, end, after = rest.partition(PAGE_END)
+    if not end:
+        raise ValueError(f"the page needs the line {PAGE_START} and then the line {PAGE_END}")
+    return f"{before}{PAGE_START}\n\n{report}\n\n{PAGE_END}{after}"

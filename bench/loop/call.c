@@ -24,6 +24,7 @@ const operation_info operations[OPERATION_COUNT] = {
     [SCATTER] = {"scatter", ROOTED | HAS_BLOCKS | OUT_IS_BLOCK, 1},
     [SENDRECV] = {"sendrecv", NEVER_IN_PLACE, 0},
     [PINGPONG] = {"pingpong", NEVER_IN_PLACE, 0},
+    [EXCHANGE] = {"exchange", NEVER_IN_PLACE, 0},
     [KERNEL] = {"kernel", REDUCES | NEVER_IN_PLACE, 0},
     [MEMCPY] = {"memcpy", NEVER_IN_PLACE, 0},
     [REWRITE] = {"rewrite", ONLY_IN_PLACE, 0},
@@ -50,16 +51,23 @@ size_t call_block_bytes(const bench_call *call, int rank, int index) {
   return call_block_offset(call, rank, index + 1) - call_block_offset(call, rank, index);
 }
 
+bool call_is_defined(const bench_call *call) {
+  if (!call_has(call, REDUCES)) return true;
+  const plait_reduction *reduction = plait_reduction_find(call->reduction);
+  return plait_reduction_supports(reduction, call->dtype) &&
+         (call->operation != KERNEL || plait_reduction_get_type(reduction) != PLAIT_REDUCTION_AVG);
+}
+
 /* Tensors come from malloc, as users' do, unless they are to be shared. */
-static bench_span allocate_span(bench_call *call, int slot, size_t bytes) {
+static bench_span allocate_span(bench_call *call, bench_library *library, int slot, size_t bytes) {
   size_t extent = call_position(call, bytes);
-  char *data =
-      call->shared ? library.allocate_shared(PLAIT_MAX(extent, 1)) : allocate_or_exit(extent);
+  char *data = call->shared ? library->allocate_shared(library, PLAIT_MAX(extent, 1))
+                            : allocate_or_exit(extent);
   memset(data, GAP_FILLER, extent);
   return call->allocations[slot] = (bench_span){data, bytes};
 }
 
-void call_allocate(bench_call *call) {
+void call_allocate(bench_call *call, bench_library *library) {
   int blocks = call_has(call, HAS_BLOCKS) ? call->size : 1;
   call->unit_bytes = call->gap ? ROW_BYTES : plait_divide_up(call->dtype.bits, 8);
   call->block = call->requested / (size_t)blocks / call->unit_bytes * call->unit_bytes;
@@ -70,25 +78,28 @@ void call_allocate(bench_call *call) {
   size_t whole = call_block_offset(call, call->rank, blocks);
   size_t mine = call_block_bytes(call, call->rank, call->rank);
   if (!call->in_place) {
-    call->in = allocate_span(call, 0, call_has(call, IN_IS_BLOCK) ? mine : whole);
-    call->out = allocate_span(call, 1, call_has(call, OUT_IS_BLOCK) ? mine : whole);
+    call->in = allocate_span(call, library, 0, call_has(call, IN_IS_BLOCK) ? mine : whole);
+    call->out = allocate_span(call, library, 1, call_has(call, OUT_IS_BLOCK) ? mine : whole);
     return;
   }
-  call->in = call->out = allocate_span(call, 0, whole);
+  call->in = call->out = allocate_span(call, library, 0, whole);
   if (!call_has(call, IN_IS_BLOCK | OUT_IS_BLOCK)) return;
   bench_span *block = call_has(call, IN_IS_BLOCK) ? &call->in : &call->out;
   block->data += call_position(call, call_block_offset(call, call->rank, call->rank));
   block->bytes = mine;
 }
 
-size_t call_release(bench_call *call) {
+size_t call_release(bench_call *call, bench_library *library) {
   size_t written = 0;
   for (bench_span *span = call->allocations; span < call->allocations + 2; span++) {
     for (size_t row = 0; call->gap && row < span->bytes; row += ROW_BYTES) {
       const char *gap = span->data + call_position(call, row) + ROW_BYTES;
       for (size_t i = 0; i < call->gap; i++) written += gap[i] != GAP_FILLER;
     }
-    (call->shared ? library.free_shared : free)(span->data);
+    if (call->shared)
+      library->free_shared(library, span->data);
+    else
+      free(span->data);
     *span = (bench_span){0};
   }
   return written;

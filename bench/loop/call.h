@@ -25,6 +25,7 @@ typedef enum {
   SCATTER,
   SENDRECV,
   PINGPONG,
+  EXCHANGE,
   KERNEL, /* from here on, ranks don't communicate */
   MEMCPY,
   REWRITE,
@@ -50,6 +51,8 @@ typedef struct {
 } operation_info;
 
 extern const operation_info operations[OPERATION_COUNT];
+
+typedef struct bench_library bench_library;
 
 enum { ROW_BYTES = 1024 };
 
@@ -86,6 +89,11 @@ static inline size_t call_elements(const bench_call *call, size_t bytes) {
   return bytes * 8 / call->dtype.bits;
 }
 
+/* The other rank of this rank's pair, or -1 for the last of an odd number of ranks. */
+static inline int call_partner(const bench_call *call) {
+  return (call->rank ^ 1) < call->size ? call->rank ^ 1 : -1;
+}
+
 /* Where the byte at `offset` of a span lies, from the span's start. */
 static inline size_t call_position(const bench_call *call, size_t offset) {
   return offset + offset / ROW_BYTES * call->gap;
@@ -95,9 +103,13 @@ static inline size_t call_position(const bench_call *call, size_t offset) {
 size_t call_block_offset(const bench_call *call, int rank, int index);
 size_t call_block_bytes(const bench_call *call, int rank, int index);
 
-void call_allocate(bench_call *call);
+/* False if the reduction has no meaning for the dtype or the operation. */
+bool call_is_defined(const bench_call *call);
+
+/* The library provides the memory of shared tensors. */
+void call_allocate(bench_call *call, bench_library *library);
 /* Returns how many bytes of the gaps were written to. */
-size_t call_release(bench_call *call);
+size_t call_release(bench_call *call, bench_library *library);
 
 /* malloc that ends the program if there is no memory. */
 void *allocate_or_exit(size_t bytes);

@@ -117,7 +117,7 @@ static double parse_number(const char *flag, const char *text, double minimum, d
   return value;
 }
 
-static int parse_count(const char *flag, const char *text, int minimum, int maximum) {
+int options_parse_count(const char *flag, const char *text, int minimum, int maximum) {
   double value = parse_number(flag, text, minimum, maximum);
   if (value != floor(value)) errx(EXIT_USAGE, "%s takes a whole number, not \"%s\"", flag, text);
   return (int)value;
@@ -211,7 +211,7 @@ static void apply(int flag, char *text, bench_options *options, size_range *rang
       options->places = parse_choices("-p", text, place_name_at);
       break;
     case 'r':
-      options->root = parse_count("-r", text, 0, INT32_MAX);
+      options->root = options_parse_count("-r", text, 0, INT32_MAX);
       break;
     case 'b':
       range->minimum = text;
@@ -229,16 +229,16 @@ static void apply(int flag, char *text, bench_options *options, size_range *rang
       while (text) add_size(options, parse_bytes("-s", strsep(&text, ",")));
       break;
     case 'n':
-      options->settings.rounds = parse_count("-n", text, 1, MAX_ROUNDS);
+      options->settings.rounds = options_parse_count("-n", text, 1, MAX_ROUNDS);
       break;
     case 'w':
-      options->settings.warm_up = parse_count("-w", text, 0, MAX_ROUNDS);
+      options->settings.warm_up = options_parse_count("-w", text, 0, MAX_ROUNDS);
       break;
     case 'S':
       options->settings.seconds = parse_number("-S", text, 0.001, 86400);
       break;
     case 'c':
-      options->settings.check = parse_count("-c", text, 0, MAX_ROUNDS) > 0;
+      options->settings.check = options_parse_count("-c", text, 0, MAX_ROUNDS) > 0;
       break;
     case GAP:
       options->gap = parse_bytes("--gap", text);
@@ -272,6 +272,7 @@ void options_parse(int argc, char **argv, bench_options *options) {
                              .settings = {.warm_up = 50, .check = true}};
   size_range range = {.factor = 4};
   static const char letters[] = "C:d:o:p:r:b:e:f:i:s:n:w:S:c:kJ:h";
+  optind = 0; /* getopt starts afresh, since a program may parse several lists of options */
   for (int flag; (flag = getopt_long(argc, argv, letters, long_options, NULL)) > 0;)
     apply(flag, optarg, options, &range);
   if (optind < argc) errx(EXIT_USAGE, "\"%s\" is no option; --help lists them", argv[optind]);

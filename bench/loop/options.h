@@ -2,7 +2,7 @@
 #ifndef PLAIT_BENCH_OPTIONS_H
 #define PLAIT_BENCH_OPTIONS_H
 
-#include "measure.h"
+#include "round.h"
 
 enum { MAX_CHOICES = 64, MAX_SIZES = 4096, EXIT_USAGE = 2 };
 
@@ -31,5 +31,7 @@ const char *reduction_name_at(int index);
 
 /* Ends the program if the arguments are wrong, or ask for help. */
 void options_parse(int argc, char **argv, bench_options *options);
+/* The whole number in `text`. Ends the program, naming `flag`, if it is none or out of range. */
+int options_parse_count(const char *flag, const char *text, int minimum, int maximum);
 
 #endif

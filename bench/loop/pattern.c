@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "adapters/library.h"
 #include "base/common.h"
 #include "values.h"
 
@@ -80,14 +79,14 @@ static size_t check_blocks(bench_pattern *pattern) {
   return wrong;
 }
 
-size_t pattern_check_output(bench_pattern *pattern) {
+size_t pattern_check_output(bench_pattern *pattern, bool scatters_to_front) {
   const bench_call *call = pattern->call;
   bench_span out = call->out;
   size_t start = call_has(call, OUT_IS_BLOCK) ? call_block_offset(call, 0, call->rank) : 0;
   switch (call->operation) {
     case REDUCE_SCATTER:
     case REDUCE_SCATTERV:
-      if (call->in_place && library.scatters_to_front) out.data = call->in.data;
+      if (call->in_place && scatters_to_front) out.data = call->in.data;
       return write_or_check(pattern, CHECK, out, REDUCED, start);
     case REDUCE:
       return call->rank == call->root ? write_or_check(pattern, CHECK, out, REDUCED, 0) : 0;
@@ -99,8 +98,9 @@ size_t pattern_check_output(bench_pattern *pattern) {
     case SENDRECV:
       return write_or_check(pattern, CHECK, out, (call->rank + call->size - 1) % call->size, 0);
     case PINGPONG:
-      return (call->rank ^ 1) < call->size ? write_or_check(pattern, CHECK, out, call->rank ^ 1, 0)
-                                           : 0;
+    case EXCHANGE:
+      return call_partner(call) >= 0 ? write_or_check(pattern, CHECK, out, call_partner(call), 0)
+                                     : 0;
     case MEMCPY:
       return write_or_check(pattern, CHECK, out, 0, 0);
     default:

@@ -16,7 +16,7 @@ typedef struct {
 bench_pattern pattern_create(const bench_call *call);
 void pattern_destroy(bench_pattern *pattern);
 void pattern_write_input(bench_pattern *pattern);
-/* How many numbers of this rank's output are wrong. */
-size_t pattern_check_output(bench_pattern *pattern);
+/* How many numbers of this rank's output are wrong. `scatters_to_front` is the library's. */
+size_t pattern_check_output(bench_pattern *pattern, bool scatters_to_front);
 
 #endif

@@ -6,31 +6,38 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "adapters/library.h"
+#include "os/tools/machine.h"
 
-static void write_text_field(FILE *json, const char *key, const char *text) {
+void report_text_field(FILE *json, const char *key, const char *text) {
   fprintf(json, "\"%s\": \"", key);
   for (const unsigned char *c = (const unsigned char *)text; *c; c++)
     fprintf(json, *c < ' ' || *c > '~' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
   fputs("\", ", json);
 }
 
-bench_report report_open(const bench_options *options, int size) {
-  bench_report report = {.options = options, .table = stdout, .heading = OPERATION_COUNT};
-  if (options->json && strcmp(options->json, "-") == 0) {
-    report.json = stdout;
-    report.table = NULL;
-  } else if (options->json && !(report.json = fopen(options->json, "we"))) {
-    err(EXIT_FAILURE, "cannot write %s", options->json);
-  }
+FILE *report_open_json(const char *path) {
+  FILE *json = strcmp(path, "-") == 0 ? stdout : fopen(path, "we");
+  if (!json) err(EXIT_FAILURE, "cannot write %s", path);
+  return json;
+}
+
+bench_report report_open(const bench_options *options, const char *library, int size) {
+  bench_report report = {.options = options, .heading = OPERATION_COUNT};
+  if (options->json) report.json = report_open_json(options->json);
+  if (report.json != stdout) report.table = stdout;
+  char processor[256];
+  if (plait_os_processor_name(processor, sizeof processor))
+    err(EXIT_FAILURE, "cannot name the processor");
   if (report.table)
-    fprintf(report.table, "# %s, %d rank%s\n", library.describe(), size, size == 1 ? "" : "s");
+    fprintf(report.table, "# %s, %d rank%s\n# Processor of rank 0: %s\n", library, size,
+            size == 1 ? "" : "s", processor);
   if (report.json) {
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     fputc('{', report.json);
-    write_text_field(report.json, "library", library.describe());
-    write_text_field(report.json, "host", host);
+    report_text_field(report.json, "library", library);
+    report_text_field(report.json, "host", host);
+    report_text_field(report.json, "processor", processor);
     fprintf(report.json, "\"ranks\": %d, \"results\": [", size);
   }
   return report;
@@ -68,10 +75,10 @@ void report_add(bench_report *report, const bench_call *call, const measurement 
   }
   if (report->json) {
     fputs(report->results ? ",\n  {" : "\n  {", report->json);
-    write_text_field(report->json, "collective", operation->name);
-    write_text_field(report->json, "dtype", call->dtype_name);
-    write_text_field(report->json, "reduction", call->reduction);
-    write_text_field(report->json, "algorithm", result->algorithm);
+    report_text_field(report->json, "collective", operation->name);
+    report_text_field(report->json, "dtype", call->dtype_name);
+    report_text_field(report->json, "reduction", call->reduction);
+    report_text_field(report->json, "algorithm", result->algorithm);
     fprintf(report->json,
             "\"root\": %d, \"in_place\": %s, \"shared\": %s, \"gap\": %zu, \"bytes\": %zu, "
             "\"count\": %zu, "

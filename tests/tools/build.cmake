@@ -7,5 +7,7 @@ if(NOT TARGET plait-bench OR NOT TARGET example-train)
 endif()
 add_executable(idle-bench tools/idle/adapter.c)
 target_link_libraries(idle-bench PRIVATE bench_loop plait)
-add_dependencies(test-tools plait-run plait-bench idle-bench example-first example-argmax
-  example-train)
+add_library(idle-allgather MODULE tools/idle/allgather.c)
+target_link_libraries(idle-allgather PRIVATE plait)
+add_dependencies(test-tools plait-run plait-bench paired-bench idle-bench idle-allgather
+  example-first example-argmax example-train)

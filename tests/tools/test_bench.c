@@ -1,12 +1,13 @@
-/* plait-bench: that it checks what it times, and how it reads its flags. */
+/* plait-bench and paired-bench: that they check what they time, and how they read their flags. */
 #include "shell.h"
 
 #define BRIEFLY " -n 1 -w 1 "
 #define ALL_RIGHT "Wrong values: 0 OK\n$"
+#define BUILD "$(dirname \"$(command -v plait-run)\")"
 
 Test(bench, every_collective_is_right_in_both_places) {
   EXPECT_SHELL("plait-run -n 3 plait-bench -C all -p all -r 1 -s 0,8,40004 --meet file" BRIEFLY, 0,
-               "# alltoallv\n", "# pingpong\n", ALL_RIGHT);
+               "# alltoallv\n", "# pingpong\n", "# exchange\n", ALL_RIGHT);
   EXPECT_SHELL("plait-run -n 3 plait-bench -C all -p all -d int4 --gap 48 -s 20K" BRIEFLY, 0,
                ALL_RIGHT);
 }
@@ -40,6 +41,16 @@ Test(bench, writes_json_in_which_text_stays_text) {
                "\"bytes\": 1024, \"count\": 256, \"rounds\": 7, ", "\"wrong\": null", "]}\n$");
 }
 
+Test(bench, names_the_processor) {
+  EXPECT_SHELL(
+      "name=$(sed -n 's/^model name\\s*: //p' /proc/cpuinfo | head -n 1); name=${name:-$(uname "
+      "-m)};"
+      "plait-bench -s 8 -J json" BRIEFLY
+      "| grep -cxF \"# Processor of rank 0: $name\";"
+      "grep -cF \"\\\"processor\\\": \\\"$name\\\"\" json",
+      0, "^1\n1\n$");
+}
+
 Test(bench, explains_wrong_flags) {
   EXPECT_SHELL("plait-bench -b 12Q", 2, "-b takes a size.*\"12Q\"");
   EXPECT_SHELL("plait-bench -s 1K,,2K", 2, "-s takes a size");
@@ -51,4 +62,31 @@ Test(bench, explains_wrong_flags) {
   EXPECT_SHELL("plait-bench -r 1", 2, "-r 1 is no rank");
   EXPECT_SHELL("plait-bench -J absent/file", 1, "cannot write absent/file");
   EXPECT_SHELL("echo mine >file; plait-bench --meet file; cat file", 0, "a new file.*\nmine\n$");
+}
+
+Test(bench, paired_series_each_get_a_time_for_every_turn) {
+  EXPECT_SHELL("plait-run -n 3 paired-bench 3 plait -C exchange -s 8,40K --meet file" BRIEFLY
+               "+ \"" BUILD "/libplait.so\" -C exchange" BRIEFLY "+ plait -d int8 --shared" BRIEFLY,
+               0,
+               "^\\[(\n [^\n]*\"bytes\": 8, [^\n]*){3}(\n [^\n]*\"bytes\": 40960, [^\n]*){3}\n]\n$",
+               "\"rounds\": 1, \"turns_us\": \\[[0-9.]+, [0-9.]+, [0-9.]+]");
+}
+
+/* The two series use the same output, in which the first leaves a right result each time. */
+Test(bench, notices_which_paired_build_does_nothing) {
+  EXPECT_SHELL(
+      "plait-run -n 2 paired-bench 1 plait -C allgather -p out -s 1K --meet file -J json" BRIEFLY
+      "+ \"" BUILD "/libidle-allgather.so\" -C allgather -p out" BRIEFLY
+      "2>errors; status=$?; grep series errors; exit $status",
+      1, "^[^\n]*series 2 gave [0-9]+ wrong values at 1024 bytes\n$");
+}
+
+Test(bench, paired_explains_wrong_arguments) {
+  EXPECT_SHELL("paired-bench 0 plait --meet file", 2, "TURNS takes a number");
+  EXPECT_SHELL("paired-bench 1 plait", 2, "--meet is required");
+  EXPECT_SHELL("paired-bench 1 plait --meet file +", 2, "a series has no library");
+  EXPECT_SHELL("paired-bench 1 nccl", 2, "\"nccl\" is not a library");
+  EXPECT_SHELL("paired-bench 1 ./absent.so", 1, "absent.so");
+  EXPECT_SHELL("paired-bench 1 plait -d all", 2, "one collective, dtype");
+  EXPECT_SHELL("paired-bench 1 plait -o band", 2, "band of float32 is not defined");
 }

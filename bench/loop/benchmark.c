@@ -1,13 +1,15 @@
 /* Measures every combination that the command line asks for. */
+#include "benchmark.h"
+
 #include <err.h>
 #include <stdlib.h>
 
-#include "adapters/library.h"
 #include "barrier.h"
 #include "options.h"
 #include "report.h"
 
 typedef struct {
+  bench_library *library;
   const bench_options *options;
   bench_report report;
   int measured;
@@ -25,19 +27,13 @@ static void measure_sizes(benchmark_state *state, bench_call call) {
         if (place > 0) break;
         call.in_place = call_has(&call, ONLY_IN_PLACE);
       }
-      measurement result = measure(&call, &options->settings);
+      measurement result = measure(state->library, &call, &options->settings);
       if (!result.algorithm) continue;
       state->measured++;
       state->wrong += result.wrong;
       if (call.rank == 0) report_add(&state->report, &call, &result);
     }
   }
-}
-
-static bool reduction_is_defined(const bench_call *call) {
-  const plait_reduction *reduction = plait_reduction_find(call->reduction);
-  return plait_reduction_supports(reduction, call->dtype) &&
-         (call->operation != KERNEL || plait_reduction_get_type(reduction) != PLAIT_REDUCTION_AVG);
 }
 
 static void measure_operation(benchmark_state *state, bench_call call) {
@@ -48,30 +44,30 @@ static void measure_operation(benchmark_state *state, bench_call call) {
     plait_dtype_from_name(call.dtype_name, &call.dtype);
     for (int reduction = 0; reduction < (reduces ? options->reductions.count : 1); reduction++) {
       call.reduction = reduces ? reduction_name_at(options->reductions.chosen[reduction]) : "none";
-      if (!reduces || reduction_is_defined(&call)) measure_sizes(state, call);
+      if (call_is_defined(&call)) measure_sizes(state, call);
     }
   }
 }
 
-int main(int argc, char **argv) {
+int benchmark_main(int argc, char **argv, bench_library *library) {
   static bench_options options;
   options_parse(argc, argv, &options);
   bench_call call = {.root = options.root, .gap = options.gap, .shared = options.shared};
-  if (call.shared && !library.allocate_shared) errx(EXIT_USAGE, "only plait has --shared");
-  library.open(&call.rank, &call.size);
-  benchmark_state state = {.options = &options};
+  if (call.shared && !library->allocate_shared) errx(EXIT_USAGE, "only plait has --shared");
+  library->open(library, &call.rank, &call.size);
+  benchmark_state state = {.library = library, .options = &options};
   if (call.root >= call.size) {
-    library.close();
+    library->close(library);
     errx(EXIT_USAGE, "-r %d is no rank of a job of %d", call.root, call.size);
   }
-  barrier_open(options.barrier_file, call.rank, call.size);
-  if (call.rank == 0) state.report = report_open(&options, call.size);
+  barrier_open(library, options.barrier_file, call.rank, call.size);
+  if (call.rank == 0) state.report = report_open(&options, library->describe(library), call.size);
   for (int i = 0; i < options.operations.count; i++) {
     call.operation = options.operations.chosen[i];
     measure_operation(&state, call);
   }
   if (call.rank == 0) report_close(&state.report, state.wrong);
-  library.close();
+  library->close(library);
   if (!state.measured)
     errx(EXIT_USAGE,
          "nothing to measure: this collective, dtype, reduction and layout don't go "
