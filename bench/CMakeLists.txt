@@ -3,8 +3,8 @@ option(PLAIT_BENCH_PEERS "Build the benchmark for Open MPI and gloo too" OFF)
 set(PLAIT_BENCH_OPENMPI5 "" CACHE PATH "The prefix of a second Open MPI to build the benchmark for")
 
 add_library(bench_loop OBJECT loop/barrier.c loop/benchmark.c loop/call.c loop/local.c
-  loop/measure.c loop/options.c loop/pattern.c loop/report.c loop/round.c loop/turns.c
-  loop/values.c ${PROJECT_SOURCE_DIR}/src/os/tools/machine.c)
+  loop/measure.c loop/options.c loop/pattern.c loop/report.c loop/round.c loop/tensors.c
+  loop/turns.c loop/values.c ${PROJECT_SOURCE_DIR}/src/os/tools/machine.c)
 target_include_directories(bench_loop PUBLIC ${PROJECT_SOURCE_DIR}/src
   $<TARGET_PROPERTY:plait,INTERFACE_INCLUDE_DIRECTORIES>)
 # As an ordinary include folder, this one would answer C++'s <compare> with the script of that name.

@@ -16,6 +16,8 @@ typedef struct {
   void *state;
 } bench_prepared;
 
+typedef struct bench_library bench_library;
+
 /* A function that fails says why and ends the program. */
 struct bench_library {
   void (*open)(bench_library *self, int *rank, int *size);

@@ -52,8 +52,6 @@ typedef struct {
 
 extern const operation_info operations[OPERATION_COUNT];
 
-typedef struct bench_library bench_library;
-
 enum { ROW_BYTES = 1024 };
 
 typedef struct {
@@ -72,7 +70,7 @@ typedef struct {
   size_t gap;       /* bytes after each row; 0 for a contiguous tensor */
   size_t requested; /* bytes of the whole array, as asked for */
 
-  /* Filled by call_allocate. */
+  /* Filled by tensors_allocate. */
   size_t bytes;      /* of the whole array, rounded down to what the operation can take */
   size_t unit_bytes; /* the array is divided at multiples of this: an element, or a strided row */
   size_t block;      /* the mean length of a block, in bytes */
@@ -105,11 +103,6 @@ size_t call_block_bytes(const bench_call *call, int rank, int index);
 
 /* False if the reduction has no meaning for the dtype or the operation. */
 bool call_is_defined(const bench_call *call);
-
-/* The library provides the memory of shared tensors. */
-void call_allocate(bench_call *call, bench_library *library);
-/* Returns how many bytes of the gaps were written to. */
-size_t call_release(bench_call *call, bench_library *library);
 
 /* malloc that ends the program if there is no memory. */
 void *allocate_or_exit(size_t bytes);

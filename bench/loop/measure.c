@@ -7,6 +7,7 @@
 
 #include "base/common.h"
 #include "os/tools/machine.h"
+#include "tensors.h"
 
 enum { MIN_ROUNDS = 3 };
 
@@ -34,7 +35,7 @@ static double resident_bytes(bench_library *library, const bench_call *call) {
 }
 
 measurement measure(bench_library *library, bench_call *call, const measure_settings *settings) {
-  call_allocate(call, library);
+  tensors_allocate(call, library);
   bench_pattern pattern = pattern_create(call);
   timing_loop loop = {.library = library, .settings = settings, .pattern = &pattern};
   measurement result = {0};
@@ -46,7 +47,7 @@ measurement measure(bench_library *library, bench_call *call, const measure_sett
                             call_position(call, call->allocations[1].bytes));
   double memory = resident_bytes(library, call) - tensors;
   pattern_destroy(&pattern);
-  double worst[] = {(double)(loop.wrong + call_release(call, library)), memory};
+  double worst[] = {(double)(loop.wrong + tensors_release(call, library)), memory};
   round_maximum(&loop, worst, PLAIT_LENGTH(worst));
   result.wrong = worst[0];
   result.memory = worst[1];

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tensors.h"
+
 /* A burst starts with an untimed round, which brings the library's code and buffers back into the
  * caches. From this size on, one call fills the caches anyway. */
 enum { UNCACHED_BYTES = 16 << 20 };
@@ -105,7 +107,7 @@ void turns_measure(bench_series *series, int count, size_t bytes, int turns) {
     int owner = owner_of_tensors(series, i);
     if (owner == i) {
       series[i].call.requested = bytes;
-      call_allocate(&series[i].call, series[i].library);
+      tensors_allocate(&series[i].call, series[i].library);
       patterns[i] = pattern_create(&series[i].call);
     }
     series[i].call.bytes = series[owner].call.bytes;
@@ -121,7 +123,7 @@ void turns_measure(bench_series *series, int count, size_t bytes, int turns) {
     series[i].wrong = (double)bursts[i].loop.wrong;
     if (owner_of_tensors(series, i) == i) {
       pattern_destroy(&patterns[i]);
-      series[i].wrong += (double)call_release(&series[i].call, series[i].library);
+      series[i].wrong += (double)tensors_release(&series[i].call, series[i].library);
     }
     round_maximum(&bursts[i].loop, &series[i].wrong, 1);
   }
