@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "tensor/check.h"
 #include "tensor/overlap.h"
 
 enum { LONGEST_LIST = 1 << 20 };

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/entry.h"
+#include "tensor/check.h"
 
 /* What a function takes as the other rank. */
 typedef enum { A_RANK, A_RANK_OR_ANY_SOURCE } rank_argument;

@@ -25,11 +25,6 @@ typedef struct {
   plait_dimension dimensions[PLAIT_MAX_DIMENSIONS];
 } plait_view;
 
-/* Validates `tensor`, which may be NULL. An error message calls it `name`. A view that will be
- * written must not overlap itself. */
-plait_status plait_view_init(plait_view *view, const DLTensor *tensor, const char *name,
-                             bool written);
-
 static inline void plait_view_init_dense(plait_view *view, void *base, DLDataType dtype,
                                          uint64_t count) {
   view->base = base;

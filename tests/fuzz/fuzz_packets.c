@@ -7,6 +7,7 @@
 #include "p2p/p2p.h"
 #include "progress/completion.h"
 #include "tcp/tcp_link.h"
+#include "tensor/check.h"
 
 enum { RECEIVE, SEND, PACKET, PROBE, ACTIONS };
 enum { RANKS = 2, PEER = 1, MOST_ELEMENTS = 1 << 17 };

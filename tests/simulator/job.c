@@ -4,6 +4,7 @@
 #include <criterion/criterion.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include "tensor/check.h"
 
 /* Between two looks at something that a message may never settle. */
 #define LONGEST_PAUSE (200 * PLAIT_MILLISECOND)

@@ -3,6 +3,7 @@
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
+#include "tensor/check.h"
 
 uint8_t arena[ARENA_BYTES];
 

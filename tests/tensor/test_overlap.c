@@ -1,6 +1,7 @@
 /* Overlap, against a reference that compares every pair of elements. */
 #include <stdlib.h>
 
+#include "tensor/check.h"
 #include "tensor/layout.h"
 #include "tensor/overlap.h"
 #include "tensor/refusal.h"

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/copy.h"
+#include "tensor/check.h"
 #include "tensor/layout.h"
 
 TestSuite(pack, .timeout = 120);

@@ -1,4 +1,5 @@
 /* What a view accepts, how it merges dimensions, and how it refuses. */
+#include "tensor/check.h"
 #include "tensor/layout.h"
 #include "tensor/refusal.h"
 

@@ -1,5 +1,5 @@
 /* Which processors a process may run on. Like the rest of this subfolder, it is compiled into
- * plait-run and not into the library. A failure is reported with -1 and errno. */
+ * the tools and not into the library. A failure is reported with -1 and errno. */
 #ifndef PLAIT_OS_TOOLS_AFFINITY_H
 #define PLAIT_OS_TOOLS_AFFINITY_H
 

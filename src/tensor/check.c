@@ -1,5 +1,5 @@
 /* Checks a DLTensor, and merges its dimensions into a view. */
-#include "tensor/view.h"
+#include "tensor/check.h"
 
 #include <inttypes.h>
 
