@@ -28,10 +28,17 @@ enum {
   PLAIT_MESSAGE_MAX = 256 * 1024, /* bytes of data, without the header */
   /* The longest point-to-point message that is sent before its receive has been posted. */
   PLAIT_EAGER_LIMIT = 64 * 1024,
+  /* A link for send and receive should take this much of such messages, with 128 bytes extra for
+   * each, while its peer reads nothing. Otherwise a sender has to wake the peer, which is slow. */
+  PLAIT_EAGER_BUFFER = 512 * 1024,
   /* The most chunks by which a stage of a collective runs behind the stage before it. That many
    * replies may wait on a link, unread, while their receiver goes on sending. */
   PLAIT_MAX_PIPELINE_LAG = 2,
 };
+
+/* For `expected` in `receive`: the caller does not know the length, and expects a short message.
+ * The link may read ahead, so that data and later messages take no system call of their own. */
+#define PLAIT_READ_AHEAD SIZE_MAX
 
 /* A received message. Its pointers are valid until it is released. */
 typedef struct {
@@ -55,6 +62,10 @@ typedef struct {
   /* Returns a buffer of the transport's in which the caller may build the next message, or NULL
    * while there is no room. Passing that buffer to `send` saves a copy. */
   void *(*reserve)(plait_link *link, size_t bytes);
+
+  /* Optional. Like `reserve`, for when that or `send` has found no room and the message should not
+   * wait for the peer. The next `send` then goes through the buffer that this returns. */
+  void *(*reserve_overflow)(plait_link *link, size_t bytes);
 
   /* Optional. Like `reserve`, for a reply to the message that the link holds, and of the same
    * length. The buffer is either that message's own data, which is already in this core's cache, or
@@ -85,9 +96,10 @@ typedef struct {
    * link then holds that message: further calls return the same one, until it is released. The data
    * may come later than the header, so the caller repeats the call while `message->data` is NULL.
    *
-   * `expected` is the length of the data. A caller that does not know it passes 0, and passes
-   * `message->bytes` from the next call on. After any other value the header is still valid, but
-   * the link cannot be used again, because a byte stream may have been read past the message.
+   * `expected` is the length of the data. A caller that does not know it passes 0 or
+   * PLAIT_READ_AHEAD, and passes `message->bytes` from the next call on. After any other value the
+   * header is still valid, but the link cannot be used again, because a byte stream may have been
+   * read past the message.
    *
    * `into` is where the caller wants the data, or NULL. It is a hint: `message->data` may be that
    * address or a buffer of the transport's, from which the caller then copies. */
@@ -114,6 +126,9 @@ struct plait_link {
   const plait_transport *transport;
   int descriptor; /* to poll while waiting; without one (-1), a waiting thread sleeps only briefly
                    */
+  /* For send and receive: the length of the fragments in which long data should go. 0 means
+   * PLAIT_MESSAGE_MAX. */
+  size_t fragment_bytes;
   /* The directions (POLLIN, POLLOUT) in which waiting is useless, because the peer has closed the
    * link or violated the protocol. Messages that had already arrived can still be received. */
   short ended;

@@ -12,8 +12,7 @@ plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, bool n
     status = plait_executor_init(&comm->executor, &comm->links, &comm->control, &context->settings,
                                  context->regions, hosts, networked);
   if (status == PLAIT_OK)
-    status = plait_p2p_init(&comm->p2p, &comm->links, &comm->control, &context->settings,
-                            &comm->executor.planner.topology);
+    status = plait_p2p_init(&comm->p2p, &comm->links, &comm->control, &context->settings);
   return status;
 }
 

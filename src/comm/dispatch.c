@@ -70,6 +70,12 @@ void plait_dispatch_connect(void *user, plait_link_kind kind, int32_t peer) {
   plait_control_thread_post(&comm->context->control_thread, &dial->task);
 }
 
+static int32_t count_local_ranks(const plait_comm *comm) {
+  const plait_topology *topology = &comm->executor.planner.topology;
+  const int32_t *start = &topology->host_start[topology->host_of[comm->rank]];
+  return start[1] - start[0];
+}
+
 static void open_link(plait_comm *comm, plait_link_kind kind, const plait_connection *connection) {
   int32_t rank = comm->rank_of[connection->peer];
   bool p2p = kind == PLAIT_P2P_LINK;
@@ -79,6 +85,7 @@ static void open_link(plait_comm *comm, plait_link_kind kind, const plait_connec
   if (plait_connection_manager_is_local(comm->context->connections, connection->peer)) {
     status = plait_shm_link_open(connection->stream, connection->passed_descriptor,
                                  connection->dialled, &link);
+    if (status == PLAIT_OK && p2p) plait_shm_link_use_for_p2p(link, count_local_ranks(comm));
   } else {
     plait_close(connection->passed_descriptor);
     status = plait_tcp_link_open(connection->stream, &link);

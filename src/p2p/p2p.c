@@ -9,14 +9,6 @@
 #include "p2p/stall.h"
 #include "progress/caller.h"
 
-/* A shared-memory link keeps a few buffers of the longest fragment that it has carried. Fragments
- * are shorter on a host with more ranks, so that a rank's links together stay at a few MiB. */
-enum {
-  FRAGMENT_BYTES_FOR_ALL_PEERS = 1024 * 1024,
-  LONGEST_FRAGMENT = 128 * 1024,
-  SHORTEST_FRAGMENT = 4 * 1024
-};
-
 static bool has_failed(const plait_p2p *self) {
   return plait_sticky_error_status(&self->control->error) != PLAIT_OK || self->queue->closing;
 }
@@ -159,20 +151,10 @@ void plait_p2p_drain(plait_p2p *p2p) {
 
 /* ---- Creating and freeing ---- */
 
-static size_t choose_fragment_bytes(const plait_topology *topology, int32_t rank) {
-  const int32_t *host = &topology->host_start[topology->host_of[rank]];
-  size_t bytes = LONGEST_FRAGMENT, local_ranks = (size_t)(host[1] - host[0]);
-  while (bytes > SHORTEST_FRAGMENT && bytes * local_ranks > FRAGMENT_BYTES_FOR_ALL_PEERS)
-    bytes /= 2;
-  return bytes;
-}
-
 plait_status plait_p2p_init(plait_p2p *p2p, plait_link_table *links, plait_control *control,
-                            const plait_settings *settings, const plait_topology *topology) {
+                            const plait_settings *settings) {
   p2p->links = links;
   p2p->control = control;
-  p2p->fragment_bytes = choose_fragment_bytes(topology, links->rank);
-  p2p->host_of = topology->host_of;
   p2p->next_own_timeout = PLAIT_NEVER;
   for (int32_t kind = 0; kind < PLAIT_TIMEOUT_KINDS; kind++) plait_list_init(&p2p->pending[kind]);
   plait_list_init(&p2p->peers);

@@ -3,7 +3,6 @@
 #ifndef PLAIT_P2P_P2P_H
 #define PLAIT_P2P_P2P_H
 
-#include "algorithms/topology.h"
 #include "p2p/state.h"
 
 extern const plait_worker_ops plait_p2p_ops;
@@ -11,7 +10,7 @@ extern const plait_worker_ops plait_p2p_ops;
 /* For one that is zeroed, and is not moved afterwards. It makes the queue too. It is freed also
  * after a failure, or if it was never initialised. */
 plait_status plait_p2p_init(plait_p2p *p2p, plait_link_table *links, plait_control *control,
-                            const plait_settings *settings, const plait_topology *topology);
+                            const plait_settings *settings);
 void plait_p2p_free(plait_p2p *p2p);
 
 /* A rank reads its links only while it has a send or a receive pending. This has the progress

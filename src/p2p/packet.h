@@ -53,4 +53,14 @@ _Static_assert(sizeof(plait_packet) == PLAIT_HEADER_BYTES, "a packet fills a hea
 /* The credits that a message with this much data takes. */
 static inline uint64_t plait_eager_cost(uint64_t bytes) { return bytes + PLAIT_HEADER_COST; }
 
+_Static_assert((int)PLAIT_CREDITS <= (int)PLAIT_EAGER_BUFFER, "a link holds what credits allow");
+
+/* For a packet that has found no room in the link. A fragment just waits, since its receive is
+ * being served. Any other packet may have a receiver that is busy elsewhere. */
+static inline void *plait_packet_reserve_overflow(plait_link *link, uint32_t kind, size_t bytes) {
+  return kind != PLAIT_PACKET_DATA && link->transport->reserve_overflow
+             ? link->transport->reserve_overflow(link, bytes)
+             : NULL;
+}
+
 #endif

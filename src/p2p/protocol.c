@@ -10,7 +10,9 @@ static bool is_for_sender(const plait_packet *packet) {
 
 bool plait_protocol_receive(plait_p2p *p2p, plait_p2p_peer *peer) {
   plait_message message;
-  if (!plait_traffic_receive(peer->traffic, peer->link, 0, NULL, &message)) return false;
+  /* A fragment should go straight to its tensor, so nothing is read ahead while some are due. */
+  size_t unknown = peer->incoming > 0 ? 0 : PLAIT_READ_AHEAD;
+  if (!plait_traffic_receive(peer->traffic, peer->link, unknown, NULL, &message)) return false;
   plait_packet packet;
   memcpy(&packet, message.header, sizeof packet);
   size_t bytes = message.bytes;
@@ -50,11 +52,18 @@ static bool prepare_packet(plait_p2p *p2p, plait_p2p_peer *peer) {
   return true;
 }
 
+static bool send_outgoing(plait_p2p_peer *peer) {
+  const plait_outgoing *outgoing = &peer->outgoing;
+  return plait_traffic_send(peer->traffic, peer->link, &outgoing->packet, outgoing->data,
+                            outgoing->bytes);
+}
+
 void plait_protocol_send(plait_p2p *p2p, plait_p2p_peer *peer) {
   plait_outgoing *outgoing = &peer->outgoing;
-  if ((outgoing->packet.kind == PLAIT_PACKET_NONE && !prepare_packet(p2p, peer)) ||
-      !plait_traffic_send(peer->traffic, peer->link, &outgoing->packet, outgoing->data,
-                          outgoing->bytes))
+  if (outgoing->packet.kind == PLAIT_PACKET_NONE && !prepare_packet(p2p, peer)) return;
+  if (!send_outgoing(peer) &&
+      !(plait_packet_reserve_overflow(peer->link, outgoing->packet.kind, outgoing->bytes) &&
+        send_outgoing(peer)))
     return;
   plait_p2p_request *send = outgoing->send;
   outgoing->packet.kind = PLAIT_PACKET_NONE;

@@ -3,9 +3,6 @@
  * in `sending`, until its last fragment is made. */
 #include "p2p/sender.h"
 
-/* For ranks on other hosts. A longer fragment takes fewer system calls. */
-enum { NETWORK_FRAGMENT_BYTES = PLAIT_MESSAGE_MAX };
-
 static plait_p2p_request *first_of(const plait_list *sends) {
   return PLAIT_LIST_FIRST(sends, plait_p2p_request, in_peer);
 }
@@ -38,6 +35,7 @@ static bool prepare_data(plait_p2p_peer *peer, plait_p2p_request *send, plait_pa
   void *data = count > 0 ? plait_view_span(view, send->transferred, count) : NULL;
   if (!data && count > 0) {
     data = peer->link->transport->reserve(peer->link, bytes);
+    if (!data) data = plait_packet_reserve_overflow(peer->link, kind, bytes);
     if (!data) return false;
     plait_view_read(view, send->transferred, count, data, 0);
   }
@@ -74,9 +72,8 @@ static void prepare_rts(plait_p2p *p2p, plait_p2p_peer *peer, plait_p2p_request 
 }
 
 /* A multiple of 8 elements, so that every fragment starts on a byte. */
-static void prepare_fragment(const plait_p2p *p2p, plait_p2p_peer *peer, plait_p2p_request *send) {
-  bool is_local = p2p->host_of[peer->rank] == p2p->host_of[p2p->links->rank];
-  uint64_t bytes = is_local ? p2p->fragment_bytes : NETWORK_FRAGMENT_BYTES;
+static void prepare_fragment(plait_p2p_peer *peer, plait_p2p_request *send) {
+  uint64_t bytes = peer->link->fragment_bytes ? peer->link->fragment_bytes : PLAIT_MESSAGE_MAX;
   uint64_t most = PLAIT_MAX(bytes / plait_dtype_bits(send->view.dtype), 1) * 8;
   prepare_data(peer, send, PLAIT_PACKET_DATA,
                PLAIT_MIN(most, send->view.count - send->transferred));
@@ -96,7 +93,7 @@ void plait_sender_prepare_packet(plait_p2p *p2p, plait_p2p_peer *peer) {
   } else if (unsent) {
     prepare_rts(p2p, peer, unsent);
   } else if (sending) {
-    prepare_fragment(p2p, peer, sending);
+    prepare_fragment(peer, sending);
   }
 }
 

@@ -50,8 +50,6 @@ typedef struct {
   plait_work_queue *queue;
   plait_link_table *links;
   plait_control *control;
-  size_t fragment_bytes; /* of DATA packets to the ranks of this host */
-  const int32_t *host_of;
   plait_traffic traffic, traffic_with_self;
   bool abandoned; /* the requests are gone, so no list or table of them may be used */
 

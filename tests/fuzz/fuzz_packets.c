@@ -99,11 +99,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   plait_control control;
   plait_link_table links;
   plait_p2p p2p = {0};
-  plait_topology topology;
   REQUIRE(plait_control_init(&control, 0, RANKS, PLAIT_SECOND, checking_hooks(RANKS)) == PLAIT_OK);
   REQUIRE(plait_link_table_init(&links, 0, RANKS, NULL, NULL) == PLAIT_OK);
-  REQUIRE(plait_topology_init(&topology, (uint64_t[RANKS]){0}, RANKS, false) == PLAIT_OK);
-  REQUIRE(plait_p2p_init(&p2p, &links, &control, NULL, &topology) == PLAIT_OK);
+  REQUIRE(plait_p2p_init(&p2p, &links, &control, NULL) == PLAIT_OK);
   REQUIRE(plait_work_queue_claim(p2p.queue));
   plait_link *peer = connect_peer(&links);
 
@@ -121,7 +119,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   REQUIRE(open_requests == 0);
   plait_p2p_free(&p2p);
   peer->transport->close(peer);
-  plait_topology_free(&topology);
   plait_link_table_free(&links);
   plait_control_free(&control);
   return 0;

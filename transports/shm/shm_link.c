@@ -21,6 +21,10 @@
  * acknowledges it. The cell may also name a buffer of the sender's, to which the receiver writes
  * its reply directly.
  *
+ * Send and receive. A link for these has an overflow queue as well (overflow.h). It uses fewer
+ * cells, and on a host with many ranks shorter fragments, so that all of a rank's links together
+ * touch only a few MiB.
+ *
  * Sleeping. An end that is about to sleep stores the events that it waits for in `wake_events`, and
  * then checks the FIFO again. Its peer changes the FIFO, and then reads `wake_events`. All four
  * accesses are sequentially consistent, so either the first end sees the change, or the second sees
@@ -42,16 +46,24 @@
 #include "memory/segment.h"
 #include "shm/adaptive_copy.h"
 #include "shm/notification.h"
+#include "shm/overflow.h"
 #include "shm/registration_cache.h"
 
 enum {
   CELLS = 64,
+  P2P_CELLS = 16,
   /* A reply keeps its slot until the pipeline is ready for it. With fewer slots than this, such
    * replies could take up the whole quota, and their receiver could not send the next chunk. */
   SLOT_QUOTA = PLAIT_MAX_PIPELINE_LAG + 2,
   SLOTS = 2 * (SLOT_QUOTA + 1),
   CELL_DATA_BYTES = 1024,
   PAGE = 4096
+};
+
+enum {
+  FRAGMENT_BYTES_FOR_ALL_PEERS = 1024 * 1024,
+  LONGEST_FRAGMENT = 128 * 1024,
+  SHORTEST_FRAGMENT = 4 * 1024
 };
 
 /* The location of a message's data. A number below SLOTS is that slot, from the sender's quota. */
@@ -84,6 +96,7 @@ typedef struct {
   _Alignas(2 * PLAIT_CACHE_LINE) _Atomic uint32_t wake_events; /* of this direction's sender */
   _Alignas(2 * PLAIT_CACHE_LINE) fifo_cell cells[CELLS];
   _Alignas(PAGE) char slots[SLOTS / 2][PLAIT_MESSAGE_MAX]; /* used in either direction */
+  plait_overflow overflow;
 } direction;
 
 /* One end of a link, in private memory. */
@@ -93,6 +106,9 @@ typedef struct {
   plait_registration_cache registrations;
   plait_copy_timings copy_timings;
   direction *mapping, *out, *in;
+  plait_overflow_writer overflow_out;
+  plait_overflow_reader overflow_in;
+  uint32_t cell_mask;      /* one less than the number of cells in use */
   uint32_t sent, received; /* count messages, and wrap around */
   uint32_t released;       /* the last value that was read from out->released */
   uint32_t free_slots;     /* a bit for each slot */
@@ -160,9 +176,9 @@ static void wake_peer(shm_link *self, uint32_t events) {
 }
 
 static bool has_free_cell(shm_link *self) {
-  if (self->sent - self->released < CELLS) return true;
+  if (self->sent - self->released <= self->cell_mask) return true;
   self->released = atomic_load(&self->out->released);
-  return self->sent - self->released < CELLS;
+  return self->sent - self->released <= self->cell_mask;
 }
 
 static uint32_t swap_with_spare(shm_link *self, uint32_t slot) {
@@ -199,7 +215,7 @@ static void *shm_reserve(plait_link *link, size_t bytes) {
       return NULL;
   }
   PLAIT_ASSERT(self->reserved < IN_CELL || (self->reserved == IN_CELL && bytes <= CELL_DATA_BYTES));
-  return data_at(self, &self->out->cells[self->sent % CELLS], self->reserved, bytes);
+  return data_at(self, &self->out->cells[self->sent & self->cell_mask], self->reserved, bytes);
 }
 
 static void *shm_reserve_reply(plait_link *link, size_t bytes) {
@@ -220,7 +236,7 @@ static void *shm_reserve_reply(plait_link *link, size_t bytes) {
 static void publish(shm_link *self, const void *header, size_t bytes) {
   PLAIT_ASSERT(self->reserved != NOWHERE && bytes <= PLAIT_MESSAGE_MAX);
   PLAIT_ASSERT(slots_are_distinct(self));
-  fifo_cell *cell = &self->out->cells[self->sent % CELLS];
+  fifo_cell *cell = &self->out->cells[self->sent & self->cell_mask];
   cell->size_and_location = (uint32_t)bytes << 8 | self->reserved;
   memcpy(cell->header, header, PLAIT_HEADER_BYTES);
   self->reserved = NOWHERE;
@@ -255,7 +271,7 @@ static bool shm_send_zero_copy(plait_link *link, const void *header, plait_remot
   if (reply.region)
     plait_registration_cache_export(&self->registrations, reply, self->sent, self->released,
                                     &addresses.reply);
-  memcpy(self->out->cells[self->sent % CELLS].data, &addresses, sizeof addresses);
+  memcpy(self->out->cells[self->sent & self->cell_mask].data, &addresses, sizeof addresses);
   self->reserved = IN_SENDER_BUFFER;
   publish(self, header, bytes);
   self->last_zero_copy = self->sent;
@@ -293,7 +309,7 @@ static bool shm_receive(plait_link *link, size_t expected, void *into, plait_mes
   shm_link *self = as_shm(link);
   /* A held message whose slot was taken for the reply cannot be received again. */
   PLAIT_ASSERT(self->holds_message == (self->held != NOWHERE));
-  fifo_cell *cell = &self->in->cells[self->received % CELLS];
+  fifo_cell *cell = &self->in->cells[self->received & self->cell_mask];
   if (atomic_load(&cell->sequence) != self->received + 1) return false;
   uint32_t packed = *(volatile uint32_t *)&cell->size_and_location, location = packed & 0xff,
            bytes = packed >> 8;
@@ -326,6 +342,54 @@ static void shm_release(plait_link *link) {
   self->held = NOWHERE;
   PLAIT_ASSERT(slots_are_distinct(self));
   atomic_store(&self->in->released, ++self->received);
+  wake_peer(self, POLLOUT);
+}
+
+/* ---- With the overflow queue ---- */
+
+static void *p2p_reserve_overflow(plait_link *link, size_t bytes) {
+  PLAIT_ASSERT(as_shm(link)->reserved == NOWHERE);
+  return plait_overflow_reserve(&as_shm(link)->overflow_out, bytes);
+}
+
+/* A message that is longer than a fragment would leave more pages touched in every slot. */
+static bool goes_to_overflow(const shm_link *self, size_t bytes) {
+  return self->overflow_out.reserved || bytes > self->link.fragment_bytes;
+}
+
+static void *p2p_reserve(plait_link *link, size_t bytes) {
+  return (goes_to_overflow(as_shm(link), bytes) ? p2p_reserve_overflow : shm_reserve)(link, bytes);
+}
+
+static bool p2p_send(plait_link *link, const void *header, const void *data, size_t bytes) {
+  shm_link *self = as_shm(link);
+  if (!goes_to_overflow(self, bytes)) return shm_send(link, header, data, bytes);
+  void *buffer = p2p_reserve_overflow(link, bytes);
+  if (!buffer) return false;
+  if (buffer != data) plait_copy(buffer, data, bytes);
+  plait_overflow_write(&self->overflow_out, header, bytes, self->sent);
+  wake_peer(self, POLLIN);
+  return true;
+}
+
+/* The cell is looked at first. If it is there, so is any record that was written before it. */
+static bool p2p_receive(plait_link *link, size_t expected, void *into, plait_message *message) {
+  shm_link *self = as_shm(link);
+  bool has_cell = shm_receive(link, expected, into, message);
+  if (plait_overflow_is_empty(&self->overflow_in) ||
+      !plait_overflow_read(&self->overflow_in, self->received, message))
+    return has_cell;
+  if (!message->data) end_link(self);
+  return message->data != NULL;
+}
+
+static void p2p_release(plait_link *link) {
+  shm_link *self = as_shm(link);
+  if (self->overflow_in.held_bytes == 0) {
+    shm_release(link);
+    return;
+  }
+  plait_overflow_release(&self->overflow_in);
   wake_peer(self, POLLOUT);
 }
 
@@ -364,6 +428,16 @@ static const plait_transport transport = {.name = "shm",
                                           .delivered = shm_delivered,
                                           .close = shm_close};
 
+static const plait_transport p2p_transport = {.name = "shm",
+                                              .reserve = p2p_reserve,
+                                              .reserve_overflow = p2p_reserve_overflow,
+                                              .send = p2p_send,
+                                              .receive = p2p_receive,
+                                              .release = p2p_release,
+                                              .arm = shm_arm,
+                                              .delivered = shm_delivered,
+                                              .close = shm_close};
+
 plait_status plait_shm_link_prepare(int *segment) {
   return plait_segment_create(2 * sizeof(direction), segment);
 }
@@ -390,9 +464,23 @@ plait_status plait_shm_link_open(plait_stream stream, int segment, bool dialled,
                      .in = &directions[!dialled],
                      .free_slots = ((1U << SLOT_QUOTA) - 1) << first_slot,
                      .spare = first_slot + SLOT_QUOTA,
+                     .overflow_out.queue = &directions[dialled].overflow,
+                     .overflow_in.queue = &directions[!dialled].overflow,
+                     .cell_mask = CELLS - 1,
                      .reserved = NOWHERE,
                      .held = NOWHERE};
   PLAIT_ASSERT(slots_are_distinct(self));
   *link = &self->link;
   return PLAIT_OK;
+}
+
+void plait_shm_link_use_for_p2p(plait_link *link, int32_t local_ranks) {
+  shm_link *self = as_shm(link);
+  PLAIT_ASSERT(self->sent == 0 && self->received == 0);
+  size_t bytes = LONGEST_FRAGMENT;
+  while (bytes > SHORTEST_FRAGMENT && bytes * (size_t)local_ranks > FRAGMENT_BYTES_FOR_ALL_PEERS)
+    bytes /= 2;
+  link->transport = &p2p_transport;
+  link->fragment_bytes = bytes;
+  self->cell_mask = P2P_CELLS - 1;
 }

@@ -15,5 +15,8 @@ plait_status plait_shm_link_prepare(int *segment);
 /* Takes ownership of the stream and the segment, also on failure. `dialled` must be true at one end
  * and false at the other. */
 plait_status plait_shm_link_open(plait_stream stream, int segment, bool dialled, plait_link **link);
+/* Both ends of a new link call this if it is for send and receive. `local_ranks` is how many ranks
+ * of the communicator are on this host. */
+void plait_shm_link_use_for_p2p(plait_link *link, int32_t local_ranks);
 
 #endif

@@ -24,12 +24,19 @@ typedef struct {
   char data[PLAIT_MESSAGE_MAX];
 } buffer;
 
+/* Bytes that were read from the socket before they were asked for. */
+typedef struct {
+  size_t first, end;
+  char bytes[sizeof(prefix) + PLAIT_EAGER_LIMIT];
+} read_ahead;
+
 typedef struct {
   plait_link link;
   plait_stream stream;
   size_t sent, received;     /* bytes of the message in progress, with its prefix */
   char *destination;         /* where the incoming data goes */
   buffer outgoing, incoming; /* their pages are touched only by messages that need them */
+  read_ahead ahead;
 } tcp_link;
 
 static tcp_link *as_tcp(plait_link *link) { return PLAIT_CONTAINER(link, tcp_link, link); }
@@ -83,24 +90,63 @@ static bool tcp_send(plait_link *link, const void *header, const void *data, siz
   return true;
 }
 
+static void read_socket(tcp_link *self, struct iovec *parts, int count, size_t *done) {
+  if (!(self->link.ended & POLLIN))
+    record_transfer(&self->link, plait_stream_receive(&self->stream, parts, count), done, POLLIN);
+}
+
+static void take_read_ahead(tcp_link *self, const struct iovec *parts, int count) {
+  read_ahead *ahead = &self->ahead;
+  for (int i = 0; i < count; i++) {
+    size_t bytes = PLAIT_MIN(parts[i].iov_len, ahead->end - ahead->first);
+    memcpy(parts[i].iov_base, ahead->bytes + ahead->first, bytes);
+    ahead->first += bytes;
+    self->received += bytes;
+    self->link.bytes_moved += bytes;
+  }
+}
+
+/* Continues the message in progress. Asking for no more than is expected leaves the next message in
+ * the socket. */
+static void read_message(tcp_link *self, size_t expected, bool may_read_ahead) {
+  read_ahead *ahead = &self->ahead;
+  if (self->received >= sizeof(prefix) + expected) return;
+  struct iovec parts[2];
+  int count =
+      describe_remainder(&self->incoming, self->destination, expected, self->received, parts);
+  if (may_read_ahead && ahead->first == ahead->end) {
+    ahead->first = ahead->end = 0;
+    read_socket(self, &(struct iovec){ahead->bytes, sizeof ahead->bytes}, 1, &ahead->end);
+  }
+  if (ahead->first < ahead->end)
+    take_read_ahead(self, parts, count);
+  else if (!may_read_ahead)
+    read_socket(self, parts, count, &self->received);
+}
+
+/* Data that has been read ahead whole is used where it lies. */
+static void use_read_ahead(tcp_link *self, size_t bytes) {
+  read_ahead *ahead = &self->ahead;
+  if (self->received != sizeof(prefix) || bytes == 0 || bytes > ahead->end - ahead->first) return;
+  self->destination = ahead->bytes + ahead->first;
+  ahead->first += bytes;
+  self->received += bytes;
+}
+
 static bool tcp_receive(plait_link *link, size_t expected, void *into, plait_message *message) {
   tcp_link *self = as_tcp(link);
   const prefix *arrived = &self->incoming.prefix;
+  bool may_read_ahead = expected == PLAIT_READ_AHEAD;
+  if (may_read_ahead) expected = 0;
   if (self->received <= sizeof(prefix))
     self->destination = into && expected > COPY_THRESHOLD ? into : self->incoming.data;
-  /* Asking for no more than is expected leaves the next message in the socket. */
-  if (self->received < sizeof(prefix) + expected && !(link->ended & POLLIN)) {
-    struct iovec parts[2];
-    int count =
-        describe_remainder(&self->incoming, self->destination, expected, self->received, parts);
-    record_transfer(link, plait_stream_receive(&self->stream, parts, count), &self->received,
-                    POLLIN);
-  }
+  read_message(self, expected, may_read_ahead);
   if (self->received < sizeof(prefix)) return false;
   if (arrived->bytes > PLAIT_MESSAGE_MAX) {
     link->ended = POLLIN | POLLOUT;
     return false;
   }
+  use_read_ahead(self, arrived->bytes);
   bool complete = self->received == sizeof(prefix) + arrived->bytes;
   *message = (plait_message){arrived->header, complete ? self->destination : NULL, arrived->bytes};
   return true;
@@ -143,7 +189,7 @@ plait_status plait_tcp_link_open(plait_stream stream, plait_link **link) {
   }
   self->link = (plait_link){.transport = &transport, .descriptor = stream.descriptor};
   self->stream = stream;
-  self->sent = self->received = 0;
+  self->sent = self->received = self->ahead.first = self->ahead.end = 0;
   *link = &self->link;
   return PLAIT_OK;
 }
