@@ -8,6 +8,8 @@
 #include "shm/shm_link.h"
 
 enum { CORRUPT, SEND, RECEIVE, REPLY, SLEEP, ACTIONS };
+/* In the first step: the link is for send and receive, and so has an overflow queue. */
+enum { FOR_P2P = 128 };
 
 static struct {
   char *start[2];
@@ -43,14 +45,16 @@ static void act(plait_link *link, int side, int action, fuzz_input *input) {
     take_bytes(input, mappings.start[0] + side * half + position % (half / 4) * 4, 4);
   } else if (action == SEND) {
     size_t bytes = take_number(input) % (PLAIT_MESSAGE_MAX + 1);
-    send_from(link, side, transport->reserve(link, bytes), bytes);
+    void *buffer = transport->reserve(link, bytes);
+    if (!buffer && transport->reserve_overflow) buffer = transport->reserve_overflow(link, bytes);
+    send_from(link, side, buffer, bytes);
   } else if (action == SLEEP) {
     transport->arm(link, POLLIN | POLLOUT);
   } else if (transport->receive(link, 0, NULL, &message)) {
     REQUIRE(message.bytes <= PLAIT_MESSAGE_MAX);
     require_inside(side, message.header, PLAIT_HEADER_BYTES);
     require_inside(side, message.data, message.bytes);
-    if (action == REPLY)
+    if (action == REPLY && transport->reserve_reply)
       send_from(link, side, transport->reserve_reply(link, message.bytes), message.bytes);
     transport->release(link);
   }
@@ -66,6 +70,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   for (int side = 0; side < 2; side++)
     REQUIRE(plait_shm_link_open((plait_stream){.descriptor = pair[side]},
                                 side ? segment : dup(segment), side, &links[side]) == PLAIT_OK);
+  for (int side = 0; side < 2 && size > 0 && (bytes[0] & FOR_P2P); side++)
+    plait_shm_link_use_for_p2p(links[side], 64);
   while (input.size) {
     uint8_t step = take_byte(&input);
     act(links[step & 1], step & 1, step / 2 % ACTIONS, &input);

@@ -6,7 +6,7 @@
 #include "fuzz/fuzz.h"
 #include "tcp/tcp_link.h"
 
-enum { OWN_BUFFER = 1, LENGTH_KNOWN = 2, PADDED = 4, HANG_UP = 8 };
+enum { OWN_BUFFER = 1, LENGTH_KNOWN = 2, PADDED = 4, HANG_UP = 8, READ_AHEAD = 16 };
 
 static void write_as_peer(int descriptor, fuzz_input *input, uint8_t options) {
   static char bytes[1 << 15];
@@ -34,7 +34,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     between_messages = false;
     write_as_peer(pair[1], &input, options);
     plait_message message;
-    if (!link->transport->receive(link, expected, into, &message)) continue;
+    size_t length = expected == 0 && options & READ_AHEAD ? PLAIT_READ_AHEAD : expected;
+    if (!link->transport->receive(link, length, into, &message)) continue;
     REQUIRE(message.bytes <= PLAIT_MESSAGE_MAX);
     touch(message.header, PLAIT_HEADER_BYTES);
     if (message.data) touch(message.data, message.bytes);
