@@ -23,6 +23,13 @@ static plait_status check(const plait_comm *comm, const char *function, const DL
   return plait_check_struct(function, "info", call->info, sizeof *call->info);
 }
 
+/* Room for all the dimensions that a view can have would take malloc off its quickest path. */
+static size_t request_bytes(const DLTensor *tensor) {
+  size_t dimensions = tensor && tensor->ndim > 0 ? (size_t)tensor->ndim : 0;
+  return offsetof(plait_p2p_request, view.dimensions) +
+         PLAIT_MIN(dimensions, (size_t)PLAIT_MAX_DIMENSIONS) * sizeof(plait_dimension);
+}
+
 static plait_status issue(plait_comm *comm, const char *function, const DLTensor *tensor,
                           rank_argument allowed, plait_p2p_call call, plait_request **handle) {
   if (handle) *handle = NULL;
@@ -32,7 +39,7 @@ static plait_status issue(plait_comm *comm, const char *function, const DLTensor
   if (plait_sticky_error_status(&comm->control.error) != PLAIT_OK)
     return plait_sticky_error_report(&comm->control.error);
 
-  plait_p2p_request on_stack, *request = handle ? malloc(sizeof *request) : &on_stack;
+  plait_p2p_request on_stack, *request = handle ? malloc(request_bytes(tensor)) : &on_stack;
   if (!request) return plait_fail(PLAIT_ERR_NO_MEMORY, "%s: out of memory for a request", function);
   plait_request_prepare(&request->request, timeout, handle);
   request->call = call;

@@ -31,7 +31,8 @@ typedef struct {
   uint64_t transferred;        /* elements */
   plait_time last_progress;    /* on the running clock, if it has a timeout of its own */
 
-  plait_view view; /* a probe has none */
+  plait_view
+      view; /* a probe has none; it is last, since its unused dimensions may not be allocated */
 } plait_p2p_request;
 
 /* As "send of 4 x float32 to rank 1 with tag 7". */

@@ -58,16 +58,27 @@ static void drive(plait_work_queue *queue, const plait_request *request, plait_t
   }
 }
 
-static void leave_and_unlock(plait_work_queue *queue) {
+static void leave(plait_work_queue *queue) {
+  if (plait_work_queue_try_to_leave(queue)) return;
+  plait_mutex_lock(&queue->lock);
   plait_work_queue_leave(queue);
   plait_progress_thread_hand_over(queue);
   plait_mutex_unlock(&queue->lock);
 }
 
-static void leave(plait_work_queue *queue) {
-  if (plait_work_queue_leave_if_unused(queue)) return;
-  plait_mutex_lock(&queue->lock);
-  leave_and_unlock(queue);
+/* Gives the worker a request that no other thread knows of, if this thread can become the driver
+ * and the request would overtake no other. */
+static bool claim_and_admit(plait_work_queue *queue, plait_request *request, bool must_be_alone) {
+  if (!plait_work_queue_claim(queue)) return false;
+  if (queue->has_submitted || queue->closing || (must_be_alone && queue->pending > 0)) {
+    leave(queue);
+    return false;
+  }
+  request->queue = queue;
+  request->direct = true;
+  plait_work_queue_end_idle(queue);
+  queue->ops->admit(queue->worker, request);
+  return true;
 }
 
 /* ---- Waiting ---- */
@@ -75,7 +86,9 @@ static void leave(plait_work_queue *queue) {
 static void await_locked(plait_work_queue *queue, plait_request *request, plait_time deadline) {
   PLAIT_ASSERT(plait_mutex_is_held(&queue->lock));
   queue->waiters++;
+  queue->state |= PLAIT_QUEUE_CONTENDED;
   do {
+    if (request->done) break;
     if (plait_work_queue_claim(queue)) {
       plait_mutex_unlock(&queue->lock);
       drive(queue, request, deadline);
@@ -90,7 +103,7 @@ static void await_locked(plait_work_queue *queue, plait_request *request, plait_
     plait_mutex_unlock(&queue->lock);
     plait_caller_check_interrupt(queue);
     plait_mutex_lock(&queue->lock);
-  } while (!request->done && plait_now() < deadline);
+  } while (plait_now() < deadline);
   queue->waiters--;
   if (queue->closing) pthread_cond_broadcast(&queue->changed);
   plait_progress_thread_hand_over(queue);
@@ -113,9 +126,15 @@ static void mark_awaited(plait_request *request) {
 bool plait_caller_await(plait_request *request, plait_time deadline) {
   if (request->done) return true;
   if (deadline >= PLAIT_NEVER) mark_awaited(request);
-  plait_mutex_lock(&request->queue->lock);
-  if (!request->done) await_locked(request->queue, request, deadline);
-  plait_mutex_unlock(&request->queue->lock);
+  plait_work_queue *queue = request->queue;
+  if (plait_work_queue_claim(queue)) {
+    drive(queue, request, deadline);
+    leave(queue);
+  } else {
+    plait_mutex_lock(&queue->lock);
+    await_locked(queue, request, deadline);
+    plait_mutex_unlock(&queue->lock);
+  }
   plait_caller_watch(request);
   return request->done;
 }
@@ -123,9 +142,7 @@ bool plait_caller_await(plait_request *request, plait_time deadline) {
 plait_status plait_caller_run(plait_work_queue *queue, plait_request *request) {
   mark_awaited(request);
   /* The outcome is read before this thread leaves, after which another may destroy the queue. */
-  if (plait_work_queue_claim_if_unused(queue)) {
-    request->direct = true;
-    queue->ops->admit(queue->worker, request);
+  if (claim_and_admit(queue, request, false)) {
     drive(queue, request, PLAIT_NEVER);
     if (request->status != PLAIT_OK) plait_request_report(queue, request);
     leave(queue);
@@ -141,68 +158,56 @@ plait_status plait_caller_run(plait_work_queue *queue, plait_request *request) {
 
 /* ---- Starting ---- */
 
+static plait_status refuse_while_closing(void) {
+  return plait_fail(PLAIT_ERR_ABORTED, "the communicator is being destroyed");
+}
+
 /* If the thread cannot be started the communicator fails, since other ranks wait for this call. */
-static plait_status submit(plait_work_queue *queue, plait_request *request, bool *drives) {
+static plait_status need_progress_thread(plait_work_queue *queue) {
+  if (queue->thread) return PLAIT_OK;
   plait_mutex_lock(&queue->lock);
   bool closing = queue->closing;
   plait_status status = closing || queue->thread ? PLAIT_OK : plait_progress_thread_start(queue);
-  if (!closing && status == PLAIT_OK) {
-    queue->references++;
-    plait_work_queue_submit(queue, request);
-    /* An earlier request's callback must not run here, where the caller may hold its lock. */
-    *drives =
-        *drives && queue->pending == 1 && queue->waiters == 0 && plait_work_queue_claim(queue);
-    if (!*drives) plait_progress_thread_hand_over(queue);
-  }
   plait_mutex_unlock(&queue->lock);
-  if (closing) return plait_fail(PLAIT_ERR_ABORTED, "the communicator is being destroyed");
-  if (status == PLAIT_OK) return PLAIT_OK;
+  if (status == PLAIT_OK) return closing ? refuse_while_closing() : PLAIT_OK;
   plait_fail_locally(queue->control, status);
   return plait_sticky_error_report(&queue->control->error);
 }
 
-plait_status plait_caller_delegate(plait_work_queue *queue, plait_request *request) {
-  plait_status status = submit(queue, request, &(bool){false});
-  if (status != PLAIT_OK) return status;
+static plait_status submit(plait_work_queue *queue, plait_request *request, bool expedite) {
   plait_mutex_lock(&queue->lock);
-  plait_progress_thread_expedite(queue);
+  bool closing = queue->closing;
+  if (!closing) {
+    queue->references++;
+    plait_work_queue_submit(queue, request);
+    if (expedite) plait_progress_thread_expedite(queue);
+    plait_progress_thread_hand_over(queue);
+  }
   plait_mutex_unlock(&queue->lock);
-  return PLAIT_OK;
+  return closing ? refuse_while_closing() : PLAIT_OK;
 }
 
-/* A send or a receive does not wait for earlier ones, so it is admitted here. If that ends it, as
- * it does a short send, it has never been pending and no other thread has seen it. */
-static bool try_to_admit(plait_work_queue *queue, plait_request *request) {
-  if (!queue->thread || !plait_work_queue_claim(queue)) return false;
-  if (queue->has_submitted || queue->closing) {
-    leave(queue);
-    return false;
-  }
-  queue->references++;
-  request->queue = queue;
-  request->direct = true;
-  plait_work_queue_end_idle(queue);
-  queue->ops->admit(queue->worker, request);
-  request->direct = false;
-  if (request->done) {
-    request->ended = true;
-    atomic_store_explicit(&request->references, request->references - 1, memory_order_relaxed);
-    leave(queue);
-  } else {
-    plait_mutex_lock(&queue->lock);
-    plait_work_queue_add_pending(queue);
-    leave_and_unlock(queue);
-  }
-  return true;
+plait_status plait_caller_delegate(plait_work_queue *queue, plait_request *request) {
+  plait_status status = need_progress_thread(queue);
+  return status == PLAIT_OK ? submit(queue, request, true) : status;
 }
 
+/* No other request may end here, as the caller may hold a lock that its callback takes. A send or a
+ * receive makes its first step when it is admitted. A collective needs steps of the whole queue, so
+ * it gets them only if it is alone there. */
 plait_status plait_caller_start(plait_work_queue *queue, plait_request *request) {
-  if (queue->ops->concurrent && try_to_admit(queue, request)) return PLAIT_OK;
-  bool drives = true;
-  plait_status status = submit(queue, request, &drives);
-  if (status != PLAIT_OK || !drives) return status;
-  for (int32_t steps = 0; steps < STEPS_AT_START && queue->pending == 1; steps++)
-    if (!plait_work_queue_progress(queue)) break;
+  plait_status status = need_progress_thread(queue);
+  if (status != PLAIT_OK) return status;
+  bool needs_steps = !queue->ops->concurrent;
+  if (!claim_and_admit(queue, request, needs_steps)) return submit(queue, request, false);
+  for (int32_t steps = 0; needs_steps && steps < STEPS_AT_START && !request->done; steps++)
+    if (!queue->ops->advance(queue->worker)) break;
+  request->direct = false;
+  queue->references++;
+  if (request->done)
+    plait_request_unreference(request);
+  else
+    plait_work_queue_count_pending(queue, 1);
   leave(queue);
   return PLAIT_OK;
 }
@@ -212,10 +217,11 @@ plait_status plait_caller_start(plait_work_queue *queue, plait_request *request)
 void plait_caller_close(plait_work_queue *queue) {
   plait_mutex_lock(&queue->lock);
   queue->closing = true;
-  queue->state |= PLAIT_QUEUE_IN_USE;
+  queue->state |= PLAIT_QUEUE_CONTENDED;
   plait_work_queue_wake(queue);
-  while (queue->pending > 0 || queue->waiters > 0 || (queue->state & PLAIT_QUEUE_CLAIMED)) {
-    if (queue->pending > 0 && plait_work_queue_claim(queue)) {
+  while ((queue->state & PLAIT_QUEUE_CLAIMED) || queue->waiters > 0 ||
+         plait_work_queue_has_work(queue)) {
+    if (plait_work_queue_has_work(queue) && plait_work_queue_claim(queue)) {
       plait_mutex_unlock(&queue->lock);
       plait_work_queue_progress(queue);
       plait_mutex_lock(&queue->lock);

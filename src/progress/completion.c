@@ -7,6 +7,9 @@
 
 #include "progress/traffic.h"
 
+/* The bits of a request's `events`. Whoever sets the later of ENDED and CALLBACK_READY calls it. */
+enum { ENDED = 1, HAS_CALLBACK = 2, CALLBACK_READY = 4 };
+
 static _Thread_local struct {
   bool running;
   plait_request_fifo deferred; /* each holds a reference */
@@ -16,7 +19,7 @@ bool plait_in_callback(void) { return callbacks.running; }
 
 void plait_request_unreference(plait_request *request) {
   PLAIT_ASSERT(request->references > 0);
-  if (--request->references > 0) return;
+  if (request->references > 1 && --request->references > 0) return;
   plait_work_queue_unreference(request->queue);
   free(request->owned);
   free(request);
@@ -68,21 +71,17 @@ void plait_request_run_deferred_callback(plait_request *request) {
 }
 
 bool plait_request_set_callback(plait_request *request, plait_completion_fn fn, void *user) {
-  plait_mutex_lock(&request->queue->lock);
-  bool first = !request->has_callback, ended = request->ended;
-  request->has_callback = true;
-  if (first) {
-    request->callback = fn;
-    request->callback_user = user;
-  }
-  plait_mutex_unlock(&request->queue->lock);
-  if (first && ended && callbacks.running) {
+  if (atomic_fetch_or(&request->events, HAS_CALLBACK) & HAS_CALLBACK) return false;
+  request->callback = fn;
+  request->callback_user = user;
+  if (!(atomic_fetch_or(&request->events, CALLBACK_READY) & ENDED)) return true;
+  if (callbacks.running) {
     request->references++;
     plait_request_fifo_push(&callbacks.deferred, request);
-  } else if (first && ended) {
+  } else {
     call_with_all_that_it_defers(request, fn, user);
   }
-  return first;
+  return true;
 }
 
 /* ---- Ending ---- */
@@ -98,20 +97,18 @@ static void add_to_timeline(const plait_work_queue *queue, const plait_request *
 }
 
 static void complete_pending(plait_work_queue *queue, plait_request *request) {
-  plait_mutex_lock(&queue->lock);
-  request->ended = true;
-  if (request->callback) {
-    plait_mutex_unlock(&queue->lock);
+  if (atomic_fetch_or(&request->events, ENDED) & CALLBACK_READY)
     call_with_all_that_it_defers(request, request->callback, request->callback_user);
-    plait_mutex_lock(&queue->lock);
-  }
+  plait_work_queue_count_pending(queue, -1);
   /* Once it is done, a request on another thread's stack is gone. */
   bool on_heap = request->references > 0;
-  atomic_store_explicit(&request->done, true, memory_order_release);
-  PLAIT_ASSERT(queue->pending > 0);
-  if (--queue->pending == 0 && !queue->closing) queue->state &= ~(uint32_t)PLAIT_QUEUE_IN_USE;
-  pthread_cond_broadcast(&queue->changed);
-  plait_mutex_unlock(&queue->lock);
+  /* A waiter marks the queue before it looks at `done`, so one of the two sees the other. */
+  request->done = true;
+  if (queue->state & PLAIT_QUEUE_CONTENDED) {
+    plait_mutex_lock(&queue->lock);
+    pthread_cond_broadcast(&queue->changed);
+    plait_mutex_unlock(&queue->lock);
+  }
   if (on_heap) plait_request_unreference(request);
 }
 
@@ -120,10 +117,12 @@ void plait_request_complete(plait_work_queue *queue, plait_request *request) {
   plait_work_queue_end_idle(queue);
   plait_counter_add(&queue->calls, !request->internal);
   if (request->began) add_to_timeline(queue, request);
-  if (request->direct)
+  if (request->direct) {
+    atomic_store_explicit(&request->events, ENDED, memory_order_relaxed);
     atomic_store_explicit(&request->done, true, memory_order_relaxed);
-  else
+  } else {
     complete_pending(queue, request);
+  }
 }
 
 void plait_request_fail(plait_work_queue *queue, plait_request *request) {

@@ -22,15 +22,13 @@ enum {
   PROMPT_HAND_OVERS = 128
 };
 
-typedef enum { RUNNING, ON_TIMER, ON_CONDITION, ON_LINKS } thread_state;
-
 /* The queue's lock guards it, except for `polled`, which is the thread's own. */
 typedef struct plait_progress_thread {
   plait_work_queue *queue;
   pthread_t thread;
   pthread_cond_t condition;
-  thread_state state;
-  bool woken; /* by a hand-over, since it last drove */
+  bool sleeps_on_links; /* and not on the condition */
+  bool woken;           /* by a hand-over, since it last drove */
   int32_t periods_left, prompt_hand_overs_left;
   struct pollfd polled[]; /* a copy of the queue's, which a caller may change meanwhile */
 } progress_thread;
@@ -39,7 +37,8 @@ typedef struct plait_progress_thread {
  * to sleep, and gives the number of descriptors in `self->polled`. */
 static size_t drive(progress_thread *self, bool *moved, plait_time *duration) {
   plait_work_queue *queue = self->queue;
-  for (plait_time last_move = plait_now(); queue->waiters == 0 && queue->pending > 0;) {
+  for (plait_time last_move = plait_now();
+       queue->waiters == 0 && plait_work_queue_has_work(queue);) {
     bool moves = plait_work_queue_progress(queue);
     plait_time now = plait_now();
     if (moves) {
@@ -55,12 +54,17 @@ static size_t drive(progress_thread *self, bool *moved, plait_time *duration) {
   return 0;
 }
 
+static void set_on_timer(plait_work_queue *queue, bool on_timer) {
+  PLAIT_ASSERT(plait_mutex_is_held(&queue->lock));
+  if (on_timer == !(queue->state & PLAIT_QUEUE_ON_TIMER)) queue->state ^= PLAIT_QUEUE_ON_TIMER;
+}
+
 /* It sleeps without the claim, so that a caller can take the queue without waiting for it. */
 static void take_over(progress_thread *self, bool was_delayed) {
   plait_work_queue *queue = self->queue;
   bool moved = false;
   plait_time duration = 0;
-  self->woken = false;
+  set_on_timer(queue, false);
   plait_mutex_unlock(&queue->lock);
   size_t count = drive(self, &moved, &duration);
   plait_mutex_lock(&queue->lock);
@@ -69,22 +73,19 @@ static void take_over(progress_thread *self, bool was_delayed) {
   /* What ends the sleep, or would have, is work that must not wait for the timer. */
   self->woken = true;
   if (count == 0 || queue->has_submitted || queue->closing) return;
-  self->state = ON_LINKS;
+  self->sleeps_on_links = true;
   plait_mutex_unlock(&queue->lock);
   plait_sleep_poll(queue, self->polled, count, duration);
   plait_mutex_lock(&queue->lock);
-  self->state = RUNNING;
+  self->sleeps_on_links = false;
 }
 
-static void wait_for_hand_over(progress_thread *self, bool on_timer) {
-  plait_mutex *lock = &self->queue->lock;
-  self->woken = false;
-  self->state = on_timer ? ON_TIMER : ON_CONDITION;
-  if (on_timer)
-    plait_mutex_wait_until(lock, &self->condition, plait_now() + TIMER_PERIOD);
-  else
-    plait_mutex_wait(lock, &self->condition);
-  self->state = RUNNING;
+static bool should_use_timer(progress_thread *self) {
+  if (atomic_exchange(&self->queue->handed_over, false))
+    self->periods_left = IDLE_PERIODS;
+  else if (self->periods_left > 0)
+    self->periods_left--;
+  return self->periods_left > 0 && self->prompt_hand_overs_left == 0;
 }
 
 static void *run(void *argument) {
@@ -95,16 +96,20 @@ static void *run(void *argument) {
   /* Requests are unattended for a moment between their start and the wait for them, so the timer
    * must find them so twice in a row. */
   for (bool seen_before = false; !queue->closing;) {
+    bool on_timer = should_use_timer(self);
+    set_on_timer(queue, on_timer);
     bool unattended = plait_work_queue_is_unattended(queue);
-    if (unattended && (self->woken || seen_before) && plait_work_queue_claim(queue)) {
-      take_over(self, !self->woken);
+    if (unattended && (self->woken || seen_before || !on_timer) && plait_work_queue_claim(queue)) {
+      take_over(self, on_timer && !self->woken);
       seen_before = false;
       continue;
     }
     seen_before = unattended;
-    if (self->periods_left > 0) self->periods_left--;
-    wait_for_hand_over(self,
-                       unattended || (self->periods_left > 0 && self->prompt_hand_overs_left == 0));
+    self->woken = false;
+    if (on_timer)
+      plait_mutex_wait_until(&queue->lock, &self->condition, plait_now() + TIMER_PERIOD);
+    else
+      plait_mutex_wait(&queue->lock, &self->condition);
   }
   plait_mutex_unlock(&queue->lock);
   return NULL;
@@ -115,7 +120,7 @@ plait_status plait_progress_thread_start(plait_work_queue *queue) {
   progress_thread *self =
       malloc(sizeof *self + ((size_t)queue->most_waits + 1) * sizeof *self->polled);
   if (!self) return plait_fail_memory("a progress thread");
-  *self = (progress_thread){.queue = queue, .condition = PTHREAD_COND_INITIALIZER, .woken = true};
+  *self = (progress_thread){.queue = queue, .condition = PTHREAD_COND_INITIALIZER};
   int code = plait_thread_create(&self->thread, run, self);
   if (code != 0) {
     free(self);
@@ -127,9 +132,9 @@ plait_status plait_progress_thread_start(plait_work_queue *queue) {
 
 static void wake(progress_thread *self) {
   self->woken = true;
-  if (self->state == ON_LINKS)
+  if (self->sleeps_on_links)
     plait_os_wakeup_signal(self->queue->wakeup);
-  else if (self->state != RUNNING)
+  else
     pthread_cond_signal(&self->condition);
 }
 
@@ -137,10 +142,9 @@ void plait_progress_thread_hand_over(plait_work_queue *queue) {
   progress_thread *self = queue->thread;
   /* Without a thread, every pending request has a caller that is about to wait for it. */
   if (!self || !plait_work_queue_is_unattended(queue)) return;
-  self->periods_left = IDLE_PERIODS;
-  bool prompt = self->prompt_hand_overs_left > 0;
-  if (prompt) self->prompt_hand_overs_left--;
-  if (prompt || self->state != ON_TIMER) wake(self);
+  queue->handed_over = true;
+  if (self->prompt_hand_overs_left > 0) self->prompt_hand_overs_left--;
+  if (!(queue->state & PLAIT_QUEUE_ON_TIMER)) wake(self);
 }
 
 void plait_progress_thread_expedite(plait_work_queue *queue) {
@@ -148,12 +152,13 @@ void plait_progress_thread_expedite(plait_work_queue *queue) {
   progress_thread *self = queue->thread;
   if (!self) return;
   self->prompt_hand_overs_left = PROMPT_HAND_OVERS;
-  if (self->state == ON_TIMER && plait_work_queue_is_unattended(queue)) wake(self);
+  set_on_timer(queue, false);
+  if (!self->sleeps_on_links && plait_work_queue_is_unattended(queue)) wake(self);
 }
 
 void plait_progress_thread_join(plait_work_queue *queue) {
   plait_mutex_lock(&queue->lock);
-  PLAIT_ASSERT(queue->closing && queue->pending == 0);
+  PLAIT_ASSERT(queue->closing && !plait_work_queue_has_work(queue));
   progress_thread *self = queue->thread;
   queue->thread = NULL;
   if (self) wake(self);

@@ -31,7 +31,7 @@ void plait_work_queue_unreference(plait_work_queue *queue) {
 
 void plait_work_queue_destroy(plait_work_queue *queue) {
   if (!queue) return;
-  PLAIT_ASSERT(queue->pending == 0 && queue->waiters == 0 && !queue->thread);
+  PLAIT_ASSERT(!plait_work_queue_has_work(queue) && queue->waiters == 0 && !queue->thread);
   plait_close(queue->wakeup);
   free(queue->waits.entries);
   free(queue->awaited);
@@ -49,21 +49,18 @@ void plait_work_queue_wake(plait_work_queue *queue) {
 void plait_work_queue_leave(plait_work_queue *queue) {
   PLAIT_ASSERT(plait_mutex_is_held(&queue->lock));
   plait_owner_release(&queue->driver);
-  queue->state &= ~(uint32_t)PLAIT_QUEUE_CLAIMED;
+  bool contended = queue->waiters > 0 || queue->closing;
+  queue->state &= ~(uint32_t)(PLAIT_QUEUE_CLAIMED | (contended ? 0 : PLAIT_QUEUE_CONTENDED));
   pthread_cond_broadcast(&queue->changed);
 }
 
-void plait_work_queue_add_pending(plait_work_queue *queue) {
-  PLAIT_ASSERT(plait_mutex_is_held(&queue->lock));
-  if (queue->pending++ == 0) queue->state |= PLAIT_QUEUE_IN_USE;
-}
-
 void plait_work_queue_submit(plait_work_queue *queue, plait_request *request) {
-  plait_work_queue_add_pending(queue);
+  PLAIT_ASSERT(plait_mutex_is_held(&queue->lock));
   request->queue = queue;
   plait_request_fifo_push(&queue->submitted, request);
   queue->has_submitted = true;
-  if (queue->state & PLAIT_QUEUE_CLAIMED) plait_work_queue_wake(queue);
+  if (atomic_fetch_or(&queue->state, PLAIT_QUEUE_CONTENDED) & PLAIT_QUEUE_CLAIMED)
+    plait_work_queue_wake(queue);
 }
 
 static void admit_submitted(plait_work_queue *queue) {
@@ -72,8 +69,10 @@ static void admit_submitted(plait_work_queue *queue) {
   queue->submitted = (plait_request_fifo){0};
   queue->has_submitted = false;
   plait_mutex_unlock(&queue->lock);
-  for (plait_request *request; (request = plait_request_fifo_pop(&submitted));)
+  for (plait_request *request; (request = plait_request_fifo_pop(&submitted));) {
+    plait_work_queue_count_pending(queue, 1);
     queue->ops->admit(queue->worker, request);
+  }
 }
 
 bool plait_work_queue_progress(plait_work_queue *queue) {

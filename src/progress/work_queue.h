@@ -30,11 +30,17 @@ typedef struct {
   bool concurrent; /* requests run side by side, and not one after another */
 } plait_worker_ops;
 
+/* The bits of a queue's state. While one thread at a time uses the queue, it becomes the driver and
+ * leaves with one atomic operation each, and never takes the lock. */
 enum {
   PLAIT_QUEUE_CLAIMED = 1,
-  /* Requests are pending, or the queue closes. It changes under the lock. While it is clear, nobody
-   * else wants the queue, so a driver comes and goes with one atomic operation each. */
-  PLAIT_QUEUE_IN_USE = 2
+  /* Another thread waits for the driver, has submitted a request, or closes the queue. So the
+   * driver must take the lock to announce that a request is done, and to leave. It changes under
+   * the lock. */
+  PLAIT_QUEUE_CONTENDED = 2,
+  /* The progress thread will look at the queue soon, so a driver may leave requests behind without
+   * waking it. It changes under the lock. */
+  PLAIT_QUEUE_ON_TIMER = 4
 };
 
 /* A request may outlive its communicator, and keeps the queue alive. Only `generation`, the lock
@@ -53,8 +59,10 @@ typedef struct plait_work_queue {
   int32_t track;
   uint32_t generation; /* of the process that made it */
 
-  /* The driver's. Any thread may read the two counters. */
+  /* The driver's. Any thread may read the atomic members. */
   plait_owner driver;
+  _Atomic int32_t pending;  /* requests that the worker has, but for one that is `direct` */
+  _Atomic bool handed_over; /* a caller has left some behind; the progress thread clears this */
   _Atomic uint64_t calls, waited;
   plait_time idle_since; /* or 0 while work moves */
   plait_stall stall;     /* it begins with the first sleep */
@@ -71,10 +79,9 @@ typedef struct plait_work_queue {
   /* The lock guards the rest, though the atomic members may be read without it. Neither the worker
    * nor the user's code is called while it is held. */
   plait_mutex lock;
-  pthread_cond_t changed;       /* a request is done, or the driver has left */
-  plait_request_fifo submitted; /* the worker has not seen these yet */
-  _Atomic int32_t pending;      /* requests that are not done, less one that is `direct` */
-  _Atomic int32_t waiters;      /* callers who would drive it */
+  pthread_cond_t changed;                         /* a request is done, or the driver has left */
+  plait_request_fifo submitted;                   /* the worker has not seen these yet */
+  _Atomic int32_t waiters;                        /* callers who would drive it */
   _Atomic(struct plait_progress_thread *) thread; /* NULL until a call first returns a request */
   /* The sticky error's message, once a request has ended with it, and whether the program has been
    * given that. */
@@ -106,18 +113,21 @@ static inline bool plait_work_queue_claim(plait_work_queue *queue) {
   return true;
 }
 
-/* These two succeed only while the queue is not in use, and need no lock. */
-static inline bool plait_work_queue_claim_if_unused(plait_work_queue *queue) {
-  uint32_t unused = 0;
-  if (!atomic_compare_exchange_strong(&queue->state, &unused, PLAIT_QUEUE_CLAIMED)) return false;
-  plait_owner_acquire(&queue->driver);
-  return true;
+static inline bool plait_work_queue_has_work(const plait_work_queue *queue) {
+  return queue->pending > 0 || queue->has_submitted;
 }
 
-static inline bool plait_work_queue_leave_if_unused(plait_work_queue *queue) {
-  uint32_t claimed = PLAIT_QUEUE_CLAIMED;
+/* Leaves without the lock, unless some other thread must be told. It is the last that the driver
+ * may do with the queue, which can be destroyed from then on. */
+static inline bool plait_work_queue_try_to_leave(plait_work_queue *queue) {
+  uint32_t state = queue->state;
+  bool has_work = plait_work_queue_has_work(queue);
+  if ((state & PLAIT_QUEUE_CONTENDED) || (has_work && !(state & PLAIT_QUEUE_ON_TIMER)))
+    return false;
+  if (has_work) atomic_store_explicit(&queue->handed_over, true, memory_order_relaxed);
   plait_owner_release(&queue->driver);
-  if (atomic_compare_exchange_strong(&queue->state, &claimed, 0)) return true;
+  if (atomic_compare_exchange_strong(&queue->state, &state, state & ~(uint32_t)PLAIT_QUEUE_CLAIMED))
+    return true;
   plait_owner_acquire(&queue->driver);
   return false;
 }
@@ -125,21 +135,26 @@ static inline bool plait_work_queue_leave_if_unused(plait_work_queue *queue) {
 /* ---- Under the lock ---- */
 
 void plait_work_queue_leave(plait_work_queue *queue);
-/* Counts a request as pending. The driver has admitted it, or is about to. */
-void plait_work_queue_add_pending(plait_work_queue *queue);
 /* Queues a request for the driver to admit. */
 void plait_work_queue_submit(plait_work_queue *queue, plait_request *request);
 
-/* Whether requests are pending that no thread drives, or is about to. */
+/* Whether there are requests that no thread drives, or is about to. */
 static inline bool plait_work_queue_is_unattended(const plait_work_queue *queue) {
   PLAIT_ASSERT(plait_mutex_is_held(&queue->lock));
-  return queue->pending > 0 && queue->waiters == 0 && !(queue->state & PLAIT_QUEUE_CLAIMED);
+  return !(queue->state & PLAIT_QUEUE_CLAIMED) && queue->waiters == 0 &&
+         plait_work_queue_has_work(queue);
 }
 
 /* ---- For the driver ---- */
 
 /* Admits the submitted requests, and advances the worker once. False if nothing moved. */
 bool plait_work_queue_progress(plait_work_queue *queue);
+
+/* `change` is 1 or -1. */
+static inline void plait_work_queue_count_pending(plait_work_queue *queue, int32_t change) {
+  PLAIT_ASSERT(plait_work_queue_is_driver(queue) && queue->pending + change >= 0);
+  atomic_store_explicit(&queue->pending, queue->pending + change, memory_order_relaxed);
+}
 
 void plait_work_queue_count_idle_time(plait_work_queue *queue);
 
