@@ -39,6 +39,7 @@ static inline void plait_request_prepare(plait_request *request, plait_time time
                                          plait_request **handle) {
   plait_request_init(request, handle ? 2 : 0);
   request->timeout = timeout;
+  if (handle) request->generation = plait_fork_generation();
 }
 
 /* Runs or starts the request if `checked` is PLAIT_OK, and otherwise only frees it. */

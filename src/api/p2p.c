@@ -7,8 +7,9 @@
 /* What a function takes as the other rank. */
 typedef enum { A_RANK, A_RANK_OR_ANY_SOURCE } rank_argument;
 
-static plait_status check(const plait_comm *comm, const char *function, const DLTensor *tensor,
-                          rank_argument allowed, plait_p2p_request *request) {
+static inline plait_status check(const plait_comm *comm, const char *function,
+                                 const DLTensor *tensor, rank_argument allowed,
+                                 plait_p2p_request *request) {
   const plait_p2p_call *call = &request->call;
   bool sends = call->kind == PLAIT_SEND;
   if ((call->rank < 0 || call->rank >= comm->size) &&
@@ -30,8 +31,9 @@ static size_t request_bytes(const DLTensor *tensor) {
          PLAIT_MIN(dimensions, (size_t)PLAIT_MAX_DIMENSIONS) * sizeof(plait_dimension);
 }
 
-static plait_status issue(plait_comm *comm, const char *function, const DLTensor *tensor,
-                          rank_argument allowed, plait_p2p_call call, plait_request **handle) {
+static inline __attribute__((always_inline)) plait_status issue(
+    plait_comm *comm, const char *function, const DLTensor *tensor, rank_argument allowed,
+    plait_p2p_call call, plait_request **handle) {
   if (handle) *handle = NULL;
   plait_time timeout = plait_take_next_timeout();
   plait_status status = plait_enter(comm, function, !handle);

@@ -2,7 +2,7 @@
 #include "api/entry.h"
 
 static bool is_inherited(const plait_request *request) {
-  return request->queue->generation != plait_fork_generation();
+  return request->generation != plait_fork_generation();
 }
 
 static plait_status check(const plait_request *request, const char *function) {
@@ -15,13 +15,12 @@ static plait_status check(const plait_request *request, const char *function) {
 plait_status plait_wait(plait_request *request) {
   plait_status status = check(request, __func__);
   if (status != PLAIT_OK) return status;
-  bool in_callback = plait_in_callback();
-  if (in_callback) plait_request_run_deferred_callback(request);
-  if (in_callback && !request->done) {
+  if (request->done) plait_request_run_deferred_callback(request);
+  if (!request->done && plait_in_callback()) {
     status = plait_fail(PLAIT_ERR_ARGUMENT, "plait_wait: a completion callback must not wait");
   } else {
-    plait_caller_await(request, PLAIT_NEVER);
-    status = plait_request_report(request->queue, request);
+    if (!request->done) plait_caller_await(request, PLAIT_NEVER);
+    if (request->status != PLAIT_OK) status = plait_request_report(request->queue, request);
   }
   plait_request_unreference(request);
   return status;

@@ -18,6 +18,12 @@ static bool has_failed(const plait_p2p *self) {
 /* The first packet leaves at once, unless that could end an earlier request. A send that lacks
  * credits reads the link first, where they may be waiting. */
 static void admit_send(plait_p2p *self, plait_p2p_peer *peer, plait_p2p_request *send) {
+  if (peer->link && plait_protocol_send_at_once(peer, send)) {
+    plait_request_complete(self->queue, &send->request);
+    return;
+  }
+  plait_p2p_add_request(self, send, peer);
+  if (peer->outgoing.send == send) return;
   bool is_next = !plait_protocol_has_packet(peer);
   plait_list_append(&peer->unsent, &send->in_peer);
   if (!peer->link)
@@ -26,9 +32,11 @@ static void admit_send(plait_p2p *self, plait_p2p_peer *peer, plait_p2p_request 
     plait_protocol_send(self, peer);
 }
 
-static void admit_receive(plait_p2p *self, plait_p2p_request *receive) {
+static void admit_receive(plait_p2p *self, plait_p2p_peer *peer, plait_p2p_request *receive) {
+  plait_p2p_add_request(self, receive, peer);
   plait_p2p_peer *sender = plait_receiver_post(self, receive);
-  if (sender && !sender->outgoing.send && !plait_sender_has_packet(sender))
+  if (sender && plait_protocol_wants_to_send(sender) && !sender->outgoing.send &&
+      !plait_sender_has_packet(sender))
     plait_protocol_send(self, sender);
 }
 
@@ -43,13 +51,12 @@ static void admit(void *worker, plait_request *generic) {
   int32_t rank = request->call.rank;
   plait_p2p_peer *peer = rank == PLAIT_ANY_SOURCE ? NULL : plait_p2p_peer_of(self, rank);
   plait_request_begin(self->queue, generic);
-  plait_p2p_add_request(self, request, peer);
-  if (has_failed(self)) return; /* the next step abandons it */
-  PLAIT_ASSERT(!self->abandoned);
-  if (peer && request->call.kind == PLAIT_SEND)
+  if (has_failed(self))
+    plait_p2p_add_request(self, request, peer); /* the next step abandons it */
+  else if (peer && request->call.kind == PLAIT_SEND)
     admit_send(self, peer, request);
   else
-    admit_receive(self, request);
+    admit_receive(self, peer, request);
 }
 
 /* ---- Progress ---- */
@@ -82,31 +89,32 @@ static bool has_work(const plait_p2p *self) {
 }
 
 static void visit(plait_p2p *self, plait_p2p_peer *peer) {
-  if (!peer->link) return;
   /* The peer may be waiting for a packet of this rank's, so that goes before any reading. */
   bool needs_credits = plait_sender_lacks_credits(peer);
-  if (!needs_credits) plait_protocol_send(self, peer);
+  if (!needs_credits && plait_protocol_wants_to_send(peer)) plait_protocol_send(self, peer);
   if (!has_work(self)) return;
   bool received = plait_protocol_receive(self, peer);
   /* A short send is announced only once the link has no more credits to give. */
   bool answers =
       !plait_list_is_empty(&peer->needing_cts) || peer->credits_due >= PLAIT_CREDIT_BATCH;
-  if (!has_failed(self) && (received ? answers : needs_credits)) plait_protocol_send(self, peer);
+  if ((received ? answers : needs_credits) && !has_failed(self)) plait_protocol_send(self, peer);
 }
 
 /* A peer moves to the back of its list when it is visited, so that no sender is favoured. Once no
  * request is left, what has come is better left in the links than copied aside. */
 static void visit_peers(plait_p2p *self, bool all) {
   plait_list *list = all ? &self->peers : &self->active_peers, *last = list->previous;
-  for (plait_list *node = NULL;
-       node != last && !plait_list_is_empty(list) && has_work(self) && !has_failed(self);) {
-    node = list->next;
+  if (plait_list_is_empty(list) || has_failed(self)) return;
+  for (plait_list *node = list->next;; node = list->next) {
     plait_p2p_peer *peer = all ? PLAIT_CONTAINER(node, plait_p2p_peer, in_all)
                                : PLAIT_CONTAINER(node, plait_p2p_peer, in_active);
-    plait_list_remove(node);
-    if (!all && peer->requests == 0) continue;
-    plait_list_append(list, node);
-    visit(self, peer);
+    bool stays = all || peer->requests > 0;
+    if (!stays || node->next != list) {
+      plait_list_remove(node);
+      if (stays) plait_list_append(list, node);
+    }
+    if (stays && peer->link) visit(self, peer);
+    if (node == last || !has_work(self) || has_failed(self)) return;
   }
 }
 

@@ -2,7 +2,6 @@
 #include "p2p/protocol.h"
 
 #include "p2p/receiver.h"
-#include "p2p/sender.h"
 
 static bool is_for_sender(const plait_packet *packet) {
   return packet->kind == PLAIT_PACKET_CTS || packet->kind == PLAIT_PACKET_CREDIT;
@@ -33,40 +32,45 @@ bool plait_protocol_receive(plait_p2p *p2p, plait_p2p_peer *peer) {
   return true;
 }
 
-bool plait_protocol_has_packet(const plait_p2p_peer *peer) {
-  uint32_t kind = peer->outgoing.packet.kind;
-  return (kind != PLAIT_PACKET_NONE && kind != PLAIT_PACKET_CREDIT) ||
-         !plait_list_is_empty(&peer->needing_cts) || plait_sender_has_packet(peer);
+static void add_credits(plait_p2p_peer *peer) {
+  peer->outgoing.packet.credits = peer->credits_due;
+  peer->credits_due = 0;
 }
 
 /* False if there is nothing to send. */
 static bool prepare_packet(plait_p2p *p2p, plait_p2p_peer *peer) {
-  plait_packet *packet = &peer->outgoing.packet;
   if (!plait_receiver_prepare_cts(peer)) plait_sender_prepare_packet(p2p, peer);
-  if (packet->kind == PLAIT_PACKET_NONE) {
+  if (peer->outgoing.packet.kind == PLAIT_PACKET_NONE) {
     if (peer->credits_due < PLAIT_CREDIT_BATCH) return false;
     peer->outgoing = (plait_outgoing){.packet.kind = PLAIT_PACKET_CREDIT};
   }
-  packet->credits = peer->credits_due;
-  peer->credits_due = 0;
+  add_credits(peer);
   return true;
 }
 
-static bool send_outgoing(plait_p2p_peer *peer) {
-  const plait_outgoing *outgoing = &peer->outgoing;
-  return plait_traffic_send(peer->traffic, peer->link, &outgoing->packet, outgoing->data,
-                            outgoing->bytes);
+/* True once the link has taken the packet. */
+static inline bool send_outgoing(plait_p2p_peer *peer) {
+  plait_outgoing *out = &peer->outgoing;
+  if (!plait_traffic_send(peer->traffic, peer->link, &out->packet, out->data, out->bytes) &&
+      !(plait_packet_reserve_overflow(peer->link, out->packet.kind, out->bytes) &&
+        plait_traffic_send(peer->traffic, peer->link, &out->packet, out->data, out->bytes)))
+    return false;
+  out->packet.kind = PLAIT_PACKET_NONE;
+  out->send = NULL;
+  return true;
+}
+
+bool plait_protocol_send_at_once(plait_p2p_peer *peer, plait_p2p_request *send) {
+  if (peer->outgoing.packet.kind != PLAIT_PACKET_NONE || !plait_list_is_empty(&peer->unsent) ||
+      !plait_list_is_empty(&peer->awaiting_credits) || !plait_sender_is_eager(peer, send) ||
+      !plait_sender_prepare_eager(peer, send))
+    return false;
+  add_credits(peer);
+  return send_outgoing(peer);
 }
 
 void plait_protocol_send(plait_p2p *p2p, plait_p2p_peer *peer) {
-  plait_outgoing *outgoing = &peer->outgoing;
-  if (outgoing->packet.kind == PLAIT_PACKET_NONE && !prepare_packet(p2p, peer)) return;
-  if (!send_outgoing(peer) &&
-      !(plait_packet_reserve_overflow(peer->link, outgoing->packet.kind, outgoing->bytes) &&
-        send_outgoing(peer)))
-    return;
-  plait_p2p_request *send = outgoing->send;
-  outgoing->packet.kind = PLAIT_PACKET_NONE;
-  outgoing->send = NULL;
-  if (send) plait_sender_data_sent(p2p, send, outgoing->packet.count);
+  if (peer->outgoing.packet.kind == PLAIT_PACKET_NONE && !prepare_packet(p2p, peer)) return;
+  plait_p2p_request *send = peer->outgoing.send;
+  if (send_outgoing(peer) && send) plait_sender_data_sent(p2p, send, peer->outgoing.packet.count);
 }

@@ -3,33 +3,10 @@
  * in `sending`, until its last fragment is made. */
 #include "p2p/sender.h"
 
-static plait_p2p_request *first_of(const plait_list *sends) {
-  return PLAIT_LIST_FIRST(sends, plait_p2p_request, in_peer);
-}
-
-static size_t bytes_of(const plait_p2p_request *send) {
-  return plait_dtype_bytes(send->view.dtype, send->view.count);
-}
-
-bool plait_sender_lacks_credits(const plait_p2p_peer *peer) {
-  const plait_p2p_request *send = first_of(&peer->unsent);
-  return send && bytes_of(send) <= PLAIT_EAGER_LIMIT && !plait_sender_is_eager(peer, send);
-}
-
-/* The oldest send that awaits credits, if they have come. */
-static plait_p2p_request *late_eager_send(const plait_p2p_peer *peer) {
-  plait_p2p_request *send = first_of(&peer->awaiting_credits);
-  return send && plait_sender_is_eager(peer, send) ? send : NULL;
-}
-
-bool plait_sender_has_packet(const plait_p2p_peer *peer) {
-  return first_of(&peer->unsent) || first_of(&peer->sending) || late_eager_send(peer);
-}
-
 /* Fills in `peer->outgoing` with the send's next `count` elements. False if they must be packed,
  * and the link has no room for that. */
-static bool prepare_data(plait_p2p_peer *peer, plait_p2p_request *send, plait_packet_kind kind,
-                         uint64_t count) {
+static inline bool prepare_data(plait_p2p_peer *peer, plait_p2p_request *send,
+                                plait_packet_kind kind, uint64_t count) {
   const plait_view *view = &send->view;
   size_t bytes = plait_dtype_bytes(view->dtype, count);
   void *data = count > 0 ? plait_view_span(view, send->transferred, count) : NULL;
@@ -47,15 +24,26 @@ static bool prepare_data(plait_p2p_peer *peer, plait_p2p_request *send, plait_pa
                                     data,
                                     bytes,
                                     send};
-  if (send->transferred + count == view->count) plait_list_remove(&send->in_peer);
   return true;
 }
 
-static bool prepare_eager(plait_p2p_peer *peer, plait_p2p_request *send, plait_packet_kind kind) {
+static inline bool prepare_whole(plait_p2p_peer *peer, plait_p2p_request *send,
+                                 plait_packet_kind kind) {
   PLAIT_ASSERT(plait_sender_is_eager(peer, send) && send->transferred == 0);
   if (!prepare_data(peer, send, kind, send->view.count)) return false;
   peer->credits -= plait_eager_cost(peer->outgoing.bytes);
   return true;
+}
+
+bool plait_sender_prepare_eager(plait_p2p_peer *peer, plait_p2p_request *send) {
+  send->number = send->transferred = 0;
+  return prepare_whole(peer, send, PLAIT_PACKET_EAGER);
+}
+
+static void prepare_late_eager(plait_p2p *p2p, plait_p2p_peer *peer, plait_p2p_request *send) {
+  if (!prepare_whole(peer, send, PLAIT_PACKET_LATE_EAGER)) return;
+  plait_list_remove(&send->in_peer);
+  plait_queue_table_remove(&p2p->awaiting_cts, &send->in_table);
 }
 
 static void prepare_rts(plait_p2p *p2p, plait_p2p_peer *peer, plait_p2p_request *send) {
@@ -66,7 +54,7 @@ static void prepare_rts(plait_p2p *p2p, plait_p2p_peer *peer, plait_p2p_request 
                                                .dtype = send->view.dtype,
                                                .id = send->number}};
   plait_list_remove(&send->in_peer);
-  if (bytes_of(send) <= PLAIT_EAGER_LIMIT)
+  if (plait_send_bytes(send) <= PLAIT_EAGER_LIMIT)
     plait_list_append(&peer->awaiting_credits, &send->in_peer);
   plait_queue_table_push(&p2p->awaiting_cts, plait_p2p_id_key(peer, send->number), &send->in_table);
 }
@@ -75,21 +63,21 @@ static void prepare_rts(plait_p2p *p2p, plait_p2p_peer *peer, plait_p2p_request 
 static void prepare_fragment(plait_p2p_peer *peer, plait_p2p_request *send) {
   uint64_t bytes = peer->link->fragment_bytes ? peer->link->fragment_bytes : PLAIT_MESSAGE_MAX;
   uint64_t most = PLAIT_MAX(bytes / plait_dtype_bits(send->view.dtype), 1) * 8;
-  prepare_data(peer, send, PLAIT_PACKET_DATA,
-               PLAIT_MIN(most, send->view.count - send->transferred));
+  uint64_t left = send->view.count - send->transferred;
+  if (prepare_data(peer, send, PLAIT_PACKET_DATA, PLAIT_MIN(most, left)) && left <= most)
+    plait_list_remove(&send->in_peer);
 }
 
 /* New messages go before fragments, so that a long message delays no other. */
 void plait_sender_prepare_packet(plait_p2p *p2p, plait_p2p_peer *peer) {
   PLAIT_ASSERT(peer->outgoing.packet.kind == PLAIT_PACKET_NONE);
-  plait_p2p_request *late = late_eager_send(peer), *unsent = first_of(&peer->unsent),
-                    *sending = first_of(&peer->sending);
+  plait_p2p_request *late = plait_sender_late_eager(peer),
+                    *unsent = plait_first_send(&peer->unsent),
+                    *sending = plait_first_send(&peer->sending);
   if (late) {
-    if (prepare_eager(peer, late, PLAIT_PACKET_LATE_EAGER))
-      plait_queue_table_remove(&p2p->awaiting_cts, &late->in_table);
+    prepare_late_eager(p2p, peer, late);
   } else if (unsent && plait_sender_is_eager(peer, unsent)) {
-    unsent->number = 0;
-    prepare_eager(peer, unsent, PLAIT_PACKET_EAGER);
+    if (plait_sender_prepare_eager(peer, unsent)) plait_list_remove(&unsent->in_peer);
   } else if (unsent) {
     prepare_rts(p2p, peer, unsent);
   } else if (sending) {

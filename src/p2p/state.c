@@ -50,7 +50,7 @@ static plait_timeout_kind timeout_kind(const plait_p2p_request *request) {
 }
 
 /* `change` is 1 or -1. */
-static void count(plait_p2p *p2p, const plait_p2p_request *request, int32_t change) {
+static inline void count(plait_p2p *p2p, const plait_p2p_request *request, int32_t change) {
   plait_p2p_peer *peer = request->peer;
   p2p->pending_count += change;
   plait_call_history_set_p2p_pending(&p2p->control->history, p2p->pending_count);
@@ -61,7 +61,7 @@ static void count(plait_p2p *p2p, const plait_p2p_request *request, int32_t chan
   peer->requests += change;
   if (timeout_kind(request) == PLAIT_DEFAULT_TIMEOUT) peer->timed_requests += change;
   PLAIT_ASSERT(peer->timed_requests >= 0 && peer->timed_requests <= peer->requests);
-  if (plait_list_is_empty(&peer->in_active))
+  if (change > 0 && plait_list_is_empty(&peer->in_active))
     plait_list_append(&p2p->active_peers, &peer->in_active);
 }
 

@@ -192,6 +192,14 @@ plait_status plait_caller_delegate(plait_work_queue *queue, plait_request *reque
   return status == PLAIT_OK ? submit(queue, request, true) : status;
 }
 
+/* For a request that no other thread has seen. */
+static void drop_queues_reference(plait_request *request) {
+  if (request->references == 1)
+    plait_request_unreference(request);
+  else
+    atomic_store_explicit(&request->references, 1, memory_order_relaxed);
+}
+
 /* No other request may end here, as the caller may hold a lock that its callback takes. A send or a
  * receive makes its first step when it is admitted. A collective needs steps of the whole queue, so
  * it gets them only if it is alone there. */
@@ -203,9 +211,12 @@ plait_status plait_caller_start(plait_work_queue *queue, plait_request *request)
   for (int32_t steps = 0; needs_steps && steps < STEPS_AT_START && !request->done; steps++)
     if (!queue->ops->advance(queue->worker)) break;
   request->direct = false;
-  queue->references++;
+  if (request->done && request->status == PLAIT_OK)
+    request->queue = NULL;
+  else
+    queue->references++;
   if (request->done)
-    plait_request_unreference(request);
+    drop_queues_reference(request);
   else
     plait_work_queue_count_pending(queue, 1);
   leave(queue);

@@ -20,13 +20,14 @@ bool plait_in_callback(void) { return callbacks.running; }
 void plait_request_unreference(plait_request *request) {
   PLAIT_ASSERT(request->references > 0);
   if (request->references > 1 && --request->references > 0) return;
-  plait_work_queue_unreference(request->queue);
-  free(request->owned);
+  if (request->queue) plait_work_queue_unreference(request->queue);
+  if (request->owned) free(request->owned);
   free(request);
 }
 
 static void note_reported(plait_work_queue *queue, const plait_request *request) {
-  if (request->message == queue->error_message) queue->error_reported = true;
+  if (request->status != PLAIT_OK && request->message == queue->error_message)
+    queue->error_reported = true;
 }
 
 plait_status plait_request_report(plait_work_queue *queue, const plait_request *request) {
@@ -39,7 +40,7 @@ plait_status plait_request_report(plait_work_queue *queue, const plait_request *
 /* ---- Callbacks ---- */
 
 static void call(const plait_request *request, plait_completion_fn fn, void *user) {
-  PLAIT_ASSERT(!plait_mutex_is_held(&request->queue->lock));
+  PLAIT_ASSERT(!request->queue || !plait_mutex_is_held(&request->queue->lock));
   note_reported(request->queue, request);
   fn(request->status, request->message, user);
 }
@@ -60,6 +61,7 @@ static void call_with_all_that_it_defers(const plait_request *request, plait_com
 }
 
 void plait_request_run_deferred_callback(plait_request *request) {
+  if (!(request->events & HAS_CALLBACK)) return;
   plait_request_fifo all = callbacks.deferred;
   callbacks.deferred = (plait_request_fifo){0};
   bool found = false;

@@ -6,6 +6,7 @@
 
 #include <plait/plait.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/common.h"
@@ -18,8 +19,6 @@ typedef enum {
 } plait_interest;
 
 struct plait_request {
-  plait_request *next; /* in a plait_request_fifo */
-  struct plait_work_queue *queue;
   _Atomic int32_t references; /* the user's and the queue's; 0 on the stack */
   bool internal;              /* it is no call of the user's */
   bool direct;                /* its caller is running it, and no other thread knows of it */
@@ -28,15 +27,22 @@ struct plait_request {
   _Atomic uint8_t interest;   /* a plait_interest */
   plait_status status;
   const char *message;
+  plait_time timeout;              /* its own, or 0 for the communicator's */
+  void *owned;                     /* memory that is freed with the request, or NULL */
+  plait_time began, waited_before; /* for the timeline */
   plait_completion_fn callback;
   void *callback_user;
-  plait_time timeout;              /* its own, or 0 for the communicator's */
-  plait_time began, waited_before; /* for the timeline */
-  void *owned;                     /* memory that is freed with the request, or NULL */
+  /* A request from the heap holds a reference to it, but one that succeeded at its start has none.
+   */
+  struct plait_work_queue *queue;
+  uint32_t generation; /* of the process that made it */
+  plait_request *next; /* in a plait_request_fifo */
 };
 
+/* The members from `callback` on are written before they are read. */
 static inline void plait_request_init(plait_request *request, int32_t references) {
-  *request = (plait_request){.references = references};
+  memset(request, 0, offsetof(plait_request, callback));
+  atomic_init(&request->references, references);
 }
 
 /* It starts zeroed. */

@@ -43,7 +43,7 @@ enum {
   PLAIT_QUEUE_ON_TIMER = 4
 };
 
-/* A request may outlive its communicator, and keeps the queue alive. Only `generation`, the lock
+/* A request may outlive its communicator, and keeps the queue alive. Only the state, the lock
  * and the copy of the error are used then. */
 typedef struct plait_work_queue {
   _Atomic uint32_t state;
@@ -57,7 +57,6 @@ typedef struct plait_work_queue {
   const plait_settings *settings;
   plait_trace *trace; /* NULL if there is none */
   int32_t track;
-  uint32_t generation; /* of the process that made it */
 
   /* The driver's. Any thread may read the atomic members. */
   plait_owner driver;

@@ -91,8 +91,8 @@ __attribute__((noinline)) static plait_status init_strided(plait_view *view, con
   return PLAIT_OK;
 }
 
-plait_status plait_view_init(plait_view *view, const DLTensor *tensor, const char *name,
-                             bool written) {
+__attribute__((noinline)) static plait_status init_any(plait_view *view, const DLTensor *tensor,
+                                                       const char *name, bool written) {
   plait_status status = check_fields(tensor, name);
   if (status != PLAIT_OK) return status;
 
@@ -117,4 +117,17 @@ plait_status plait_view_init(plait_view *view, const DLTensor *tensor, const cha
   status = check_addresses(tensor, name, 0, (bits + 7) / 8);
   if (status == PLAIT_OK) view->base += tensor->byte_offset;
   return status;
+}
+
+/* For a small message the full checks would be a tenth of the call, so a packed vector, which is
+ * the usual case, skips them. These bounds rule out every overflow. */
+plait_status plait_view_init(plait_view *view, const DLTensor *tensor, const char *name,
+                             bool written) {
+  if (!tensor || tensor->ndim != 1 || !tensor->shape || tensor->device.device_type != kDLCPU ||
+      !plait_dtype_is_usable(tensor->dtype) || (tensor->strides && tensor->strides[0] != 1) ||
+      (uint64_t)tensor->shape[0] > UINT32_MAX || tensor->byte_offset != 0 ||
+      (uintptr_t)tensor->data - 1 >= MAX_BYTES)
+    return init_any(view, tensor, name, written);
+  plait_view_init_dense(view, tensor->data, tensor->dtype, (uint64_t)tensor->shape[0]);
+  return PLAIT_OK;
 }
