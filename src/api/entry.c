@@ -12,20 +12,6 @@ plait_status plait_refuse_entry(const plait_comm *comm, const char *function) {
                     function);
 }
 
-plait_status plait_request_issue(plait_work_queue *queue, plait_request *request,
-                                 plait_status checked, plait_request **handle) {
-  if (checked == PLAIT_OK && handle) {
-    *handle = request;
-    checked = plait_caller_start(queue, request);
-    if (checked == PLAIT_OK) return PLAIT_OK;
-    *handle = NULL;
-  }
-  plait_status status = checked == PLAIT_OK ? plait_caller_run(queue, request) : checked;
-  if (request->owned) free(request->owned);
-  if (handle) free(request);
-  return status;
-}
-
 /* It goes through the queue, behind the calls that were issued before it. */
 void plait_skip_call(plait_comm *comm) {
   plait_error_text cause = plait_error_keep();

@@ -2,6 +2,8 @@
 #ifndef PLAIT_API_ENTRY_H
 #define PLAIT_API_ENTRY_H
 
+#include <stdlib.h>
+
 #include "api/timeouts.h"
 #include "base/descriptor.h"
 #include "comm/comm.h"
@@ -43,7 +45,18 @@ static inline void plait_request_prepare(plait_request *request, plait_time time
 }
 
 /* Runs or starts the request if `checked` is PLAIT_OK, and otherwise only frees it. */
-plait_status plait_request_issue(plait_work_queue *queue, plait_request *request,
-                                 plait_status checked, plait_request **handle);
+static inline plait_status plait_request_issue(plait_work_queue *queue, plait_request *request,
+                                               plait_status checked, plait_request **handle) {
+  if (checked == PLAIT_OK && handle) {
+    *handle = request;
+    checked = plait_caller_start(queue, request);
+    if (checked == PLAIT_OK) return PLAIT_OK;
+    *handle = NULL;
+  }
+  plait_status status = checked == PLAIT_OK ? plait_caller_run(queue, request) : checked;
+  if (request->owned) free(request->owned);
+  if (handle) free(request);
+  return status;
+}
 
 #endif

@@ -19,7 +19,7 @@ plait_status plait_wait(plait_request *request) {
   if (!request->done && plait_in_callback()) {
     status = plait_fail(PLAIT_ERR_ARGUMENT, "plait_wait: a completion callback must not wait");
   } else {
-    if (!request->done) plait_caller_await(request, PLAIT_NEVER);
+    if (!request->done) plait_caller_wait(request);
     if (request->status != PLAIT_OK) status = plait_request_report(request->queue, request);
   }
   plait_request_unreference(request);

@@ -24,18 +24,21 @@ void plait_matching_post(plait_matching *matching, plait_p2p_request *request) {
                          key_of(call->rank, call->tag), &request->in_table);
 }
 
-static plait_p2p_request *first_posted(const plait_queue_table *table, int32_t source,
-                                       int32_t tag) {
-  plait_table_node *node = plait_queue_table_first(table, key_of(source, tag));
-  return node ? PLAIT_CONTAINER(node, plait_p2p_request, in_table) : NULL;
+static plait_p2p_request *request_of(plait_table_node *node) {
+  return PLAIT_CONTAINER(node, plait_p2p_request, in_table);
 }
 
-static plait_p2p_request *take_posted(plait_queue_table *table, const plait_envelope *envelope) {
-  plait_p2p_request *named = first_posted(table, envelope->source, envelope->tag);
-  plait_p2p_request *any = first_posted(table, PLAIT_ANY_SOURCE, envelope->tag);
-  plait_p2p_request *first = !named || (any && any->number < named->number) ? any : named;
-  if (first) plait_queue_table_remove(table, &first->in_table);
-  return first;
+static inline plait_p2p_request *take_posted(plait_queue_table *table,
+                                             const plait_envelope *envelope) {
+  plait_table_node **first = plait_queue_table_find(table, key_of(envelope->source, envelope->tag));
+  if (table->keys > (*first ? 1 : 0)) {
+    plait_table_node **any = plait_queue_table_find(table, key_of(PLAIT_ANY_SOURCE, envelope->tag));
+    if (!*first || (*any && request_of(*any)->number < request_of(*first)->number)) first = any;
+  }
+  plait_table_node *node = *first;
+  if (!node) return NULL;
+  plait_queue_table_remove_at(table, first, node);
+  return request_of(node);
 }
 
 plait_p2p_request *plait_matching_take_receive(plait_matching *matching,

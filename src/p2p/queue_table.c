@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/assert.h"
-
 void plait_queue_table_init(plait_queue_table *table) {
   *table = (plait_queue_table){.buckets = table->first_buckets, .mask = PLAIT_FIRST_BUCKETS - 1};
 }
@@ -14,7 +12,7 @@ void plait_queue_table_free(plait_queue_table *table) {
 }
 
 /* Without memory for that, the buckets only get longer. */
-static void grow(plait_queue_table *table) {
+__attribute__((noinline)) static void grow(plait_queue_table *table) {
   plait_queue_table larger = {.mask = 2 * table->mask + 1};
   larger.buckets = calloc(larger.mask + 1, sizeof(plait_table_node *));
   if (!larger.buckets) return;
@@ -41,18 +39,4 @@ void plait_queue_table_push(plait_queue_table *table, uint64_t key, plait_table_
   plait_list_init(&node->same_key);
   *place = node;
   if (++table->keys > table->mask) grow(table);
-}
-
-void plait_queue_table_remove(plait_queue_table *table, plait_table_node *node) {
-  plait_table_node **place = plait_queue_table_find(table, node->key);
-  PLAIT_ASSERT(*place);
-  if (plait_list_is_empty(&node->same_key)) {
-    PLAIT_ASSERT(*place == node);
-    *place = node->next_key;
-    table->keys--;
-  } else if (*place == node) {
-    *place = PLAIT_CONTAINER(node->same_key.next, plait_table_node, same_key);
-    (*place)->next_key = node->next_key;
-  }
-  plait_list_remove(&node->same_key);
 }

@@ -3,6 +3,7 @@
 #ifndef PLAIT_P2P_QUEUE_TABLE_H
 #define PLAIT_P2P_QUEUE_TABLE_H
 
+#include "base/assert.h"
 #include "base/list.h"
 
 typedef struct plait_table_node {
@@ -25,8 +26,6 @@ void plait_queue_table_init(plait_queue_table *table);
 void plait_queue_table_free(plait_queue_table *table);
 
 void plait_queue_table_push(plait_queue_table *table, uint64_t key, plait_table_node *node);
-/* The node may be anywhere in its queue. */
-void plait_queue_table_remove(plait_queue_table *table, plait_table_node *node);
 
 /* The pointer that leads to the first node with this key, or the NULL at the end of its bucket. */
 static inline plait_table_node **plait_queue_table_find(const plait_queue_table *table,
@@ -40,6 +39,27 @@ static inline plait_table_node **plait_queue_table_find(const plait_queue_table 
 static inline plait_table_node *plait_queue_table_first(const plait_queue_table *table,
                                                         uint64_t key) {
   return table->keys > 0 ? *plait_queue_table_find(table, key) : NULL;
+}
+
+/* The same as plait_queue_table_remove, with the result of plait_queue_table_find for its key. */
+static inline void plait_queue_table_remove_at(plait_queue_table *table, plait_table_node **place,
+                                               plait_table_node *node) {
+  PLAIT_ASSERT(*place && (*place)->key == node->key);
+  if (plait_list_is_empty(&node->same_key)) {
+    *place = node->next_key;
+    table->keys--;
+    return;
+  }
+  if (*place == node) {
+    *place = PLAIT_CONTAINER(node->same_key.next, plait_table_node, same_key);
+    (*place)->next_key = node->next_key;
+  }
+  plait_list_remove(&node->same_key);
+}
+
+/* The node may be anywhere in its queue. */
+static inline void plait_queue_table_remove(plait_queue_table *table, plait_table_node *node) {
+  plait_queue_table_remove_at(table, plait_queue_table_find(table, node->key), node);
 }
 
 #endif

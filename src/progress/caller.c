@@ -58,17 +58,21 @@ static void drive(plait_work_queue *queue, const plait_request *request, plait_t
   }
 }
 
-static void leave(plait_work_queue *queue) {
-  if (plait_work_queue_try_to_leave(queue)) return;
+__attribute__((noinline)) static void leave_with_lock(plait_work_queue *queue) {
   plait_mutex_lock(&queue->lock);
   plait_work_queue_leave(queue);
   plait_progress_thread_hand_over(queue);
   plait_mutex_unlock(&queue->lock);
 }
 
+static inline void leave(plait_work_queue *queue) {
+  if (!plait_work_queue_try_to_leave(queue)) leave_with_lock(queue);
+}
+
 /* Gives the worker a request that no other thread knows of, if this thread can become the driver
  * and the request would overtake no other. */
-static bool claim_and_admit(plait_work_queue *queue, plait_request *request, bool must_be_alone) {
+static inline bool claim_and_admit(plait_work_queue *queue, plait_request *request,
+                                   bool must_be_alone) {
   if (!plait_work_queue_claim(queue)) return false;
   if (queue->has_submitted || queue->closing || (must_be_alone && queue->pending > 0)) {
     leave(queue);
@@ -139,6 +143,31 @@ bool plait_caller_await(plait_request *request, plait_time deadline) {
   return request->done;
 }
 
+/* For a request that no other thread uses. */
+static void drop_queues_reference(plait_request *request) {
+  if (request->references == 1)
+    plait_request_unreference(request);
+  else
+    atomic_store_explicit(&request->references, 1, memory_order_relaxed);
+}
+
+void plait_caller_wait(plait_request *request) {
+  plait_work_queue *queue = request->queue;
+  if (request->events || !plait_work_queue_claim(queue)) {
+    plait_caller_await(request, PLAIT_NEVER);
+    return;
+  }
+  /* No other thread may use it any more, so it can end as a blocking call does. */
+  if (!request->done && !queue->has_submitted) {
+    request->direct = true;
+    plait_work_queue_count_pending(queue, -1);
+    drop_queues_reference(request);
+  }
+  mark_awaited(request);
+  drive(queue, request, PLAIT_NEVER);
+  leave(queue);
+}
+
 plait_status plait_caller_run(plait_work_queue *queue, plait_request *request) {
   mark_awaited(request);
   /* The outcome is read before this thread leaves, after which another may destroy the queue. */
@@ -163,8 +192,7 @@ static plait_status refuse_while_closing(void) {
 }
 
 /* If the thread cannot be started the communicator fails, since other ranks wait for this call. */
-static plait_status need_progress_thread(plait_work_queue *queue) {
-  if (queue->thread) return PLAIT_OK;
+__attribute__((cold)) static plait_status start_progress_thread(plait_work_queue *queue) {
   plait_mutex_lock(&queue->lock);
   bool closing = queue->closing;
   plait_status status = closing || queue->thread ? PLAIT_OK : plait_progress_thread_start(queue);
@@ -188,23 +216,15 @@ static plait_status submit(plait_work_queue *queue, plait_request *request, bool
 }
 
 plait_status plait_caller_delegate(plait_work_queue *queue, plait_request *request) {
-  plait_status status = need_progress_thread(queue);
+  plait_status status = queue->thread ? PLAIT_OK : start_progress_thread(queue);
   return status == PLAIT_OK ? submit(queue, request, true) : status;
-}
-
-/* For a request that no other thread has seen. */
-static void drop_queues_reference(plait_request *request) {
-  if (request->references == 1)
-    plait_request_unreference(request);
-  else
-    atomic_store_explicit(&request->references, 1, memory_order_relaxed);
 }
 
 /* No other request may end here, as the caller may hold a lock that its callback takes. A send or a
  * receive makes its first step when it is admitted. A collective needs steps of the whole queue, so
  * it gets them only if it is alone there. */
 plait_status plait_caller_start(plait_work_queue *queue, plait_request *request) {
-  plait_status status = need_progress_thread(queue);
+  plait_status status = queue->thread ? PLAIT_OK : start_progress_thread(queue);
   if (status != PLAIT_OK) return status;
   bool needs_steps = !queue->ops->concurrent;
   if (!claim_and_admit(queue, request, needs_steps)) return submit(queue, request, false);

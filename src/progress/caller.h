@@ -16,6 +16,8 @@ plait_status plait_caller_delegate(plait_work_queue *queue, plait_request *reque
 
 /* Whether the request is done by the deadline. */
 bool plait_caller_await(plait_request *request, plait_time deadline);
+/* For plait_wait, after which the program has no more use for the request. It was not done. */
+void plait_caller_wait(plait_request *request);
 /* The program wants to learn of the request's end, without waiting for it. */
 void plait_caller_watch(plait_request *request);
 

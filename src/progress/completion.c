@@ -120,7 +120,10 @@ void plait_request_complete(plait_work_queue *queue, plait_request *request) {
   plait_counter_add(&queue->calls, !request->internal);
   if (request->began) add_to_timeline(queue, request);
   if (request->direct) {
-    atomic_store_explicit(&request->events, ENDED, memory_order_relaxed);
+    /* Another request's callback may have given it one while plait_wait was driving. */
+    if (request->events & CALLBACK_READY)
+      call_with_all_that_it_defers(request, request->callback, request->callback_user);
+    atomic_store_explicit(&request->events, request->events | ENDED, memory_order_relaxed);
     atomic_store_explicit(&request->done, true, memory_order_relaxed);
   } else {
     complete_pending(queue, request);

@@ -21,7 +21,7 @@ typedef enum {
 struct plait_request {
   _Atomic int32_t references; /* the user's and the queue's; 0 on the stack */
   bool internal;              /* it is no call of the user's */
-  bool direct;                /* its caller is running it, and no other thread knows of it */
+  bool direct;                /* its caller is running it, and no other thread uses it */
   _Atomic uint8_t events;     /* its end and its callback, which may come in either order */
   _Atomic bool done;          /* the callback has run too, and `status` is set */
   _Atomic uint8_t interest;   /* a plait_interest */
