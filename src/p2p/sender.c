@@ -68,7 +68,8 @@ static void prepare_fragment(plait_p2p_peer *peer, plait_p2p_request *send) {
     plait_list_remove(&send->in_peer);
 }
 
-/* New messages go before fragments, so that a long message delays no other. */
+/* New messages go before fragments, so that a long message delays no other. Credits go to sends in
+ * their order, or a later send could take those that an earlier one was promised. */
 void plait_sender_prepare_packet(plait_p2p *p2p, plait_p2p_peer *peer) {
   PLAIT_ASSERT(peer->outgoing.packet.kind == PLAIT_PACKET_NONE);
   plait_p2p_request *late = plait_sender_late_eager(peer),
@@ -76,7 +77,8 @@ void plait_sender_prepare_packet(plait_p2p *p2p, plait_p2p_peer *peer) {
                     *sending = plait_first_send(&peer->sending);
   if (late) {
     prepare_late_eager(p2p, peer, late);
-  } else if (unsent && plait_sender_is_eager(peer, unsent)) {
+  } else if (unsent && plait_list_is_empty(&peer->awaiting_credits) &&
+             plait_sender_is_eager(peer, unsent)) {
     if (plait_sender_prepare_eager(peer, unsent)) plait_list_remove(&unsent->in_peer);
   } else if (unsent) {
     prepare_rts(p2p, peer, unsent);
