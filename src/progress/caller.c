@@ -80,8 +80,7 @@ static inline bool claim_and_admit(plait_work_queue *queue, plait_request *reque
   }
   request->queue = queue;
   request->direct = true;
-  plait_work_queue_end_idle(queue);
-  queue->ops->admit(queue->worker, request);
+  plait_work_queue_admit(queue, request);
   return true;
 }
 

@@ -116,7 +116,7 @@ static void complete_pending(plait_work_queue *queue, plait_request *request) {
 
 void plait_request_complete(plait_work_queue *queue, plait_request *request) {
   PLAIT_ASSERT(plait_work_queue_is_driver(queue) && !request->done);
-  plait_work_queue_end_idle(queue);
+  if (!request->internal) plait_work_queue_end_idle(queue);
   plait_counter_add(&queue->calls, !request->internal);
   if (request->began) add_to_timeline(queue, request);
   if (request->direct) {

@@ -70,21 +70,23 @@ static void admit_submitted(plait_work_queue *queue) {
   plait_mutex_unlock(&queue->lock);
   for (plait_request *request; (request = plait_request_fifo_pop(&submitted));) {
     plait_work_queue_count_pending(queue, 1);
-    queue->ops->admit(queue->worker, request);
+    plait_work_queue_admit(queue, request);
   }
 }
 
 bool plait_work_queue_progress(plait_work_queue *queue) {
   PLAIT_ASSERT(plait_work_queue_is_driver(queue) && !plait_mutex_is_held(&queue->lock));
-  bool moved = queue->has_submitted;
-  if (moved) admit_submitted(queue);
+  bool admits = queue->has_submitted;
+  if (admits) admit_submitted(queue);
   if (queue->closing) {
     queue->ops->abandon(queue->worker);
     return true;
   }
-  moved |= queue->ops->advance(queue->worker);
-  if (moved) plait_work_queue_end_idle(queue);
-  return moved;
+  int32_t pending = queue->pending;
+  /* An internal request may end although nothing has moved. */
+  if (!queue->ops->advance(queue->worker)) return admits || queue->pending < pending;
+  plait_work_queue_end_idle(queue);
+  return true;
 }
 
 void plait_work_queue_count_idle_time(plait_work_queue *queue) {

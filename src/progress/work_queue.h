@@ -146,7 +146,7 @@ static inline bool plait_work_queue_is_unattended(const plait_work_queue *queue)
 
 /* ---- For the driver ---- */
 
-/* Admits the submitted requests, and advances the worker once. False if nothing moved. */
+/* Admits the submitted requests, and advances the worker once. False if nothing changed. */
 bool plait_work_queue_progress(plait_work_queue *queue);
 
 /* `change` is 1 or -1. */
@@ -160,6 +160,14 @@ void plait_work_queue_count_idle_time(plait_work_queue *queue);
 /* The work has moved, so a stall is over. */
 static inline void plait_work_queue_end_idle(plait_work_queue *queue) {
   if (queue->idle_since) plait_work_queue_count_idle_time(queue);
+}
+
+/* A new request restarts the timeout only if the work on it begins now. One that waits its turn, or
+ * is internal, must not keep a stalled call alive. */
+static inline void plait_work_queue_admit(plait_work_queue *queue, plait_request *request) {
+  if (queue->idle_since && queue->ops->concurrent && !request->internal)
+    plait_work_queue_count_idle_time(queue);
+  queue->ops->admit(queue->worker, request);
 }
 
 #endif
