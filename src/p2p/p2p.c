@@ -127,7 +127,6 @@ static bool advance(void *worker) {
   bool moved = self->traffic.moved || self->traffic_with_self.moved;
   if (!moved) {
     self->polls_all = false;
-    moved = self->drains.first;
     end_drains(self);
   }
   if (!plait_list_is_empty(&self->pending[PLAIT_OWN_TIMEOUT])) plait_p2p_check_own_timeouts(self);
