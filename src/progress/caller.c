@@ -249,8 +249,9 @@ void plait_caller_close(plait_work_queue *queue) {
   queue->closing = true;
   queue->state |= PLAIT_QUEUE_CONTENDED;
   plait_work_queue_wake(queue);
-  while ((queue->state & PLAIT_QUEUE_CLAIMED) || queue->waiters > 0 ||
-         plait_work_queue_has_work(queue)) {
+  /* The claim is read last: a waiter can take it at any time, but cannot leave without the lock. */
+  while (plait_work_queue_has_work(queue) || queue->waiters > 0 ||
+         (queue->state & PLAIT_QUEUE_CLAIMED)) {
     if (plait_work_queue_has_work(queue) && plait_work_queue_claim(queue)) {
       plait_mutex_unlock(&queue->lock);
       plait_work_queue_progress(queue);
