@@ -50,8 +50,9 @@ static void check_for_switches(plait_backoff *backoff) {
   backoff->switches = switches;
 }
 
-static void stop_yielding(plait_backoff *backoff, plait_time now) {
-  bool again = now - backoff->no_yield_until < backoff->no_yield_period;
+/* The yield lasted from `began` until `now`, which on a crowded core is longer than a period. */
+static void stop_yielding(plait_backoff *backoff, plait_time began, plait_time now) {
+  bool again = began - backoff->no_yield_until < backoff->no_yield_period;
   backoff->no_yield_period =
       again ? PLAIT_MIN(2 * backoff->no_yield_period, LONGEST_NO_YIELD) : SHORTEST_NO_YIELD;
   backoff->no_yield_until = now + backoff->no_yield_period;
@@ -60,6 +61,9 @@ static void stop_yielding(plait_backoff *backoff, plait_time now) {
 }
 
 void plait_backoff_yield(plait_backoff *backoff, plait_time now) {
+  /* Switches from before this yield, perhaps of another thread's, say nothing of the core now. */
+  if (!plait_backoff_core_is_shared(backoff))
+    backoff->switches = backoff->scheduler->involuntary_switches();
   backoff->scheduler->yield();
   plait_time after = backoff->scheduler->now();
   check_for_switches(backoff);
@@ -67,5 +71,5 @@ void plait_backoff_yield(plait_backoff *backoff, plait_time now) {
     backoff->lost_slices += LOST_SLICE_SCORE;
   else if (backoff->lost_slices > 0)
     backoff->lost_slices--;
-  if (backoff->lost_slices >= BUSY_THREAD_SCORE) stop_yielding(backoff, after);
+  if (backoff->lost_slices >= BUSY_THREAD_SCORE) stop_yielding(backoff, now, after);
 }
