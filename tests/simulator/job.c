@@ -13,6 +13,11 @@ static void check(plait_status status) {
   if (status != PLAIT_OK) cr_assert_fail("%s", plait_last_error());
 }
 
+int32_t number_from(const char *variable, int32_t usual) {
+  const char *text = getenv(variable);
+  return text ? (int32_t)strtol(text, NULL, 10) : usual;
+}
+
 uint64_t job_random(simulated_job *job, uint64_t bound) {
   job->random = plait_hash(job->random, 1);
   return (job->random >> 16) % bound;
@@ -236,23 +241,39 @@ void job_shrink(simulated_job *job, int32_t rank) {
 
 /* ---- Calls ---- */
 
-static void *new_request(simulated_job *job, int32_t rank, size_t size) {
-  simulated_rank *self = &job->ranks[rank];
-  plait_request *request = malloc(size);
-  if (self->request_count == MOST_REQUESTS || !request) abort();
+static void prepare_request(simulated_job *job, int32_t rank, plait_request *request) {
   plait_request_init(request, 0);
   request->direct = true;
   request->interest = PLAIT_AWAITED;
   wake_soon(job, rank);
+}
+
+static void *new_request(simulated_job *job, int32_t rank, size_t size) {
+  simulated_rank *self = &job->ranks[rank];
+  plait_request *request = malloc(size);
+  if (self->request_count == MOST_REQUESTS || !request) abort();
   return self->requests[self->request_count++] = request;
 }
 
 plait_request *job_collective(simulated_job *job, int32_t rank, plait_arguments arguments) {
   plait_comm *comm = &job->ranks[rank].comm;
   plait_coll_request *request = new_request(job, rank, sizeof *request);
+  prepare_request(job, rank, &request->request);
   check(plait_arguments_check(comm, &arguments, request));
   plait_executor_ops.admit(&comm->executor, &request->request);
   return &request->request;
+}
+
+void job_admit_p2p(simulated_job *job, int32_t rank, plait_request *request) {
+  prepare_request(job, rank, request);
+  plait_p2p_ops.admit(&job->ranks[rank].comm.p2p, request);
+}
+
+void job_drain(simulated_rank *self) {
+  if (self->drain.internal && !self->drain.done) return;
+  prepare_request(self->job, self->comm.rank, &self->drain);
+  self->drain.internal = true;
+  plait_p2p_ops.admit(&self->comm.p2p, &self->drain);
 }
 
 plait_request *job_p2p(simulated_job *job, int32_t rank, const DLTensor *tensor,
@@ -260,7 +281,7 @@ plait_request *job_p2p(simulated_job *job, int32_t rank, const DLTensor *tensor,
   plait_p2p_request *request = new_request(job, rank, sizeof *request);
   request->call = call;
   if (tensor) check(plait_view_init(&request->view, tensor, "tensor", call.kind != PLAIT_SEND));
-  plait_p2p_ops.admit(&job->ranks[rank].comm.p2p, &request->request);
+  job_admit_p2p(job, rank, &request->request);
   return &request->request;
 }
 

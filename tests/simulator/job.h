@@ -50,6 +50,7 @@ typedef struct {
   int32_t links;
   plait_request *requests[MOST_REQUESTS];
   int32_t request_count;
+  plait_request drain;  /* it is `internal` once it has been used */
   bool shrinks, leaves; /* once its calls have ended; once it has shrunk */
   plait_consensus_state consensus;
   membership *memberships; /* by rank, if its shrink succeeded */
@@ -101,6 +102,9 @@ typedef struct simulated_job {
   plait_awaited *awaited;
 } simulated_job;
 
+/* The value of an environment variable, or `usual` if it is not set. */
+int32_t number_from(const char *variable, int32_t usual);
+
 simulated_job *job_create(job_options options);
 void job_destroy(simulated_job *job);
 /* A number below `bound`, from the seed. */
@@ -111,6 +115,8 @@ plait_request *job_collective(simulated_job *job, int32_t rank, plait_arguments 
 plait_request *job_p2p(simulated_job *job, int32_t rank, const DLTensor *tensor,
                        plait_p2p_call call);
 void job_forget_requests(simulated_job *job);
+/* For the request of a plait_p2p_request that the caller has filled in, and keeps. */
+void job_admit_p2p(simulated_job *job, int32_t rank, plait_request *request);
 
 /* Until nothing more will happen, or for `duration`. */
 void job_run(simulated_job *job, plait_time duration);
@@ -131,6 +137,8 @@ void job_shrink(simulated_job *job, int32_t rank);
 void job_schedule(simulated_job *job, event e);
 event job_take_event(simulated_job *job);
 void job_wake(simulated_job *job, int32_t rank, plait_time when);
+/* Does what plait_p2p_drain has a progress thread do. */
+void job_drain(simulated_rank *self);
 /* How long a dial across a partition takes to fail, and a connection across one to break. */
 plait_time job_connect_timeout(const simulated_job *job);
 plait_time job_time_to_break(simulated_job *job);

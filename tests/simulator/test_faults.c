@@ -10,11 +10,6 @@ TestSuite(simulated_faults, .timeout = 7200);
 
 enum { SIZE = 256 };
 
-static int32_t number_from(const char *variable, int32_t usual) {
-  const char *text = getenv(variable);
-  return text ? (int32_t)strtol(text, NULL, 10) : usual;
-}
-
 static void run_faults(int32_t size, int32_t faults) {
   fault_totals totals = {0};
   uint64_t seed = (uint64_t)number_from("PLAIT_TEST_SEED", 1);
