@@ -49,9 +49,13 @@ static void drive(plait_work_queue *queue, const plait_request *request, plait_t
       continue;
     }
     plait_time now = plait_now();
-    if (now >= deadline) return;
     if (!queue->idle_since) queue->idle_since = now;
     plait_backoff_action action = plait_backoff_choose(&queue->backoff, queue->idle_since, now);
+    if (now >= deadline) {
+      /* A loop of such waits leaves the progress thread no time to ask the watchdog. */
+      if (action == PLAIT_SLEEP) plait_sleep_prepare(queue, now, &(plait_time){0});
+      return;
+    }
     if (action == PLAIT_SPIN) plait_cpu_relax();
     if (action == PLAIT_YIELD) plait_backoff_yield(&queue->backoff, now);
     if (action == PLAIT_SLEEP) sleep_on_links(queue, now, deadline);
