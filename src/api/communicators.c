@@ -15,8 +15,7 @@ plait_status plait_comm_destroy(plait_comm *comm) {
   if (!comm) return PLAIT_OK;
   plait_status status = plait_enter(comm, __func__, true);
   if (status != PLAIT_OK) return status;
-  if (timeout) plait_control_set_timeout(&comm->control, timeout);
-  return plait_comm_close(comm);
+  return plait_comm_close(comm, timeout);
 }
 
 plait_status plait_comm_split(plait_comm *comm, int32_t color, int32_t key, plait_comm **group) {

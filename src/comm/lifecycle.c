@@ -162,10 +162,11 @@ static plait_status leave_control_plane(plait_comm *comm) {
   }
 }
 
-plait_status plait_comm_close(plait_comm *comm) {
+plait_status plait_comm_close(plait_comm *comm, plait_time own_timeout) {
   plait_context *context = comm->context;
   plait_caller_close(comm->executor.queue);
   plait_caller_close(comm->p2p.queue);
+  if (own_timeout) plait_control_set_timeout(&comm->control, own_timeout);
   if (comm->executor.queue->error_reported || comm->p2p.queue->error_reported)
     plait_sticky_error_mark_reported(&comm->control.error);
   plait_control_thread_call(&context->control_thread, plait_dispatch_stop_links, comm);
@@ -179,6 +180,6 @@ plait_status plait_comm_close(plait_comm *comm) {
 void plait_comm_discard(plait_comm *comm) {
   if (!comm) return;
   plait_error_text cause = plait_error_keep();
-  plait_comm_close(comm);
+  plait_comm_close(comm, 0);
   plait_error_set("%s", cause.text);
 }

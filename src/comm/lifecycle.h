@@ -13,8 +13,9 @@ plait_status plait_comm_open(plait_context *context, uint64_t id, int32_t *membe
 /* Once every rank has opened it: waits until this rank's neighbours in the control plane have
  * answered, so that its death would be noticed. */
 plait_status plait_comm_await_neighbours(plait_comm *comm, plait_time timeout);
-/* Leaves and frees. The last error changes only if it returns a failure. */
-plait_status plait_comm_close(plait_comm *comm);
+/* Leaves and frees. The last error changes only if it returns a failure. `own_timeout` is 0 for the
+ * communicator's. */
+plait_status plait_comm_close(plait_comm *comm, plait_time own_timeout);
 /* For a communicator that the user never got: closes it, and keeps the last error. */
 void plait_comm_discard(plait_comm *comm);
 

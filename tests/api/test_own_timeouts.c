@@ -209,6 +209,30 @@ Test(own_timeouts, run_out_while_the_request_is_polled) {
 
 /* ---- No other call gets it ---- */
 
+static void end_slowly(plait_status status, const char *message, void *user) {
+  (void)status, (void)message, (void)user;
+  test_sleep(LATE);
+}
+
+/* The barrier's callback holds the destroy up, while the receive is still pending. */
+static void destroy_with_a_receive_pending(test_rank *self) {
+  if (self->rank == 0) {
+    plait_request *barrier, *receive;
+    CHECK_OK(plait_recv(self->comm, VECTOR(NULL, INT32, 0), 1, 0, &receive));
+    CHECK_OK(plait_barrier(self->comm, &barrier));
+    CHECK_OK(plait_request_on_completion(barrier, end_slowly, NULL));
+    plait_request_release(barrier);
+    CHECK_OK(plait_set_next_timeout(SHORT));
+    replace_communicator(self, NULL);
+    CHECK_FAILS(plait_wait(receive), PLAIT_ERR_ABORTED, "destroyed");
+  }
+  ranks_meet(self->size);
+}
+
+Test(own_timeouts, that_of_a_destroy_does_not_apply_to_pending_requests) {
+  run_communicator((test_job){.size = 2}, destroy_with_a_receive_pending);
+}
+
 static void *set_a_short_timeout(void *unused) {
   CHECK_OK(plait_set_next_timeout(SHORT));
   return unused;
