@@ -87,9 +87,8 @@ static void go_on_beside_slow_code(test_rank *self) {
 
 Test(callbacks, a_slow_one_or_a_slow_reduction_delays_no_connection_failure_or_other_queue) {
   for (int in_reduction = 0; in_reduction < 2; in_reduction++)
-    run_communicator(
-        (test_job){.size = 3, .hosts = "aba", .dying = 1 << 2, .argument = &(bool){in_reduction}},
-        go_on_beside_slow_code);
+    run_communicator((test_job){.size = 3, .dying = 1 << 2, .argument = &(bool){in_reduction}},
+                     go_on_beside_slow_code);
 }
 
 /* ---- Which thread ---- */
