@@ -26,6 +26,9 @@
 enum {
   PLAIT_HEADER_BYTES = 40,
   PLAIT_MESSAGE_MAX = 256 * 1024, /* bytes of data, without the header */
+  /* TCP links take longer ones. Every write to a socket ends in a short segment and an
+   * acknowledgement, which cost as much as a third of the time of 256 KiB. */
+  PLAIT_TCP_MESSAGE_MAX = 1024 * 1024,
   /* The longest point-to-point message that is sent before its receive has been posted. */
   PLAIT_EAGER_LIMIT = 64 * 1024,
   /* A link for send and receive should take this much of such messages, with 128 bytes extra for

@@ -13,18 +13,26 @@ static const uint64_t memory_latency_bytes = 4 * PLAIT_KIB, network_latency_byte
 /* Messages should be short enough to stay in the cache on their way through shared memory, and long
  * enough to be worth a system call on a network. They are shorter where a rank has many links,
  * because the buffers of those add up. */
-static uint64_t message_bytes(int32_t links, bool networked) {
-  uint64_t bytes = networked ? 256 * PLAIT_KIB : 128 * PLAIT_KIB;
+static uint64_t message_bytes(int32_t links, bool networked, bool only_tcp) {
+  uint64_t bytes = only_tcp    ? PLAIT_TCP_MESSAGE_MAX / 2
+                   : networked ? PLAIT_MESSAGE_MAX
+                               : 128 * PLAIT_KIB;
   uint64_t budget = networked ? 2048 * PLAIT_KIB : 1024 * PLAIT_KIB;
   while (bytes > 16 * PLAIT_KIB && bytes * (uint64_t)links > budget) bytes /= 2;
   return bytes;
 }
 
-static void fill_choices(plait_planner *planner, bool networked) {
+static void fill_choices(plait_planner *planner, plait_transport_choice transport,
+                         bool adjacent_only) {
   const plait_topology *topology = &planner->topology;
+  bool networked = transport == PLAIT_TRANSPORT_TCP || topology->host_count > 1;
+  /* Ranks that are not grouped may still share a host, if only adjacent ones were. */
+  bool only_tcp =
+      transport == PLAIT_TRANSPORT_TCP || (transport == PLAIT_TRANSPORT_AUTO && networked &&
+                                           topology->largest_host == 1 && !adjacent_only);
   int32_t top_leaves = topology->host_count > 1 ? topology->host_count : topology->size;
   int32_t fan = PLAIT_MIN(PLAIT_MAX(top_leaves, topology->largest_host), PLAIT_FAN_MAX);
-  uint64_t message = message_bytes(fan, networked);
+  uint64_t message = message_bytes(fan, networked, only_tcp);
   uint64_t latency = networked ? network_latency_bytes : memory_latency_bytes;
   bool two_ranks = topology->size <= 2;
 
@@ -54,7 +62,8 @@ static void fill_choices(plait_planner *planner, bool networked) {
                            two_ranks ? message : chain_message},
       [PLAIT_ALLGATHER] = {reduce_scatter_allgather, reduce_scatter_allgather, 0, message},
       [PLAIT_REDUCE_SCATTER] = {reduce_scatter_allgather, reduce_scatter_allgather, 0, message},
-      [PLAIT_ALLTOALL] = {pairwise, pairwise, 0, message_bytes(topology->size, networked)},
+      [PLAIT_ALLTOALL] = {pairwise, pairwise, 0,
+                          message_bytes(topology->size, networked, only_tcp)},
       [PLAIT_GATHER] = {knomial, knomial, 0, message},
       [PLAIT_SCATTER] = {knomial, knomial, 0, message},
   };
@@ -63,10 +72,10 @@ static void fill_choices(plait_planner *planner, bool networked) {
 }
 
 plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, int32_t size,
-                                bool adjacent_only, bool networked) {
+                                bool adjacent_only, plait_transport_choice transport) {
   memset(planner, 0, sizeof *planner);
   plait_status status = plait_topology_init(&planner->topology, keys, size, adjacent_only);
-  if (status == PLAIT_OK) fill_choices(planner, networked);
+  if (status == PLAIT_OK) fill_choices(planner, transport, adjacent_only);
   return status;
 }
 

@@ -4,6 +4,7 @@
 #define PLAIT_ALGORITHMS_PLANNER_H
 
 #include "algorithms/plan.h"
+#include "base/settings.h"
 
 /* The first three are built by butterfly.c, each on the tree of the same name. */
 typedef enum {
@@ -39,10 +40,9 @@ typedef struct {
   plait_cached_plan cached[PLAIT_COLLECTIVE_COUNT][2]; /* for `small`, and for `large` */
 } plait_planner;
 
-/* `keys` and `adjacent_only` are as for plait_topology_init. `networked` says that some links are
- * not shared memory. */
+/* `keys` and `adjacent_only` are as for plait_topology_init. */
 plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, int32_t size,
-                                bool adjacent_only, bool networked);
+                                bool adjacent_only, plait_transport_choice transport);
 void plait_planner_free(plait_planner *planner);
 
 /* The slow path of plait_planner_get. */

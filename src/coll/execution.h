@@ -3,6 +3,7 @@
 #ifndef PLAIT_COLL_EXECUTION_H
 #define PLAIT_COLL_EXECUTION_H
 
+#include "base/store_choice.h"
 #include "coll/scratch.h"
 #include "coll/zero_copy.h"
 #include "control/control.h"
@@ -27,11 +28,12 @@ typedef struct {
   plait_regions *regions; /* may be NULL */
   plait_traffic traffic;
   plait_scratch scratch;
+  plait_store_choice stores;
 
   const plait_call *call;
   plait_chunking chunking; /* on the small-message path, only its plan is set */
   uint64_t lag, tick_count;
-  bool streams; /* the output is written past the caches */
+  bool may_stream; /* the output is larger than the cache, and the call does not read it */
   plait_cursor send, receive;
   uint32_t packed; /* a bit for each send whose message is ready in `outgoing` */
   struct {

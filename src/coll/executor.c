@@ -111,14 +111,15 @@ const plait_worker_ops plait_executor_ops = {admit, advance, list_waits, abandon
 
 plait_status plait_executor_init(plait_executor *executor, plait_link_table *links,
                                  plait_control *control, const plait_settings *settings,
-                                 plait_regions *regions, const uint64_t *hosts, bool networked) {
+                                 plait_regions *regions, const uint64_t *hosts) {
   executor->execution.links = links;
   executor->execution.control = control;
   executor->execution.regions = regions;
   plait_status status =
-      plait_planner_init(&executor->planner, hosts, links->size, false, networked);
+      plait_planner_init(&executor->planner, hosts, links->size, false, settings->transport);
   if (status == PLAIT_OK)
-    status = plait_planner_init(&executor->in_order_planner, hosts, links->size, true, networked);
+    status = plait_planner_init(&executor->in_order_planner, hosts, links->size, true,
+                                settings->transport);
   if (status != PLAIT_OK) return status;
   /* It waits for the sends of one stage and the receives of another. */
   return plait_work_queue_create(&plait_executor_ops, executor, 2 * PLAIT_FAN_MAX, control,

@@ -24,11 +24,11 @@ typedef struct {
 
 extern const plait_worker_ops plait_executor_ops;
 
-/* For one that is zeroed. It makes the queue too. `hosts` and `networked` are as for
+/* For one that is zeroed. It makes the queue too. `hosts` are the keys for
  * plait_planner_init, and `regions` may be NULL. It is freed also after a failure. */
 plait_status plait_executor_init(plait_executor *executor, plait_link_table *links,
                                  plait_control *control, const plait_settings *settings,
-                                 plait_regions *regions, const uint64_t *hosts, bool networked);
+                                 plait_regions *regions, const uint64_t *hosts);
 void plait_executor_free(plait_executor *executor);
 
 #endif

@@ -158,10 +158,18 @@ static inline bool try_receive(plait_execution *e, plait_link *link, int32_t pee
                                  bytes, into);
 }
 
-static void write_slice(const plait_execution *e, const plait_slice *slice, const void *packed) {
+static void write_to_large_output(plait_execution *e, const plait_slice *slice,
+                                  const void *packed) {
+  plait_time began = plait_now();
+  (plait_store_choice_streams(&e->stores) ? plait_copy_streaming : plait_copy)(slice->span, packed,
+                                                                               slice->bytes);
+  plait_store_choice_record(&e->stores, slice->bytes, plait_now() - began);
+}
+
+static void write_slice(plait_execution *e, const plait_slice *slice, const void *packed) {
   bool is_final = e->receive.stage == e->chunking.plan->stage_count - 1;
-  if (e->streams && is_final && slice->span && slice->span != packed)
-    plait_copy_streaming(slice->span, packed, slice->bytes);
+  if (e->may_stream && is_final && slice->span && slice->span != packed)
+    write_to_large_output(e, slice, packed);
   else
     plait_slice_write(slice, &e->chunking, packed);
 }
@@ -299,7 +307,7 @@ plait_step_result plait_pipeline_advance(plait_execution *e) {
 
 /* An output that cannot stay in the cache need not be read into it to be overwritten, unless it is
  * the input and has just been read anyway. */
-static bool is_worth_streaming(const plait_call *call) {
+static bool may_be_worth_streaming(const plait_call *call) {
   const plait_collective_info *info = &plait_collectives[call->signature.collective];
   const plait_view *out = call->out.views;
   return out && !(plait_call_may_overwrite_input(call) && info->in == info->out) &&
@@ -311,7 +319,7 @@ plait_status plait_pipeline_start(plait_execution *e, const plait_plan *plan,
   const plait_call *call = e->call;
   PLAIT_ASSERT(e->zero_copy.count == 0);
   plait_chunking_init(&e->chunking, call, plan, message_bytes);
-  e->streams = is_worth_streaming(call);
+  e->may_stream = may_be_worth_streaming(call);
   e->lag = e->chunking.chunk_count > 1 ? (uint64_t)lag : 0;
   plait_status status = plait_scratch_prepare(&e->scratch, &e->chunking, e->lag);
   if (status != PLAIT_OK) return status;

@@ -10,7 +10,7 @@
  * touched. */
 typedef struct {
   _Alignas(4096) char workspace[PLAIT_REDUCE_WORKSPACE];
-  char source[PLAIT_MESSAGE_MAX], target[PLAIT_MESSAGE_MAX];
+  char source[PLAIT_TCP_MESSAGE_MAX], target[PLAIT_TCP_MESSAGE_MAX];
 } plait_staging;
 
 typedef struct {

@@ -57,16 +57,14 @@ static plait_status assemble_from_peer_table(plait_comm *comm, plait_time timeou
   comm->rank_of = malloc((size_t)peers->size * sizeof *comm->rank_of);
   plait_status status = hosts && comm->rank_of ? PLAIT_OK : plait_fail_memory("the list of ranks");
   if (status == PLAIT_OK) {
-    bool networked = comm->context->settings.transport == PLAIT_TRANSPORT_TCP;
     for (int32_t rank = 0; rank < peers->size; rank++) comm->rank_of[rank] = -1;
     for (int32_t rank = 0; rank < comm->size; rank++) {
       comm->rank_of[comm->members[rank]] = rank;
       hosts[rank] = peers->entries[comm->members[rank]].host;
-      networked |= hosts[rank] != hosts[0];
     }
     comm->rank = comm->rank_of[peers->rank];
     plait_control_hooks hooks = {comm, send_message, flush_messages, on_change, locate};
-    status = plait_comm_assemble(comm, hosts, networked, timeout, hooks, plait_dispatch_connect);
+    status = plait_comm_assemble(comm, hosts, timeout, hooks, plait_dispatch_connect);
   }
   free(hosts);
   if (status == PLAIT_OK) {

@@ -193,7 +193,7 @@ static message *find_announced(const plait_p2p *p2p, const plait_p2p_peer *peer,
 
 /* The count is checked first, so that its bytes cannot overflow. */
 static bool has_bytes(DLDataType dtype, uint64_t count, size_t bytes) {
-  return count <= 8 * (uint64_t)PLAIT_MESSAGE_MAX && plait_dtype_bytes(dtype, count) == bytes;
+  return count <= 8 * (uint64_t)PLAIT_TCP_MESSAGE_MAX && plait_dtype_bytes(dtype, count) == bytes;
 }
 
 bool plait_receiver_check_packet(const plait_p2p *p2p, const plait_p2p_peer *peer,

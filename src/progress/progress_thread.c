@@ -78,6 +78,9 @@ static void take_over(progress_thread *self, bool was_delayed) {
   plait_sleep_poll(queue, self->polled, count, duration);
   plait_mutex_lock(&queue->lock);
   self->sleeps_on_links = false;
+  /* If a caller ended the sleep, more calls are likely to follow, as in a loop of them beside a
+   * receive that stays posted. Those should find the thread on its timer. */
+  if (queue->handed_over && self->prompt_hand_overs_left == 0) self->woken = false;
 }
 
 static bool should_use_timer(progress_thread *self) {

@@ -4,6 +4,7 @@
 
 #include "base/assert.h"
 #include "base/copy.h"
+#include "base/store_choice.h"
 #include "tensor/runs.h"
 
 #define SPECIALISED static inline __attribute__((always_inline))
@@ -75,7 +76,7 @@ SPECIALISED void move_runs(char *strided, int64_t stride, char *packed, uint64_t
 
 /* Ordinary stores to short runs make the processor prefetch much of each gap too. Streaming stores
  * avoid that, but need a few whole cache lines in each run. */
-static bool is_worth_streaming(const plait_view *view) {
+static bool may_be_worth_streaming(const plait_view *view) {
   enum { SHORTEST_RUN_BYTES = 256, LONGEST_RUN_BYTES = 2048 };
   uint64_t run_bytes = plait_dtype_bytes(view->dtype, view->run);
   return run_bytes >= SHORTEST_RUN_BYTES && run_bytes <= LONGEST_RUN_BYTES &&
@@ -83,10 +84,9 @@ static bool is_worth_streaming(const plait_view *view) {
 }
 
 SPECIALISED void move_strided(const plait_view *view, uint64_t first, uint64_t count, char *packed,
-                              uint64_t packed_bit, bool writing) {
+                              uint64_t packed_bit, bool writing, bool streams) {
   uint64_t bits = plait_dtype_bits(view->dtype), run = view->run, within = first % run;
   plait_dimension inner = view->dimensions[0];
-  bool streams = writing && is_worth_streaming(view);
   plait_run at;
   plait_run_seek(&at, view, first / run);
   if (within) {
@@ -110,13 +110,18 @@ SPECIALISED void move_strided(const plait_view *view, uint64_t first, uint64_t c
 __attribute__((noinline)) static void pack_strided(const plait_view *view, uint64_t first,
                                                    uint64_t count, char *packed,
                                                    uint64_t packed_bit) {
-  move_strided(view, first, count, packed, packed_bit, false);
+  move_strided(view, first, count, packed, packed_bit, false, false);
 }
 
 __attribute__((noinline)) static void unpack_strided(const plait_view *view, uint64_t first,
                                                      uint64_t count, char *packed,
                                                      uint64_t packed_bit) {
-  move_strided(view, first, count, packed, packed_bit, true);
+  static _Thread_local plait_store_choice stores;
+  plait_time began = may_be_worth_streaming(view) ? plait_now() : 0;
+  move_strided(view, first, count, packed, packed_bit, true,
+               began && plait_store_choice_streams(&stores));
+  if (began)
+    plait_store_choice_record(&stores, plait_dtype_bytes(view->dtype, count), plait_now() - began);
 }
 
 SPECIALISED void move(const plait_view *view, uint64_t first, uint64_t count, char *packed,

@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   for (bool between_messages = true; input.size;) {
     uint8_t options = take_byte(&input);
     if (between_messages) {
-      expected = options & LENGTH_KNOWN ? take_number(&input) % (PLAIT_MESSAGE_MAX + 1) : 0;
+      expected = options & LENGTH_KNOWN ? take_number(&input) % (PLAIT_TCP_MESSAGE_MAX + 1) : 0;
       free(into);
       into = expected && options & OWN_BUFFER ? exact_block(expected) : NULL;
     }
@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     plait_message message;
     size_t length = expected == 0 && options & READ_AHEAD ? PLAIT_READ_AHEAD : expected;
     if (!link->transport->receive(link, length, into, &message)) continue;
-    REQUIRE(message.bytes <= PLAIT_MESSAGE_MAX);
+    REQUIRE(message.bytes <= PLAIT_TCP_MESSAGE_MAX);
     touch(message.header, PLAIT_HEADER_BYTES);
     if (message.data) touch(message.data, message.bytes);
     if (expected && expected != message.bytes) break;

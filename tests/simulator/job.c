@@ -300,11 +300,8 @@ simulated_job *job_create(job_options options) {
   size_t size = (size_t)options.size;
   simulated_job *job = calloc(1, sizeof *job);
   uint64_t *hosts = malloc(size * sizeof *hosts);
-  bool networked = false;
-  for (size_t rank = 0; rank < size; rank++) {
+  for (size_t rank = 0; rank < size; rank++)
     hosts[rank] = options.hosts ? options.hosts[rank] : rank;
-    networked |= hosts[rank] != hosts[0];
-  }
   /* The network is 25 Gbit/s Ethernet under TCP. */
   *job = (simulated_job){.options = options,
                          .memory = {300, 50, 10000},
@@ -323,7 +320,7 @@ simulated_job *job_create(job_options options) {
     self->job = job;
     self->comm = (plait_comm){.context = &job->context, .rank = rank, .size = options.size};
     check(plait_comm_assemble(
-        &self->comm, hosts, networked, options.timeout ? options.timeout : 60 * PLAIT_SECOND,
+        &self->comm, hosts, options.timeout ? options.timeout : 60 * PLAIT_SECOND,
         (plait_control_hooks){self, control_connection_send, flush_messages, on_change, locate},
         dial));
     /* This one thread is the driver of every queue, for good. */

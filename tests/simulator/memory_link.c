@@ -27,7 +27,10 @@ static memory_link *as_memory(plait_link *link) { return PLAIT_CONTAINER(link, m
 
 static void *reserve(plait_link *link, size_t bytes) {
   memory_link *self = as_memory(link);
-  if (bytes > PLAIT_MESSAGE_MAX) cr_assert_fail("a message of %zu bytes fits no link", bytes);
+  const int32_t *host_of = self->owner->comm.executor.planner.topology.host_of;
+  bool is_tcp = host_of[self->owner->comm.rank] != host_of[self->other->owner->comm.rank];
+  if (bytes > (is_tcp ? PLAIT_TCP_MESSAGE_MAX : PLAIT_MESSAGE_MAX))
+    cr_assert_fail("a message of %zu bytes does not fit its link", bytes);
   if (self->ends <= self->owner->job->now) link->ended |= POLLOUT;
   if (!self->reserved && self->other->queued >= self->other->window) return NULL;
   if (!self->reserved) self->reserved = malloc(sizeof(queued_message) + bytes);

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
   _Alignas(PLAIT_CACHE_LINE) char padding[PLAIT_CACHE_LINE - sizeof(prefix)];
   prefix prefix;
-  char data[PLAIT_MESSAGE_MAX];
+  char data[PLAIT_TCP_MESSAGE_MAX];
 } buffer;
 
 /* Bytes that were read from the socket before they were asked for. */
@@ -73,7 +73,7 @@ static void *tcp_reserve(plait_link *link, size_t bytes) {
 static bool tcp_send(plait_link *link, const void *header, const void *data, size_t bytes) {
   tcp_link *self = as_tcp(link);
   if (link->ended & POLLOUT) return false;
-  PLAIT_ASSERT(bytes <= PLAIT_MESSAGE_MAX);
+  PLAIT_ASSERT(bytes <= PLAIT_TCP_MESSAGE_MAX);
   /* A message that has been sent in part is finished before another is started. */
   PLAIT_ASSERT(self->sent == 0 || self->outgoing.prefix.bytes == bytes);
   if (bytes <= COPY_THRESHOLD && data != self->outgoing.data) {
@@ -142,7 +142,7 @@ static bool tcp_receive(plait_link *link, size_t expected, void *into, plait_mes
     self->destination = into && expected > COPY_THRESHOLD ? into : self->incoming.data;
   read_message(self, expected, may_read_ahead);
   if (self->received < sizeof(prefix)) return false;
-  if (arrived->bytes > PLAIT_MESSAGE_MAX) {
+  if (arrived->bytes > PLAIT_TCP_MESSAGE_MAX) {
     link->ended = POLLIN | POLLOUT;
     return false;
   }
@@ -187,7 +187,9 @@ plait_status plait_tcp_link_open(plait_stream stream, plait_link **link) {
     plait_stream_close(&stream);
     return plait_fail_memory("a TCP link");
   }
-  self->link = (plait_link){.transport = &transport, .descriptor = stream.descriptor};
+  self->link = (plait_link){.transport = &transport,
+                            .descriptor = stream.descriptor,
+                            .fragment_bytes = PLAIT_TCP_MESSAGE_MAX};
   self->stream = stream;
   self->sent = self->received = self->ahead.first = self->ahead.end = 0;
   *link = &self->link;

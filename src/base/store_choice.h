@@ -1,0 +1,30 @@
+/* Chooses between ordinary and streaming (non-temporal) stores for writing a tensor that is larger
+ * than the cache. Streaming is faster on some processors and slower on others, so both are timed.
+ *
+ * Copies are taken in phases. A phase uses one kind of store, for long enough that the cache's
+ * write-backs count too, and its cost is that of its median copy. Most phases use the cheaper kind,
+ * and now and then one tries the other again. */
+#ifndef PLAIT_BASE_STORE_CHOICE_H
+#define PLAIT_BASE_STORE_CHOICE_H
+
+#include "base/clock.h"
+#include "base/common.h"
+
+enum { PLAIT_COPIES_PER_PHASE = 64, PLAIT_PHASES_PER_TRIAL = 64 };
+
+/* It starts zeroed, and then streams. One thread at a time may use it. */
+typedef struct {
+  bool ordinary; /* the kind of this phase */
+  uint32_t phases, copies;
+  float costs[2]; /* in nanoseconds a byte, by `ordinary` */
+  float samples[PLAIT_COPIES_PER_PHASE];
+} plait_store_choice;
+
+static inline bool plait_store_choice_streams(const plait_store_choice *choice) {
+  return !choice->ordinary;
+}
+
+/* A copy with the chosen kind of store has taken this long. */
+void plait_store_choice_record(plait_store_choice *choice, size_t bytes, plait_time duration);
+
+#endif
