@@ -87,13 +87,13 @@ typedef struct {
    * directly from `data`. False means that nothing was sent, and the caller may use `send` instead.
    * If `reply` has a region, the peer may write its reply directly there, so the caller must pass
    * that address as `into` when it receives the reply. The peer may access both buffers until the
-   * send is acknowledged. */
+   * send is acknowledged. `number` is set to the link's number for the send. */
   bool (*send_zero_copy)(plait_link *link, const void *header, plait_remote_buffer data,
-                         plait_remote_buffer reply, size_t bytes);
+                         plait_remote_buffer reply, size_t bytes, uint32_t *number);
 
-  /* Whether the peer has released every message that was sent with `send_zero_copy`. A caller that
+  /* Whether the peer has released the message that `send_zero_copy` gave this number. A caller that
    * sleeps until then arms the link for POLLOUT. */
-  bool (*zero_copy_acknowledged)(plait_link *link);
+  bool (*zero_copy_acknowledged)(plait_link *link, uint32_t number);
 
   /* Returns true, and fills in `message`, once the header of the oldest message has arrived. The
    * link then holds that message: further calls return the same one, until it is released. The data

@@ -66,7 +66,7 @@ static void admit(void *worker, plait_request *request) {
 static void abandon(void *worker) {
   plait_executor *self = worker;
   plait_control *control = self->execution.control;
-  plait_zero_copy_end(&self->execution.zero_copy, true);
+  plait_zero_copy_end(&self->execution.zero_copy);
   self->path = PLAIT_NOT_STARTED;
   if (self->requests.first && plait_sticky_error_status(&control->error) != PLAIT_OK)
     plait_control_give_up(control);
@@ -129,6 +129,7 @@ plait_status plait_executor_init(plait_executor *executor, plait_link_table *lin
 void plait_executor_free(plait_executor *executor) {
   plait_work_queue_destroy(executor->queue);
   plait_scratch_free(&executor->execution.scratch);
+  plait_zero_copy_free(&executor->execution.zero_copy);
   plait_planner_free(&executor->planner);
   plait_planner_free(&executor->in_order_planner);
 }

@@ -87,14 +87,14 @@ static char *place_of_reply(plait_execution *e, const plait_stage *stage,
 static bool try_send_zero_copy(plait_execution *e, plait_link *link, const plait_stage *stage,
                                const plait_transfer *transfer, const plait_slice *slice) {
   if (!link->transport->send_zero_copy || slice->bytes < PLAIT_ZERO_COPY_MIN) return false;
-  plait_remote_buffer data = plait_zero_copy_expose(&e->zero_copy, slice->span, slice->bytes);
-  if (!data.region) return false;
-  plait_remote_buffer reply =
-      plait_zero_copy_expose(&e->zero_copy, place_of_reply(e, stage, transfer), slice->bytes);
   plait_signature copy;
-  return plait_traffic_send_zero_copy(&e->traffic, link,
-                                      header_for(e, &e->call->in, transfer->peer, &copy), data,
-                                      reply, slice->bytes);
+  plait_zero_copy_message message = {.link = link,
+                                     .peer = transfer->peer,
+                                     .header = header_for(e, &e->call->in, transfer->peer, &copy),
+                                     .data = slice->span,
+                                     .reply = place_of_reply(e, stage, transfer),
+                                     .bytes = slice->bytes};
+  return plait_zero_copy_send(&e->zero_copy, &e->traffic, &message);
 }
 
 /* Whether the transfer is done. The first chunk travels even if it is empty, for its signature. */
@@ -266,27 +266,15 @@ static plait_step_result receive_and_reduce(plait_execution *e, const plait_stag
 
 /* ---- The whole call ---- */
 
-static bool awaits_acknowledgement(plait_execution *e) {
-  const plait_plan *plan = e->chunking.plan;
-  for (const plait_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++) {
-    for (int32_t index = 0; index < stage->send_count; index++) {
-      e->unacknowledged = stage->sends[index].peer;
-      plait_link *link = plait_execution_link(e, e->unacknowledged);
-      if (link->transport->zero_copy_acknowledged && !link->transport->zero_copy_acknowledged(link))
-        return true;
-    }
-  }
-  return false;
-}
-
 /* The program may reuse its tensors only when the peers have read all that was sent zero-copy. */
 static plait_step_result finish(plait_execution *e) {
   PLAIT_ASSERT(at_end(e, &e->send));
   if (e->zero_copy.count == 0) return PLAIT_FINISHED;
-  int32_t before = e->unacknowledged;
-  if (awaits_acknowledgement(e))
-    return e->traffic.moved || e->unacknowledged != before ? PLAIT_MOVED : PLAIT_STALLED;
-  plait_zero_copy_end(&e->zero_copy, false);
+  size_t before = e->zero_copy.exposed_count;
+  e->unacknowledged = plait_zero_copy_unacknowledged(&e->zero_copy);
+  if (e->unacknowledged >= 0)
+    return e->traffic.moved || e->zero_copy.exposed_count < before ? PLAIT_MOVED : PLAIT_STALLED;
+  plait_zero_copy_end(&e->zero_copy);
   return PLAIT_FINISHED;
 }
 

@@ -115,7 +115,8 @@ void plait_region_free(void *memory) {
     unlock_and_free_if_unused(set);
     /* The peers' mappings would keep the pages allocated, so they are discarded. That is not safe
      * for a revoked region, which a peer may still be reading. */
-    if (!region->revoked) (void)plait_os_shared_memory_discard(region->descriptor, region->bytes);
+    if (!region->revoked_end)
+      (void)plait_os_shared_memory_discard(region->descriptor, region->bytes);
     close(region->descriptor);
   }
   munmap(region, page_bytes() + region->bytes);
@@ -125,18 +126,19 @@ bool plait_region_claim(plait_region *region) { return !atomic_exchange(&region-
 
 void plait_region_unclaim(plait_region *region) {
   PLAIT_ASSERT(region->claimed);
-  if (!region->revoked) region->claimed = false;
+  if (!region->revoked_end) region->claimed = false;
 }
 
 /* The same pages are mapped copy-on-write, and an atomic write that changes nothing then makes the
  * kernel copy each. Unlike copying the bytes by hand, this loses nothing that another thread writes
- * meanwhile. */
-void plait_region_revoke(plait_region *region, const char *first, const char *end) {
-  PLAIT_ASSERT(region->claimed && !region->revoked);
-  PLAIT_ASSERT(first < end && plait_region_holds(region, first, (size_t)(end - first)));
-  size_t page = page_bytes(), from = (size_t)(first - region->memory) / page * page;
-  size_t to = plait_divide_up((size_t)(end - region->memory), page) * page;
-  region->revoked = true;
+ * meanwhile. No page is mapped twice, which would lose such writes too. */
+void plait_region_revoke(plait_region *region, const char *span, size_t bytes) {
+  PLAIT_ASSERT(region->claimed && bytes > 0 && plait_region_holds(region, span, bytes));
+  size_t page = page_bytes(), offset = (size_t)(span - region->memory);
+  size_t from = PLAIT_MAX(offset / page * page, region->revoked_end);
+  size_t to = plait_divide_up(offset + bytes, page) * page;
+  if (from >= to) return;
+  region->revoked_end = to;
   (void)plait_os_remap_copy_on_write(region->memory + from, to - from, region->descriptor, from);
   for (size_t at = from; at < to; at += page)
     atomic_fetch_or((volatile _Atomic char *)(region->memory + at), 0);

@@ -28,7 +28,9 @@ typedef struct plait_region {
   uint32_t generation; /* plait_fork_generation() in the process that allocated it */
   plait_regions *set;
   _Atomic bool claimed;
-  bool revoked; /* it then stays claimed for ever, and so serves as ordinary memory */
+  /* The offset at which the last revoked page ends, or 0. A region with revoked pages stays claimed
+   * for ever, and so serves as ordinary memory. */
+  size_t revoked_end;
 } plait_region;
 
 /* Returns NULL if memory is short. */
@@ -53,9 +55,9 @@ static inline bool plait_region_holds(const plait_region *region, const char *sp
  * false if another call has the claim, or if the region has been revoked. */
 bool plait_region_claim(plait_region *region);
 void plait_region_unclaim(plait_region *region);
-/* Ends the peers' access to [first, end) of a claimed region, after a call has failed. This process
- * gets private pages with the same bytes. Peers keep the old pages, so they can neither write to
- * the memory nor see it change. */
-void plait_region_revoke(plait_region *region, const char *first, const char *end);
+/* Ends the peers' access to a span of a claimed region, after a call has failed. This process gets
+ * private pages with the same bytes. Peers keep the old pages, so they can neither write to the
+ * memory nor see it change. Several spans must be revoked in the order of their addresses. */
+void plait_region_revoke(plait_region *region, const char *span, size_t bytes);
 
 #endif

@@ -34,9 +34,10 @@ static inline bool plait_traffic_send(plait_traffic *traffic, plait_link *link, 
 
 static inline bool plait_traffic_send_zero_copy(plait_traffic *traffic, plait_link *link,
                                                 const void *header, plait_remote_buffer data,
-                                                plait_remote_buffer reply, size_t bytes) {
+                                                plait_remote_buffer reply, size_t bytes,
+                                                uint32_t *number) {
   return plait_traffic_count_send(
-      traffic, link->transport->send_zero_copy(link, header, data, reply, bytes), bytes);
+      traffic, link->transport->send_zero_copy(link, header, data, reply, bytes, number), bytes);
 }
 
 static inline bool plait_traffic_receive(plait_traffic *traffic, plait_link *link, size_t expected,

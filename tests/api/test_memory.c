@@ -1,5 +1,9 @@
 /* Tensors in memory from plait_alloc give the same bits as any others. */
 #include <criterion/criterion.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "support/calls.h"
@@ -58,6 +62,106 @@ static void reduce_lists_of_one_in_place(test_rank *self) {
 Test(memory, a_list_in_place_is_not_overwritten_while_peers_read_it) {
   for (int size = 2; size <= 3; size++)
     run_communicator((test_job){.size = size}, reduce_lists_of_one_in_place);
+}
+
+/* A line of /proc/self/status, in bytes. */
+static size_t status_bytes(const char *name) {
+  FILE *status = fopen("/proc/self/status", "re");
+  CHECK(status);
+  size_t kib = 0;
+  for (char line[256]; fgets(line, sizeof line, status);)
+    if (strncmp(line, name, strlen(name)) == 0) kib = strtoul(line + strlen(name), NULL, 10);
+  fclose(status);
+  CHECK(kib > 0);
+  return kib * 1024;
+}
+
+enum { LARGE = 96 << 20, SIGNALLED_RANK = 1 };
+
+static uint64_t bytes_received(const plait_comm *comm) {
+  plait_counters counters = {.struct_size = sizeof counters};
+  CHECK_OK(plait_comm_get_counters(comm, &counters));
+  return counters.bytes_received;
+}
+
+/* Adds bytes. On one rank it raises a signal, once it has done that many. */
+typedef struct {
+  size_t bytes_left;
+  int signal;
+} interruption;
+
+static int32_t add_until_interrupted(void *x, const void *y, size_t n, void *user) {
+  interruption *plan = user;
+  if (plan->signal && plan->bytes_left < n) {
+    raise(plan->signal);
+    plan->signal = 0;
+  }
+  plan->bytes_left -= n;
+  for (size_t i = 0; i < n; i++) ((uint8_t *)x)[i] += ((const uint8_t *)y)[i];
+  return 0;
+}
+
+/* An allreduce in which one rank gets the signal when three quarters are done. */
+static plait_status allreduce_until_signal(test_rank *self, uint8_t *in, uint8_t *out, size_t bytes,
+                                           int signal) {
+  interruption plan = {bytes / self->size / 4 * 3 * (self->size - 1),
+                       self->rank == SIGNALLED_RANK ? signal : 0};
+  plait_reduction *sum = plait_reduction_create("interrupted sum");
+  CHECK_OK(plait_reduction_set(sum, UINT8, add_until_interrupted, &plan));
+  plait_status status =
+      plait_allreduce(self->comm, VECTOR(in, UINT8, bytes), VECTOR(out, UINT8, bytes), sum, NULL);
+  plait_reduction_destroy(sum);
+  return status;
+}
+
+static void lose_a_peer_in_a_large_allreduce(test_rank *self) {
+  uint8_t *values = arena_create(self->comm, LARGE).memory;
+  memset(values, 1, LARGE);
+  size_t private_bytes = status_bytes("RssAnon:");
+  CHECK_FAILS(allreduce_until_signal(self, values, values, LARGE, SIGKILL), PLAIT_ERR_PEER_LOST,
+              "rank 1");
+  CHECK(bytes_received(self->comm) > LARGE / 2);
+  CHECK_EQUAL(values[0], self->size);
+  /* Nor is the tensor copied when the program goes on to use it. */
+  memset(values, 2, LARGE);
+  if (!SANITIZED) CHECK(status_bytes("RssAnon:") < private_bytes + LARGE / 8);
+  plait_free(values);
+}
+
+Test(memory, a_death_in_a_large_allreduce_does_not_copy_the_tensor) {
+  for (int size = 2; size <= 3; size++)
+    run_communicator((test_job){.size = size, .dying = 1 << SIGNALLED_RANK},
+                     lose_a_peer_in_a_large_allreduce);
+}
+
+/* The rank stops inside its reduction, where it holds the addresses of its peer's input and output.
+ * It goes on when the peer's call has failed, and the peer has put its memory to another use. */
+static void resume_a_reduction_after_the_failure(test_rank *self) {
+  enum { SHORT = 16 << 20, REUSED = 77 };
+  bool in_place = *(const bool *)self->argument;
+  /* The buffers are not aligned, so that neighbouring ones share pages. */
+  test_arena arena = arena_create(self->comm, 2 * SHORT + 100);
+  uint8_t *in = arena.memory + 100, *out = in_place ? in : in + SHORT;
+  memset(arena.memory, 1, arena.bytes);
+  CHECK_OK(plait_barrier(self->comm, NULL));
+  if (self->rank != SIGNALLED_RANK) CHECK_OK(plait_set_next_timeout(1));
+  CHECK_EQUAL(allreduce_until_signal(self, in, out, SHORT, SIGSTOP), PLAIT_ERR_TIMEOUT);
+  if (self->rank == SIGNALLED_RANK) {
+    for (size_t i = 0; i < SHORT; i++) CHECK(out[i] == 1 || out[i] == 2);
+    ++*(atomic_int *)self->shared;
+  } else {
+    memset(arena.memory, REUSED, arena.bytes);
+    do kill(rank_pid(SIGNALLED_RANK), SIGCONT);
+    while (!await_count(self->shared, 1, 0.1));
+    for (size_t i = 0; i < arena.bytes; i++) CHECK(arena.memory[i] == REUSED);
+  }
+  plait_free(arena.memory);
+}
+
+Test(memory, a_peer_that_resumes_after_a_failure_neither_writes_it_nor_sees_it_change) {
+  for (int in_place = 0; in_place < 2; in_place++)
+    run_communicator((test_job){.size = 2, .argument = &(bool){in_place}},
+                     resume_a_reduction_after_the_failure);
 }
 
 enum { ALLOCATIONS = 600, BYTES = 160000 };

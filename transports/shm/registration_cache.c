@@ -70,7 +70,7 @@ bool plait_registration_cache_export(plait_registration_cache *cache, plait_remo
                                      uint32_t sent, uint32_t released,
                                      plait_remote_address *address) {
   PLAIT_ASSERT(plait_region_holds(buffer.region, buffer.span, 1));
-  PLAIT_ASSERT(buffer.region->claimed && !buffer.region->revoked);
+  PLAIT_ASSERT(buffer.region->claimed && !buffer.region->revoked_end);
   if (!allocate_entries(cache)) return false;
   cache_entry *entry = cache->entries;
   const cache_entry *end = entry + PLAIT_MIN(cache->registrations_sent, PLAIT_REGISTRATION_ENTRIES);

@@ -116,9 +116,7 @@ typedef struct {
   uint32_t recently_read; /* a bit for each free or spare slot that this end was the last to read */
   uint32_t reserved;      /* the location in which the next message is being built */
   uint32_t held;          /* the location of the held message's data */
-  uint32_t last_zero_copy; /* the sequence number of the last zero-copy send */
-  bool awaits_acknowledgement;
-  char *reply_buffer; /* the one that the held zero-copy message names, or NULL */
+  char *reply_buffer;     /* the one that the held zero-copy message names, or NULL */
 
   /* These serve the assertions, and are kept up only while those are on. */
   bool holds_message;
@@ -261,7 +259,7 @@ static bool shm_send(plait_link *link, const void *header, const void *data, siz
 }
 
 static bool shm_send_zero_copy(plait_link *link, const void *header, plait_remote_buffer data,
-                               plait_remote_buffer reply, size_t bytes) {
+                               plait_remote_buffer reply, size_t bytes, uint32_t *number) {
   shm_link *self = as_shm(link);
   zero_copy_addresses addresses = {.reply.entry = PLAIT_REGISTRATION_ENTRIES};
   if (self->reserved != NOWHERE || !has_free_cell(self) ||
@@ -274,17 +272,15 @@ static bool shm_send_zero_copy(plait_link *link, const void *header, plait_remot
   memcpy(self->out->cells[self->sent & self->cell_mask].data, &addresses, sizeof addresses);
   self->reserved = IN_SENDER_BUFFER;
   publish(self, header, bytes);
-  self->last_zero_copy = self->sent;
-  self->awaits_acknowledgement = true;
+  *number = self->sent;
   return true;
 }
 
-static bool shm_zero_copy_acknowledged(plait_link *link) {
+static bool shm_zero_copy_acknowledged(plait_link *link, uint32_t number) {
   shm_link *self = as_shm(link);
-  if (!self->awaits_acknowledgement) return true;
-  self->released = atomic_load(&self->out->released);
-  self->awaits_acknowledgement = self->sent - self->released > self->sent - self->last_zero_copy;
-  return !self->awaits_acknowledgement;
+  if (self->sent - self->released > self->sent - number)
+    self->released = atomic_load(&self->out->released);
+  return self->sent - self->released <= self->sent - number;
 }
 
 /* ---- Receiving ---- */
