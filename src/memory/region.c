@@ -60,6 +60,14 @@ plait_region *plait_regions_find(plait_regions *set, const void *address) {
   return region;
 }
 
+bool plait_regions_has(plait_regions *set, const void *address, uint64_t id) {
+  plait_mutex_lock(&set->lock);
+  size_t before = count_up_to(set, address);
+  bool has = before > 0 && set->regions[before - 1]->id == id;
+  plait_mutex_unlock(&set->lock);
+  return has;
+}
+
 static bool add(plait_regions *set, plait_region *region) {
   plait_mutex_lock(&set->lock);
   if (set->count == set->capacity) {
@@ -112,6 +120,7 @@ void plait_region_free(void *memory) {
     plait_mutex_lock(&set->lock);
     size_t at = count_up_to(set, memory) - 1;
     memmove(&set->regions[at], &set->regions[at + 1], (--set->count - at) * sizeof region);
+    set->freed++;
     unlock_and_free_if_unused(set);
     /* The peers' mappings would keep the pages allocated, so they are discarded. That is not safe
      * for a revoked region, which a peer may still be reading. */

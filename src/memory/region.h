@@ -12,10 +12,11 @@
 /* The regions that were allocated through one context. Memory may outlive its context, so the set
  * is freed when it has been released and its last region has been freed. */
 typedef struct {
-  plait_mutex lock;              /* guards the other fields; `count` may be read without it */
+  plait_mutex lock; /* guards the other fields; the atomic ones may be read without it */
   struct plait_region **regions; /* sorted by address */
   _Atomic size_t count;
   size_t capacity;
+  _Atomic uint64_t freed; /* how many regions have been freed */
   uint64_t last_id;
   bool released; /* by its context */
 } plait_regions;
@@ -43,6 +44,8 @@ plait_status plait_region_allocate(plait_regions *set, size_t bytes, void **memo
 void plait_region_free(void *memory);
 /* The region that holds `address`, or NULL. */
 plait_region *plait_regions_find(plait_regions *set, const void *address);
+/* Whether the region that had this address and id has not been freed. */
+bool plait_regions_has(plait_regions *set, const void *address, uint64_t id);
 
 static inline bool plait_region_holds(const plait_region *region, const char *span, size_t bytes) {
   uintptr_t offset = (uintptr_t)span - (uintptr_t)region->memory;

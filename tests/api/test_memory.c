@@ -166,26 +166,59 @@ Test(memory, a_peer_that_resumes_after_a_failure_neither_writes_it_nor_sees_it_c
 
 enum { ALLOCATIONS = 600, BYTES = 160000 };
 
+static void use(plait_comm *comm, test_arena arena) {
+  check_call(comm, (test_call){.dtype = UINT8, .count = 150000, .in_place = true, .arena = arena});
+}
+
 static test_arena allocate_and_use(plait_comm *comm) {
   test_arena arena = arena_create(comm, BYTES);
-  check_call(comm, (test_call){.dtype = UINT8, .count = 150000, .in_place = true, .arena = arena});
+  use(comm, arena);
   return arena;
 }
 
-/* A peer keeps a bounded number of mappings of freed memory, without their pages. */
 static void allocate_and_free_many(test_rank *self) {
-  test_arena arenas[ALLOCATIONS];
+  test_arena lasting = allocate_and_use(self->comm), arenas[ALLOCATIONS];
+  test_resources before = held_resources();
   size_t resident = resident_bytes();
   for (int i = 0; i < ALLOCATIONS; i++) arenas[i] = allocate_and_use(self->comm);
+  use(self->comm, lasting);
   for (int i = 0; i < ALLOCATIONS; i++) plait_free(arenas[i].memory);
-  test_resources before = held_resources();
-  CHECK(before.descriptors < ALLOCATIONS / 10);
-  for (int i = 0; i < ALLOCATIONS; i++) plait_free(allocate_and_use(self->comm).memory);
-  check_resources(before);
+  ranks_meet(self->size);
   if (!SANITIZED) CHECK(resident_bytes() < resident + ALLOCATIONS * BYTES / 10);
+  /* The peer unmaps them even though nothing new is allocated. */
+  use(self->comm, lasting);
+  test_resources after = held_resources();
+  CHECK_EQUAL(after.segments, before.segments);
+  /* A work queue makes its wake-up descriptor when it first sleeps. */
+  CHECK(after.descriptors <= before.descriptors + 1);
+  plait_free(lasting.memory);
   ranks_meet(self->size);
 }
 
 Test(memory, hundreds_of_allocations_work_and_are_given_back) {
   run_communicator((test_job){.size = 2}, allocate_and_free_many);
+}
+
+static void allocate_and_free_in_a_loop(test_rank *self) {
+  enum { ROUNDS = 100, WARM = 3, SIZE = 1 << 30 };
+  size_t address_space = 0, shared = 0;
+  for (int round = 0; round < ROUNDS; round++) {
+    test_arena arena = arena_create(self->comm, SIZE);
+    use(self->comm, arena);
+    ranks_meet(self->size);
+    if (round == WARM) {
+      address_space = status_bytes("VmSize:");
+      shared = status_bytes("RssShmem:");
+    }
+    if (round > WARM) {
+      CHECK(status_bytes("VmSize:") < address_space + SIZE);
+      CHECK(status_bytes("RssShmem:") < shared + (4 << 20));
+    }
+    ranks_meet(self->size);
+    plait_free(arena.memory);
+  }
+}
+
+Test(memory, allocating_and_freeing_in_a_loop_leaves_the_peers_address_space_flat) {
+  run_communicator((test_job){.size = 3}, allocate_and_free_in_a_loop);
 }

@@ -8,14 +8,13 @@
 #include "base/descriptor.h"
 #include "memory/region.h"
 #include "memory/segment.h"
-#include "shm/notification.h"
 
 /* The two directions share one array, but use its entries independently. */
 typedef struct plait_registration_entry {
-  uint64_t own_region;   /* the id of the region that this end registered here, or 0 */
-  uint32_t registration; /* the number of that registration */
-  uint32_t last_message; /* the index of the last message that refers to that region */
-  char *peer_memory;     /* the region that the peer registered here, or NULL */
+  uint64_t own_region;    /* the id of the region that this end registered here, or 0 */
+  const char *own_memory; /* that region's address */
+  uint32_t last_message;  /* the index of the last message that refers to that region */
+  char *peer_memory;      /* the region that the peer registered here, or NULL */
   size_t peer_bytes;
 } cache_entry;
 
@@ -24,17 +23,32 @@ static bool allocate_entries(plait_registration_cache *cache) {
   return cache->entries != NULL;
 }
 
-static bool map_peer_region(plait_registration_cache *cache, plait_shm_notification notification,
-                            int descriptor) {
-  void *memory = NULL;
-  if (notification.entry >= PLAIT_REGISTRATION_ENTRIES || !allocate_entries(cache) ||
-      plait_segment_map(descriptor, notification.bytes, &memory) != PLAIT_OK)
-    return false;
-  cache_entry *entry = &cache->entries[notification.entry];
+static bool deregisters(const plait_shm_notification *notification, size_t entry) {
+  return notification->deregistered[entry / 64] >> entry % 64 & 1;
+}
+
+/* ---- The peer's regions ---- */
+
+static void unmap_peer_region(cache_entry *entry) {
   if (entry->peer_memory) munmap(entry->peer_memory, entry->peer_bytes);
-  entry->peer_memory = memory;
-  entry->peer_bytes = notification.bytes;
-  cache->registrations_received++;
+  entry->peer_memory = NULL;
+  entry->peer_bytes = 0;
+}
+
+static bool apply_change(plait_registration_cache *cache,
+                         const plait_shm_notification *notification, int descriptor) {
+  if (notification->entry >= PLAIT_REGISTRATION_ENTRIES || !allocate_entries(cache)) return false;
+  for (size_t i = 0; i < PLAIT_REGISTRATION_ENTRIES; i++)
+    if (deregisters(notification, i)) unmap_peer_region(&cache->entries[i]);
+  if (notification->bytes > 0) {
+    cache_entry *entry = &cache->entries[notification->entry];
+    void *memory = NULL;
+    unmap_peer_region(entry);
+    if (plait_segment_map(descriptor, notification->bytes, &memory) != PLAIT_OK) return false;
+    entry->peer_memory = memory;
+    entry->peer_bytes = notification->bytes;
+  }
+  cache->changes_received = notification->number;
   return true;
 }
 
@@ -45,24 +59,83 @@ bool plait_registration_cache_drain_socket(plait_registration_cache *cache) {
     ssize_t size = plait_stream_outcome(plait_receive_descriptor(
         cache->socket->descriptor, &notification, sizeof notification, &descriptor));
     bool valid = size == sizeof notification &&
-                 (notification.bytes == 0 || map_peer_region(cache, notification, descriptor));
+                 (notification.number == 0 || apply_change(cache, &notification, descriptor));
     plait_close(descriptor);
     cache->mapping_failed |= size == sizeof notification && !valid;
     if (!valid) return size == 0;
   }
 }
 
-static cache_entry *register_region(plait_registration_cache *cache, const plait_region *region,
-                                    uint32_t sent, uint32_t released) {
-  plait_shm_notification notification = {cache->registrations_sent % PLAIT_REGISTRATION_ENTRIES,
-                                         region->bytes};
-  cache_entry *entry = &cache->entries[notification.entry];
-  bool in_use = entry->own_region && entry->last_message - released <= sent - released;
-  if (in_use || plait_send_descriptor(cache->socket->descriptor, &notification, sizeof notification,
-                                      region->descriptor) != sizeof notification)
+char *plait_registration_cache_resolve(plait_registration_cache *cache,
+                                       plait_remote_address address, size_t bytes) {
+  if (address.change > cache->changes_received) plait_registration_cache_drain_socket(cache);
+  if (address.change > cache->changes_received || !cache->entries ||
+      address.entry >= PLAIT_REGISTRATION_ENTRIES)
     return NULL;
+  const cache_entry *entry = &cache->entries[address.entry];
+  bool inside = address.offset < entry->peer_bytes && bytes <= entry->peer_bytes - address.offset;
+  return inside ? entry->peer_memory + address.offset : NULL;
+}
+
+/* ---- This process's regions ---- */
+
+static bool is_in_use(const cache_entry *entry, uint32_t sent, uint32_t released) {
+  return entry->own_region && entry->last_message - released <= sent - released;
+}
+
+static size_t entries_used(const plait_registration_cache *cache) {
+  return PLAIT_MIN(cache->registrations_sent, PLAIT_REGISTRATION_ENTRIES);
+}
+
+static bool mark_freed(const plait_registration_cache *cache, plait_regions *set, uint32_t sent,
+                       uint32_t released, plait_shm_notification *notification) {
+  bool any = false;
+  for (size_t i = 0; i < entries_used(cache); i++) {
+    const cache_entry *entry = &cache->entries[i];
+    if (!entry->own_region || is_in_use(entry, sent, released) ||
+        plait_regions_has(set, entry->own_memory, entry->own_region))
+      continue;
+    notification->deregistered[i / 64] |= UINT64_C(1) << i % 64;
+    any = true;
+  }
+  return any;
+}
+
+static bool send_change(plait_registration_cache *cache, plait_shm_notification *notification,
+                        const plait_region *region) {
+  notification->number = cache->changes_sent + 1;
+  ssize_t size = notification->bytes > 0
+                     ? plait_send_descriptor(cache->socket->descriptor, notification,
+                                             sizeof *notification, region->descriptor)
+                     : plait_stream_send(cache->socket,
+                                         &(struct iovec){notification, sizeof *notification}, 1);
+  if (size != sizeof *notification) return false;
+  cache->changes_sent++;
+  for (size_t i = 0; i < entries_used(cache); i++)
+    if (deregisters(notification, i)) cache->entries[i].own_region = 0;
+  return true;
+}
+
+/* Deregisters the regions that have been freed, and registers `region` unless it has an `entry`.
+ * Gives its entry, or NULL. */
+static cache_entry *update(plait_registration_cache *cache, const plait_region *region,
+                           cache_entry *entry, uint32_t sent, uint32_t released) {
+  plait_shm_notification notification = {0};
+  uint64_t freed = region->set->freed;
+  bool any_freed = freed != cache->freed_regions &&
+                   mark_freed(cache, region->set, sent, released, &notification);
+  if (!entry) {
+    notification.entry = cache->registrations_sent % PLAIT_REGISTRATION_ENTRIES;
+    notification.bytes = region->bytes;
+    if (is_in_use(&cache->entries[notification.entry], sent, released)) return NULL;
+  }
+  if ((any_freed || !entry) && !send_change(cache, &notification, region)) return entry;
+  cache->freed_regions = freed;
+  if (entry) return entry;
+  cache->registrations_sent++;
+  entry = &cache->entries[notification.entry];
   entry->own_region = region->id;
-  entry->registration = ++cache->registrations_sent;
+  entry->own_memory = region->memory;
   return entry;
 }
 
@@ -72,32 +145,20 @@ bool plait_registration_cache_export(plait_registration_cache *cache, plait_remo
   PLAIT_ASSERT(plait_region_holds(buffer.region, buffer.span, 1));
   PLAIT_ASSERT(buffer.region->claimed && !buffer.region->revoked_end);
   if (!allocate_entries(cache)) return false;
-  cache_entry *entry = cache->entries;
-  const cache_entry *end = entry + PLAIT_MIN(cache->registrations_sent, PLAIT_REGISTRATION_ENTRIES);
-  while (entry < end && entry->own_region != buffer.region->id) entry++;
-  if (entry == end) entry = register_region(cache, buffer.region, sent, released);
+  cache_entry *entry = NULL;
+  for (size_t i = 0; !entry && i < entries_used(cache); i++)
+    if (cache->entries[i].own_region == buffer.region->id) entry = &cache->entries[i];
+  if (!entry || cache->freed_regions != buffer.region->set->freed)
+    entry = update(cache, buffer.region, entry, sent, released);
   if (!entry) return false;
   entry->last_message = sent;
-  *address = (plait_remote_address){(uint32_t)(entry - cache->entries), entry->registration,
+  *address = (plait_remote_address){(uint32_t)(entry - cache->entries), cache->changes_sent,
                                     (uint64_t)(buffer.span - buffer.region->memory)};
   return true;
 }
 
-char *plait_registration_cache_resolve(plait_registration_cache *cache,
-                                       plait_remote_address address, size_t bytes) {
-  if (address.registration > cache->registrations_received)
-    plait_registration_cache_drain_socket(cache);
-  if (address.registration > cache->registrations_received || !cache->entries ||
-      address.entry >= PLAIT_REGISTRATION_ENTRIES)
-    return NULL;
-  const cache_entry *entry = &cache->entries[address.entry];
-  bool inside = address.offset < entry->peer_bytes && bytes <= entry->peer_bytes - address.offset;
-  return inside ? entry->peer_memory + address.offset : NULL;
-}
-
 void plait_registration_cache_free(plait_registration_cache *cache) {
   for (size_t i = 0; cache->entries && i < PLAIT_REGISTRATION_ENTRIES; i++)
-    if (cache->entries[i].peer_memory)
-      munmap(cache->entries[i].peer_memory, cache->entries[i].peer_bytes);
+    unmap_peer_region(&cache->entries[i]);
   free(cache->entries);
 }
