@@ -263,7 +263,9 @@ PLAIT_API void plait_reduction_destroy(PLAIT_TAKE plait_reduction *r);
 PLAIT_API plait_status plait_allreduce(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
                                        const DLTensor *out, PLAIT_KEEP const plait_reduction *r,
                                        PLAIT_GIVE plait_request **request);
-/* One allreduce over arrays of `count` tensors of one dtype, from in[i] to out[i]. */
+/* One allreduce over arrays of `count` tensors of one dtype, from in[i] to out[i]. The tensors
+ * count as one, end to end, so ranks may divide the same total differently. But lists that have the
+ * same lengths in a different order are a mismatch. */
 PLAIT_API plait_status plait_allreduce_list(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
                                             const DLTensor *out, size_t count,
                                             PLAIT_KEEP const plait_reduction *r,

@@ -48,7 +48,7 @@ static plait_status check_list_entry(const plait_arguments *a, size_t i, plait_v
              : plait_fail(status, "tensor %zu of the list: %s", i, plait_last_error());
 }
 
-static plait_status check_list(const plait_arguments *a, plait_coll_request *request) {
+static plait_status check_list_tensors(const plait_arguments *a, plait_coll_request *request) {
   size_t length = a->list_length;
   if (length > LONGEST_LIST)
     return plait_fail(PLAIT_ERR_ARGUMENT, "count is %zu, but a list holds at most %d tensors",
@@ -220,14 +220,9 @@ static plait_status check_tensors(const plait_comm *comm, const plait_arguments 
   return status == PLAIT_OK ? check_overlap(call, in, out, 0) : status;
 }
 
-static plait_status check_reduction(const plait_comm *comm, const plait_arguments *a,
-                                    plait_call *call) {
+static inline plait_status check_reduction(const plait_comm *comm, const plait_arguments *a,
+                                           plait_call *call) {
   plait_signature *signature = &call->signature;
-  /* An empty list has no dtype for the reduction to lack. */
-  if (a->listed && a->list_length == 0 && a->reduction) {
-    call->reducer = (plait_reducer){0};
-    return PLAIT_OK;
-  }
   plait_status status =
       plait_reducer_init(&call->reducer, a->reduction, signature->dtype, comm->context->isa);
   if (status != PLAIT_OK) return status;
@@ -237,8 +232,23 @@ static plait_status check_reduction(const plait_comm *comm, const plait_argument
   }
   signature->reduction = PLAIT_SIGNATURE_CUSTOM;
   signature->detail ^= (uint32_t)(call->reducer.name_hash >> 32);
-  memcpy(signature->name, call->reducer.name, strnlen(call->reducer.name, sizeof signature->name));
+  plait_signature_set_name(signature, call->reducer.name);
   return PLAIT_OK;
+}
+
+static plait_status check_list(const plait_comm *comm, const plait_arguments *a,
+                               plait_coll_request *request) {
+  plait_call *call = &request->call;
+  plait_status status = check_list_tensors(a, request);
+  if (status != PLAIT_OK) return status;
+  /* An empty list has no dtype for the reduction to lack. */
+  if (a->list_length == 0 && a->reduction) {
+    call->reducer = (plait_reducer){0};
+    return PLAIT_OK;
+  }
+  status = check_reduction(comm, a, call);
+  plait_signature_set_list(&call->signature, call->in.view_starts, a->list_length);
+  return status;
 }
 
 plait_status plait_arguments_check(const plait_comm *comm, const plait_arguments *a,
@@ -254,7 +264,8 @@ plait_status plait_arguments_check(const plait_comm *comm, const plait_arguments
     return plait_fail(PLAIT_ERR_ARGUMENT, "root is %d, but the ranks are 0 to %d", a->root,
                       comm->size - 1);
   call->signature.root = (uint16_t)a->root;
-  plait_status status = a->listed ? check_list(a, request) : check_tensors(comm, a, request);
+  if (a->listed) return check_list(comm, a, request);
+  plait_status status = check_tensors(comm, a, request);
   if (status == PLAIT_OK && info->reduces) status = check_reduction(comm, a, call);
   if (status == PLAIT_OK && info->in != PLAIT_FLAT) status = check_element_fits(comm, call);
   return status;

@@ -4,6 +4,7 @@
 #define PLAIT_COLL_EXECUTION_H
 
 #include "base/store_choice.h"
+#include "coll/list_check.h"
 #include "coll/scratch.h"
 #include "coll/zero_copy.h"
 #include "control/control.h"
@@ -33,7 +34,8 @@ typedef struct {
   const plait_call *call;
   plait_chunking chunking; /* on the small-message path, only its plan is set */
   uint64_t lag, tick_count;
-  bool may_stream; /* the output is larger than the cache, and the call does not read it */
+  bool may_stream;   /* the output is larger than the cache, and the call does not read it */
+  bool headers_vary; /* in the pipeline, not every header is the call's signature */
   plait_cursor send, receive;
   uint32_t packed; /* a bit for each send whose message is ready in `outgoing` */
   struct {
@@ -45,12 +47,20 @@ typedef struct {
   plait_zero_copy zero_copy;
   int32_t unacknowledged;     /* at the end, a rank that has yet to read a zero-copy send */
   size_t small_message_bytes; /* the length of every message, on that path */
+  plait_list_check list_check;
 } plait_execution;
 
 /* NULL until the link is open. */
 static inline plait_link *plait_execution_link(plait_execution *e, int32_t peer) {
   return plait_link_table_get(e->links, PLAIT_COLLECTIVE_LINK, peer);
 }
+
+/* True if the message matches all the same, as one of a list may. Otherwise it reports a mismatch.
+ */
+__attribute__((cold)) bool plait_execution_accept_other_header(plait_execution *e, int32_t peer,
+                                                               const plait_signature *ours,
+                                                               size_t bytes,
+                                                               const plait_message *message);
 
 /* True once the whole message is in `incoming[index]`. The link holds it until it is released. A
  * message of a different call is reported as a mismatch, and this call then stalls until the
@@ -60,12 +70,9 @@ static inline bool plait_execution_receive(plait_execution *e, plait_link *link,
                                            void *into) {
   plait_message message;
   if (!plait_traffic_receive(&e->traffic, link, bytes, into, &message)) return false;
-  if (!plait_signature_equal(ours, message.header) || message.bytes != bytes) {
-    plait_signature theirs;
-    memcpy(&theirs, message.header, sizeof theirs);
-    plait_control_mismatch(e->control, peer, &theirs, ours);
+  if ((!plait_signature_equal(ours, message.header) || message.bytes != bytes) &&
+      !plait_execution_accept_other_header(e, peer, ours, bytes, &message))
     return false;
-  }
   e->incoming[index] = message.data;
   return message.data != NULL;
 }

@@ -60,13 +60,17 @@ static inline void find_slice(const plait_execution *e, plait_slice *slice, int3
     plait_scratch_slice(&e->scratch, slice, &e->chunking, buffer, chunk, range);
 }
 
-/* In an uneven alltoall, only the two ranks of a block know its length. */
+/* In an uneven alltoall, only the two ranks of a block know its length. In an allreduce, what is
+ * sent may pass on another rank's list. */
 static const plait_signature *header_for(const plait_execution *e, const plait_operand *operand,
                                          int32_t block, plait_signature *copy) {
   const plait_signature *signature = &e->call->signature;
-  if (!signature->uneven || signature->collective != PLAIT_ALLTOALL) return signature;
+  if (!e->headers_vary) return signature;
   *copy = *signature;
-  copy->count = plait_chunking_block_length(&e->chunking, operand, block);
+  if (signature->collective == PLAIT_ALLTOALL)
+    copy->count = plait_chunking_block_length(&e->chunking, operand, block);
+  else if (operand == &e->call->in)
+    plait_list_check_pass_on(&e->list_check, e->control, copy, e->send.stage);
   return copy;
 }
 
@@ -308,6 +312,7 @@ plait_status plait_pipeline_start(plait_execution *e, const plait_plan *plan,
   PLAIT_ASSERT(e->zero_copy.count == 0);
   plait_chunking_init(&e->chunking, call, plan, message_bytes);
   e->may_stream = may_be_worth_streaming(call);
+  e->headers_vary = call->signature.uneven && call->signature.collective == PLAIT_ALLTOALL;
   e->lag = e->chunking.chunk_count > 1 ? (uint64_t)lag : 0;
   plait_status status = plait_scratch_prepare(&e->scratch, &e->chunking, e->lag);
   if (status != PLAIT_OK) return status;

@@ -62,7 +62,9 @@ static inline void plait_call_history_enter(plait_call_history *history,
      * is too old to be found. */
     atomic_store_explicit(&history->recent[number % PLAIT_CALLS_KEPT][i], words[i],
                           memory_order_release);
-    history->hash = plait_hash(history->hash, words[i]);
+    /* Calls that match may differ in their lists. */
+    if (i != offsetof(plait_signature, list) / 8)
+      history->hash = plait_hash(history->hash, words[i]);
   }
   atomic_store_explicit(&history->entered, number, memory_order_release);
 }

@@ -112,6 +112,13 @@ void plait_control_mismatch(plait_control *control, int32_t peer, const plait_si
   unlock(control);
 }
 
+void plait_control_lists_disagree(plait_control *control, const plait_signature *call, int32_t rank,
+                                  int32_t other_rank) {
+  lock(control);
+  plait_mismatch_of_lists(&control->mismatch, call, rank, other_rank);
+  unlock(control);
+}
+
 bool plait_control_check_stall(plait_control *control, plait_stall *stall,
                                const plait_stalled_call *call, plait_time now,
                                plait_time *next_check) {

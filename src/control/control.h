@@ -77,6 +77,9 @@ void plait_control_fail(plait_control *control, plait_status status, const char 
 /* As plait_mismatch_found. The error follows at once, or while the call is stalled. */
 void plait_control_mismatch(plait_control *control, int32_t peer, const plait_signature *theirs,
                             const plait_signature *ours);
+/* As plait_mismatch_of_lists. */
+void plait_control_lists_disagree(plait_control *control, const plait_signature *call, int32_t rank,
+                                  int32_t other_rank);
 /* As plait_watchdog_check. */
 bool plait_control_check_stall(plait_control *control, plait_stall *stall,
                                const plait_stalled_call *call, plait_time now,

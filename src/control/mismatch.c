@@ -3,18 +3,30 @@
 
 #include <stdio.h>
 
-static void raise_mismatch(const plait_mismatch *mismatch) {
-  plait_gossip *gossip = mismatch->gossip;
+static void raise_between(plait_gossip *gossip, uint64_t number, int32_t rank,
+                          const plait_signature *call, int32_t other_rank,
+                          const plait_signature *other_call, const char *difference) {
   char message[PLAIT_ERROR_CAPACITY];
   (void)snprintf(message, sizeof message, "the ranks disagree: %s made %s, but %s made %s%s",
-                 plait_gossip_rank_name(gossip, mismatch->peer).text,
-                 plait_signature_describe(&mismatch->theirs).text,
-                 plait_gossip_rank_name(gossip, gossip->rank).text,
-                 plait_signature_describe(&mismatch->ours).text,
-                 plait_signature_hidden_difference(&mismatch->theirs, &mismatch->ours));
-  uint64_t last_valid_call =
-      PLAIT_MIN(mismatch->number - 1, plait_call_history_completed(gossip->history));
+                 plait_gossip_rank_name(gossip, rank).text, plait_signature_describe(call).text,
+                 plait_gossip_rank_name(gossip, other_rank).text,
+                 plait_signature_describe(other_call).text, difference);
+  uint64_t last_valid_call = PLAIT_MIN(number - 1, plait_call_history_completed(gossip->history));
   plait_gossip_set_error(gossip, PLAIT_ERR_MISMATCH, last_valid_call, message);
+}
+
+static void raise_mismatch(const plait_mismatch *mismatch) {
+  raise_between(mismatch->gossip, mismatch->number, mismatch->peer, &mismatch->theirs,
+                mismatch->gossip->rank, &mismatch->ours,
+                plait_signature_hidden_difference(&mismatch->theirs, &mismatch->ours));
+}
+
+void plait_mismatch_of_lists(const plait_mismatch *mismatch, const plait_signature *call,
+                             int32_t rank, int32_t other_rank) {
+  plait_gossip *gossip = mismatch->gossip;
+  if (plait_gossip_has_error(gossip)) return;
+  raise_between(gossip, plait_call_history_entered(gossip->history), rank, call, other_rank, call,
+                PLAIT_LISTS_DISAGREE);
 }
 
 static void trace_back(plait_mismatch *mismatch, int32_t peer, const plait_signature *theirs,
@@ -52,7 +64,7 @@ void plait_mismatch_check_report(plait_mismatch *mismatch, int32_t peer) {
   const plait_report *report = &plait_gossip_peer(mismatch->gossip, peer)->report;
   plait_signature ours;
   if (plait_call_history_find(mismatch->gossip->history, report->number, &ours) &&
-      !plait_signature_equal(&ours, &report->call))
+      !plait_signature_matches(&ours, &report->call))
     trace_back(mismatch, peer, &report->call, &ours, report->number);
 }
 

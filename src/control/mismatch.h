@@ -23,6 +23,9 @@ typedef struct {
 /* A message from `peer` came with the header `theirs`, where this rank expected `ours`. */
 void plait_mismatch_found(plait_mismatch *mismatch, int32_t peer, const plait_signature *theirs,
                           const plait_signature *ours);
+/* In the running call, the lists of two ranks disagree. This rank need not be one of them. */
+void plait_mismatch_of_lists(const plait_mismatch *mismatch, const plait_signature *call,
+                             int32_t rank, int32_t other_rank);
 /* Compares the call in a peer's latest report, or in every peer's, with this rank's own. */
 void plait_mismatch_check_report(plait_mismatch *mismatch, int32_t peer);
 void plait_mismatch_check_reports(plait_mismatch *mismatch);

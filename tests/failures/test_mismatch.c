@@ -1,5 +1,7 @@
 /* Ranks that make different calls are told so, with both calls, and get no wrong data. */
 #include <criterion/criterion.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/common.h"
@@ -51,7 +53,7 @@ static plait_comm *duplicate(plait_comm *comm) {
   plait_comm *group;
   CHECK_OK(plait_comm_split(comm, 0, 0, &group));
   CHECK_OK(plait_barrier(group, NULL));
-  ranks_meet(RANKS);
+  ranks_meet(plait_comm_size(comm));
   return group;
 }
 
@@ -88,6 +90,87 @@ static void disagree_on_blocks(test_rank *self) {
 
 Test(mismatch, is_found_in_counts_that_have_the_same_sum) {
   run_on_each_transport((test_job){.size = RANKS, .timeout = 20}, disagree_on_blocks);
+}
+
+/* Ways to divide ten units among the tensors of a list. A digit is the length of one. */
+static const char *const divisions[] = {"235", "532", "325", "", "55", "46", "19", "145", "2233"};
+enum { USUAL, REVERSED, SWAPPED, PLAIN, EVEN, OTHER_LENGTHS };
+
+static int32_t add_integers(void *x, const void *y, size_t n, void *user) {
+  (void)user;
+  for (size_t i = 0; i < n; i++) ((int32_t *)x)[i] += ((const int32_t *)y)[i];
+  return 0;
+}
+
+/* The empty division stands for a plain allreduce. */
+static plait_status allreduce_divided(plait_comm *comm, size_t division, int64_t unit,
+                                      const plait_reduction *sum) {
+  int32_t *values = malloc(10 * unit * sizeof *values), *next = values;
+  for (int32_t i = 0; i < 10 * unit; i++) values[i] = i;
+  DLTensor list[4], whole = *VECTOR(values, INT32, 10 * unit);
+  int64_t lengths[4];
+  size_t count = strlen(divisions[division]);
+  for (size_t i = 0; i < count; next += lengths[i++]) {
+    lengths[i] = (divisions[division][i] - '0') * unit;
+    list[i] = whole;
+    list[i].data = next;
+    list[i].shape = &lengths[i];
+  }
+  plait_status status = count ? plait_allreduce_list(comm, list, list, count, sum, NULL)
+                              : plait_allreduce(comm, &whole, &whole, sum, NULL);
+  for (int32_t i = 0; status == PLAIT_OK && i < 10 * unit; i++)
+    CHECK_EQUAL(values[i], i * plait_comm_size(comm));
+  free(values);
+  return status;
+}
+
+/* Two ranks order their lists differently, and each of them matches all the other ranks. */
+static void check_two_orders(test_rank *self, int first, int second, size_t others, int64_t unit) {
+  rank_case("ranks %d and %d among \"%s\", unit %d", first, second, divisions[others], (int)unit);
+  plait_comm *group = duplicate(self->comm);
+  size_t division = self->rank == first ? SWAPPED : self->rank == second ? REVERSED : others;
+  char names[2][32];
+  snprintf(names[0], sizeof names[0], "rank %d (", first);
+  snprintf(names[1], sizeof names[1], "rank %d (", second);
+  CHECK_FAILS(allreduce_divided(group, division, unit, SUM_OF), PLAIT_ERR_MISMATCH,
+              "the same lengths in a different order");
+  if (others != USUAL) CHECK_CONTAINS(plait_last_error(), names[0], names[1]);
+  CHECK_OK(plait_comm_destroy(group));
+}
+
+static void order_lists_differently(test_rank *self) {
+  size_t kinds[] = {PLAIN, EVEN, USUAL}, turn = 0;
+  for (int first = 0; first < self->size; first++)
+    for (int second = first + 1; second < self->size; second++, turn++)
+      check_two_orders(self, first, second, kinds[turn % 3], turn % 2 ? 40000 : 1);
+  for (size_t others = OTHER_LENGTHS; !self->hosts && others < PLAIT_LENGTH(divisions); others++)
+    check_two_orders(self, 0, self->size - 1, others, others % 2 ? 40000 : 1);
+}
+
+Test(mismatch, is_found_in_the_order_of_lists_even_through_other_ranks) {
+  run_communicator((test_job){.size = 2, .timeout = 20}, order_lists_differently);
+  run_communicator((test_job){.size = 4, .timeout = 20}, order_lists_differently);
+  run_communicator((test_job){.size = 6, .hosts = "aabbbc", .timeout = 20},
+                   order_lists_differently);
+}
+
+static void divide_one_total_differently(test_rank *self) {
+  plait_reduction *custom = plait_reduction_create("the sum of integers");
+  CHECK_OK(plait_reduction_set(custom, INT32, add_integers, NULL));
+  for (size_t turn = 0; turn < 12; turn++) {
+    size_t division = (turn + self->rank * (1 + turn / 4)) % PLAIT_LENGTH(divisions);
+    if (division == REVERSED || division == SWAPPED) division = USUAL;
+    /* The ranks that wait this long compare their calls through the control plane too. */
+    if (turn == 5 && self->rank == 0) test_sleep(0.25);
+    CHECK_OK(
+        allreduce_divided(self->comm, division, turn % 2 ? 40000 : 1, turn % 3 ? SUM_OF : custom));
+  }
+  CHECK_OK(plait_barrier(self->comm, NULL));
+  plait_reduction_destroy(custom);
+}
+
+Test(mismatch, does_not_follow_from_lists_with_other_lengths_and_the_same_total) {
+  run_on_each_transport((test_job){.size = 6, .timeout = 20}, divide_one_total_differently);
 }
 
 static void refuse_one_rank(test_rank *self) {
