@@ -3,9 +3,12 @@
 
 #include <stdlib.h>
 
+#include "callbacks.h"
 #include "errors.h"
+#include "tensor/dtype.h"
+#include "timeout.h"
 
-enum { KIND, INPUT, OUTPUT, OP, PEER, TAG, INPUT_COUNTS, OUTPUT_COUNTS, ARGUMENTS };
+enum { KIND, TIMEOUT, INPUT, OUTPUT, OP, PEER, TAG, INPUT_COUNTS, OUTPUT_COUNTS, ARGUMENTS };
 
 static int parse_int32(PyObject *object, const char *what, int32_t *value) {
   if (!PyIndex_Check(object)) {
@@ -21,14 +24,24 @@ static int parse_int32(PyObject *object, const char *what, int32_t *value) {
   return -1;
 }
 
+/* Only None stands for any rank. The library refuses every other number that is no rank. */
+static int parse_source(PyObject *object, int32_t *source) {
+  *source = PLAIT_ANY_SOURCE;
+  if (object == Py_None) return 0;
+  if (parse_int32(object, "source", source) < 0) return -1;
+  if (*source != PLAIT_ANY_SOURCE) return 0;
+  raise_status(PLAIT_ERR_ARGUMENT, "the source is negative; None stands for any rank");
+  return -1;
+}
+
 static int parse_peer_and_tag(call *self, PyObject *peer, PyObject *tag) {
   call_kind kind = self->kind;
   if (kind == CALL_REDUCE || kind == CALL_BROADCAST || kind == CALL_GATHER || kind == CALL_SCATTER)
     return parse_int32(peer, "root", &self->peer);
   if (kind < CALL_SEND) return 0;
-  if (kind != CALL_RECV_ANY &&
-      parse_int32(peer, kind == CALL_SEND ? "destination" : "source", &self->peer) < 0)
-    return -1;
+  int result = kind == CALL_SEND ? parse_int32(peer, "destination", &self->peer)
+                                 : parse_source(peer, &self->peer);
+  if (result < 0) return -1;
   return parse_int32(tag, "tag", &self->tag);
 }
 
@@ -72,7 +85,7 @@ static int borrow_pair(call *self, size_t index, PyObject *input, PyObject *outp
 static int borrow_all(call *self, PyObject *input, PyObject *output) {
   self->inputs = (DLTensor *)&self->holds[2 * self->count];
   self->outputs = self->inputs + self->count;
-  if (self->kind == CALL_BARRIER) return 0;
+  if (self->kind == CALL_BARRIER || self->kind == CALL_PROBE) return 0;
   if (self->kind != CALL_ALLREDUCE_LIST) return borrow_pair(self, 0, input, output);
   for (size_t i = 0; i < self->count; i++) {
     PyObject *each_input = PyTuple_GetItem(input, (Py_ssize_t)i);
@@ -102,7 +115,9 @@ call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks) {
   if (!self) return (call *)PyErr_NoMemory();
   self->kind = (call_kind)kind;
   self->count = (size_t)tensors;
-  if (borrow_all(self, given[INPUT], given[OUTPUT]) < 0 ||
+  self->info.struct_size = sizeof self->info;
+  if (timeout_parse(given[TIMEOUT], &self->timeout) < 0 ||
+      borrow_all(self, given[INPUT], given[OUTPUT]) < 0 ||
       choose_reduction(self, given[OP], given[INPUT]) < 0 ||
       parse_peer_and_tag(self, given[PEER], given[TAG]) < 0 ||
       parse_counts(given[INPUT_COUNTS], ranks, &self->input_counts) < 0 ||
@@ -124,6 +139,7 @@ plait_status call_issue(call *self, plait_comm *comm, plait_request **request) {
   const DLTensor *in = self->inputs, *out = self->outputs;
   const int64_t *in_counts = self->input_counts, *out_counts = self->output_counts;
   const plait_reduction *r = self->reduction.chosen;
+  timeout_apply(self->timeout);
   switch (self->kind) {
     case CALL_ALLREDUCE:
       return plait_allreduce(comm, in, out, r, request);
@@ -152,11 +168,28 @@ plait_status call_issue(call *self, plait_comm *comm, plait_request **request) {
     case CALL_SEND:
       return plait_send(comm, in, self->peer, self->tag, request);
     case CALL_RECV:
-      return plait_recv(comm, out, self->peer, self->tag, request);
-    case CALL_RECV_ANY:
-      return plait_recv_any(comm, out, &self->peer, self->tag, request);
+      self->info.source = self->peer;
+      return self->peer == PLAIT_ANY_SOURCE
+                 ? plait_recv_any(comm, out, &self->info.source, self->tag, request)
+                 : plait_recv(comm, out, self->peer, self->tag, request);
+    case CALL_RECV_UP_TO:
+      return plait_recv_up_to(comm, out, self->peer, self->tag, &self->info, request);
+    case CALL_PROBE:
+      return plait_probe(comm, self->peer, self->tag, &self->info, request);
   }
   return PLAIT_ERR_ARGUMENT;
+}
+
+PyObject *call_message_info(const call *self) {
+  DLDataType dtype = self->info.dtype;
+  return PyObject_CallFunction(callbacks.describe_message, "(i(iii)sL)", self->info.source,
+                               dtype.code, dtype.bits, dtype.lanes,
+                               plait_dtype_describe(dtype).text, (long long)self->info.count);
+}
+
+PyObject *call_result(const call *self) {
+  if (self->kind > CALL_RECV) return call_message_info(self);
+  return self->kind == CALL_RECV ? PyLong_FromLong(self->info.source) : Py_NewRef(Py_None);
 }
 
 PyObject *call_raise(call *self, plait_status status, const char *message) {

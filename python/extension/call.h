@@ -1,4 +1,5 @@
-/* One collective, send or receive: its arguments, and all that must stay valid until it ends. */
+/* One collective, send, receive or probe: its arguments, and all that must stay valid until it
+ * ends. */
 #ifndef PLAIT_PYTHON_CALL_H
 #define PLAIT_PYTHON_CALL_H
 
@@ -22,7 +23,8 @@
   X(SCATTER)          \
   X(SEND)             \
   X(RECV)             \
-  X(RECV_ANY)
+  X(RECV_UP_TO)       \
+  X(PROBE)
 
 #define CALL_ENUMERATOR(name) CALL_##name,
 typedef enum { CALL_KINDS(CALL_ENUMERATOR) } call_kind;
@@ -32,9 +34,11 @@ enum { CALL_RUNNING, CALL_WATCHED, CALL_ENDED };
 
 typedef struct call {
   call_kind kind;
-  int32_t peer; /* the root or the other rank; after RECV_ANY, the sender */
+  int32_t peer; /* the root, the other rank or PLAIT_ANY_SOURCE */
   int32_t tag;
-  size_t count; /* of inputs, and of outputs */
+  double timeout;          /* from timeout_parse */
+  plait_message_info info; /* of what a receive or a probe has found */
+  size_t count;            /* of inputs, and of outputs */
   DLTensor *inputs, *outputs;
   int64_t *input_counts, *output_counts;
   reduction_hold reduction;
@@ -51,15 +55,21 @@ typedef struct call {
   tensor_hold holds[]; /* 2 * count of them, followed by as many DLTensors */
 } call;
 
-/* The arguments are (kind, input, output, op, peer, tag, input_counts, output_counts). Those that
- * the kind does not use may be None or left off. If they are refused, this returns NULL with an
- * exception set. */
+/* The arguments are (kind, timeout, input, output, op, peer, tag, input_counts, output_counts).
+ * Those that the kind does not use may be None or left off. If they are refused, this returns NULL
+ * with an exception set. */
 call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks);
 /* Whether those arguments are meant for a collective, even if they were refused. */
 bool call_is_collective(PyObject *const *arguments, Py_ssize_t count);
 
 /* Needs no GIL. */
 plait_status call_issue(call *self, plait_comm *comm, plait_request **request);
+
+/* For a RECV_UP_TO or a PROBE that has succeeded: a new MessageInfo, or NULL with an exception set.
+ */
+PyObject *call_message_info(const call *self);
+/* What a blocking call that has succeeded returns, in the same manner. */
+PyObject *call_result(const call *self);
 
 /* Raises the call's failure, with what its Python reduction raised as the cause. Returns NULL. */
 PyObject *call_raise(call *self, plait_status status, const char *message);

@@ -11,11 +11,12 @@ static void replace(PyObject **callback, PyObject *function) {
 
 PyObject *callbacks_set(PyObject *Py_UNUSED(module), PyObject *arguments) {
   python_callbacks given;
-  if (!PyArg_ParseTuple(arguments, "OOO:set_callbacks", &given.make_error, &given.describe_dtype,
-                        &given.resolve_reduction))
+  if (!PyArg_ParseTuple(arguments, "OOOO:set_callbacks", &given.make_error, &given.describe_dtype,
+                        &given.resolve_reduction, &given.describe_message))
     return NULL;
   replace(&callbacks.make_error, given.make_error);
   replace(&callbacks.describe_dtype, given.describe_dtype);
   replace(&callbacks.resolve_reduction, given.resolve_reduction);
+  replace(&callbacks.describe_message, given.describe_message);
   Py_RETURN_NONE;
 }

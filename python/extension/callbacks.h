@@ -9,11 +9,12 @@ typedef struct {
   PyObject *make_error;        /* errors.from_status */
   PyObject *describe_dtype;    /* _dtypes.of_array */
   PyObject *resolve_reduction; /* reductions.resolve */
+  PyObject *describe_message;  /* _dtypes.describe_message */
 } python_callbacks;
 
 extern python_callbacks callbacks;
 
-/* _core.set_callbacks, which takes the three functions in the order above. */
+/* _core.set_callbacks, which takes the functions in the order above. */
 PyObject *callbacks_set(PyObject *module, PyObject *arguments);
 
 #endif

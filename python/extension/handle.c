@@ -2,6 +2,7 @@
 #include "handle.h"
 
 #include "errors.h"
+#include "timeout.h"
 
 /* A long list of abandoned calls is scanned rarely, so that each new call pays for only this many.
  */
@@ -79,6 +80,7 @@ plait_status handle_destroy(handle *self) {
   self->comm = NULL;
   gil_scope scope;
   gil_scope_begin(&scope, NULL);
+  timeout_apply(self->close_timeout);
   plait_status status = plait_comm_destroy(comm);
   gil_scope_end(&scope);
   return status;

@@ -10,6 +10,7 @@ typedef struct {
   PyObject base;
   plait_comm *comm;
   bool closed;
+  double close_timeout; /* from timeout_parse */
   int users;            /* threads inside the library; after a close, the last one destroys */
   unsigned generation;  /* the fork_generation in which it was made */
   call *abandoned;      /* calls in flight whose Request objects are gone */

@@ -1,6 +1,6 @@
 /* The methods of plait._core.Handle, through which every call on a communicator enters the library.
- * They release the GIL around anything that may take a lock, because plait's background thread
- * takes the GIL to run Python reductions. */
+ * They release the GIL around anything that may take a lock, because plait's progress threads
+ * take the GIL to run Python reductions. */
 #include "handle_type.h"
 
 #include <structmember.h>
@@ -11,6 +11,7 @@
 #include "instance.h"
 #include "request.h"
 #include "store.h"
+#include "timeout.h"
 
 PyTypeObject *handle_type;
 
@@ -79,7 +80,7 @@ static PyObject *issue(handle *self, PyObject *const *arguments, Py_ssize_t coun
   if (status != PLAIT_OK || PyErr_Occurred())
     result = call_raise(pending, status, plait_last_error());
   else
-    result = pending->kind >= CALL_RECV ? PyLong_FromLong(pending->peer) : Py_NewRef(Py_None);
+    result = call_result(pending);
   call_free(pending);
   return handle_leave(self, result);
 }
@@ -100,20 +101,30 @@ static PyObject *handle_skip(handle *self, PyObject *Py_UNUSED(unused)) {
 
 static PyObject *handle_split(handle *self, PyObject *arguments) {
   int color, key;
-  if (!PyArg_ParseTuple(arguments, "ii:split", &color, &key) || handle_enter(self) < 0) return NULL;
+  PyObject *timeout;
+  if (!PyArg_ParseTuple(arguments, "iiO:split", &color, &key, &timeout) || handle_enter(self) < 0)
+    return NULL;
+  double seconds;
+  if (timeout_parse(timeout, &seconds) < 0) {
+    skip_collective(self);
+    return handle_leave(self, NULL);
+  }
   plait_comm *group = NULL;
   gil_scope scope;
   gil_scope_begin(&scope, self);
+  timeout_apply(seconds);
   plait_status status = plait_comm_split(self->comm, color, key, &group);
   gil_scope_end(&scope);
   return handle_leave(self, wrap_communicator(status, group));
 }
 
-static PyObject *handle_shrink(handle *self, PyObject *Py_UNUSED(unused)) {
-  if (handle_enter(self) < 0) return NULL;
+static PyObject *handle_shrink(handle *self, PyObject *timeout) {
+  double seconds;
+  if (timeout_parse(timeout, &seconds) < 0 || handle_enter(self) < 0) return NULL;
   plait_comm *survivors = NULL;
   gil_scope scope;
   gil_scope_begin(&scope, self);
+  timeout_apply(seconds);
   plait_status status = plait_comm_shrink(self->comm, &survivors);
   gil_scope_end(&scope);
   return handle_leave(self, wrap_communicator(status, survivors));
@@ -154,9 +165,12 @@ static PyObject *handle_abort(handle *self, PyObject *Py_UNUSED(unused)) {
   Py_RETURN_NONE;
 }
 
-static PyObject *handle_close(handle *self, PyObject *Py_UNUSED(unused)) {
+static PyObject *handle_close(handle *self, PyObject *timeout) {
+  double seconds;
+  if (timeout_parse(timeout, &seconds) < 0) return NULL;
   if (self->closed || handle_is_inherited(self)) Py_RETURN_NONE;
   if (handle_check_may_call_plait(self) < 0) return NULL;
+  self->close_timeout = seconds;
   if (self->users > 0) {
     abort_and_maybe_close(self, true);
     Py_RETURN_NONE;
@@ -169,8 +183,8 @@ static PyObject *handle_close(handle *self, PyObject *Py_UNUSED(unused)) {
 
 static void handle_dealloc(handle *self) {
   PyObject_ClearWeakRefs((PyObject *)self);
-  /* Garbage collection inside a reduction may run on plait's background thread, which cannot wait
-   * for itself. */
+  /* Garbage collection inside a reduction may run on one of plait's progress threads, which cannot
+   * wait for itself. */
   if (self->comm && !handle_is_inherited(self) && !reduction_is_running())
     handle_destroy_quietly(self);
   free_instance((PyObject *)self);
@@ -228,8 +242,8 @@ static PyObject *handle_counters(handle *self, PyObject *Py_UNUSED(unused)) {
   { #name, (PyCFunction)(void (*)(void))handle_##name, flags, NULL }
 static PyMethodDef methods[] = {
     METHOD(run, METH_FASTCALL),    METHOD(start, METH_FASTCALL), METHOD(skip, METH_NOARGS),
-    METHOD(split, METH_VARARGS),   METHOD(shrink, METH_NOARGS),  METHOD(set_timeout, METH_O),
-    METHOD(abort, METH_NOARGS),    METHOD(close, METH_NOARGS),   METHOD(rank_and_size, METH_NOARGS),
+    METHOD(split, METH_VARARGS),   METHOD(shrink, METH_O),       METHOD(set_timeout, METH_O),
+    METHOD(abort, METH_NOARGS),    METHOD(close, METH_O),        METHOD(rank_and_size, METH_NOARGS),
     METHOD(address, METH_NOARGS),  METHOD(failure, METH_NOARGS), METHOD(peer, METH_VARARGS),
     METHOD(counters, METH_NOARGS), METHOD(allocate, METH_O),     {0},
 };

@@ -8,6 +8,7 @@
 #include "handle.h"
 #include "handle_type.h"
 #include "request.h"
+#include "timeout.h"
 
 static PyObject *find_dtype(PyObject *Py_UNUSED(module), PyObject *arguments) {
   const char *name;
@@ -44,6 +45,7 @@ static int add_members(PyObject *module) {
 }
 
 static PyMethodDef functions[] = {
+    {"check_timeout", timeout_check, METH_O, NULL},
     {"create", (PyCFunction)(void (*)(void))handle_create, METH_VARARGS | METH_KEYWORDS, NULL},
     {"find_dtype", find_dtype, METH_VARARGS, NULL},
     {"next_ended", request_next_ended, METH_NOARGS, NULL},

@@ -1,6 +1,6 @@
 /* Requests, and the queue through which Python's threads learn that a watched one has ended.
- * plait's background thread must not wait for the GIL at a completion, since it also serves the
- * control channel. */
+ * A progress thread must not wait for the GIL at a completion, since that would hold up the other
+ * calls of its work queue. */
 #include "request.h"
 
 #include <math.h>
@@ -114,11 +114,18 @@ static PyObject *request_done(request *self, PyObject *Py_UNUSED(unused)) {
   Py_RETURN_FALSE;
 }
 
+static bool has_succeeded(const call *pending) {
+  return call_has_ended(pending) && pending->status == PLAIT_OK;
+}
+
 static PyObject *request_source(request *self, void *Py_UNUSED(closure)) {
-  const call *pending = self->pending;
-  if (pending->kind < CALL_RECV || !call_has_ended(pending) || pending->status != PLAIT_OK)
-    Py_RETURN_NONE;
-  return PyLong_FromLong(pending->peer);
+  if (self->pending->kind < CALL_RECV || !has_succeeded(self->pending)) Py_RETURN_NONE;
+  return PyLong_FromLong(self->pending->info.source);
+}
+
+static PyObject *request_info(request *self, void *Py_UNUSED(closure)) {
+  if (self->pending->kind <= CALL_RECV || !has_succeeded(self->pending)) Py_RETURN_NONE;
+  return call_message_info(self->pending);
 }
 
 static PyObject *request_watch(request *self, PyObject *callback) {
@@ -172,7 +179,10 @@ static PyMethodDef methods[] = {
 static PyGetSetDef attributes[] = {
     {.name = "source",
      .get = (getter)request_source,
-     .doc = "The sender, once a receive has succeeded; otherwise None."},
+     .doc = "The sender, once a receive or a probe has succeeded; otherwise None."},
+    {.name = "info",
+     .get = (getter)request_info,
+     .doc = "The MessageInfo, once a probe or a recv_up_to has succeeded; otherwise None."},
     {0},
 };
 

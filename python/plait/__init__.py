@@ -15,6 +15,7 @@ from plait.errors import (
     TimeoutError,
     UnsupportedError,
 )
+from plait.messages import MessageInfo
 from plait.reductions import Reduction
 
 __version__ = VERSION
@@ -26,6 +27,7 @@ __all__ = [
     "Communicator",
     "Counters",
     "Error",
+    "MessageInfo",
     "MismatchError",
     "NoMemoryError",
     "Peer",

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
-from plait._core import Handle
+from plait._core import Handle, check_timeout
 from plait.errors import Error
 
 # Keyed by handle, since a request keeps its handle working after the Communicator is gone.
@@ -17,13 +17,14 @@ def track(handle: Handle) -> list[Callable[[], None]]:
     return _before_close.setdefault(handle, [])
 
 
-def close(handle: Handle) -> None:
+def close(handle: Handle, timeout: float | None = None) -> None:
+    check_timeout(timeout)
     functions = track(handle)
     try:
         while functions:
             functions.pop()()
     finally:
-        handle.close()
+        handle.close(timeout)
 
 
 def close_all() -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from plait import _core
 from plait.errors import UnsupportedError
+from plait.messages import MessageInfo
 
 _OPAQUE = 3
 _MOST_LANES = 0xFFFF
@@ -36,12 +37,36 @@ def of_tensor(tensor: object, name: str | None) -> np.dtype[Any]:
     """NumPy's dtype for any tensor, given plait's name for its elements."""
     if isinstance(tensor, np.ndarray):
         return np.dtype(tensor.dtype)
-    with contextlib.suppress(ImportError):
-        import ml_dtypes  # noqa: F401 (it teaches NumPy the narrow types' names)
-    if name is not None:
-        with contextlib.suppress(TypeError):
-            return np.dtype(name)
+    found = None if name is None else _find(name)
+    if found is not None:
+        return found
     raise UnsupportedError(
         f"NumPy has no dtype for {name or 'these elements'}, which a custom reduction needs; "
         "narrow floats need the package ml_dtypes"
     )
+
+
+def describe_message(
+    source: int, dtype: tuple[int, int, int], name: str, length: int
+) -> MessageInfo:
+    """The extension calls it, with DLPack's code, bits and lanes, and plait's name for them."""
+    return MessageInfo(source, _of_message(*dtype, name), length)
+
+
+@functools.lru_cache(maxsize=256)
+def _of_message(code: int, bits: int, lanes: int, name: str) -> np.dtype[Any] | str:
+    if (code, bits) == (_OPAQUE, 8):
+        return np.dtype([("bytes", f"V{lanes}")])
+    # NumPy keeps an element of under 8 bits in a byte, which plait treats as a vector.
+    if lanes != max(8 / bits, 1):
+        return name
+    found = _find(name.removesuffix(f"x{lanes}"))
+    return name if found is None else found
+
+
+def _find(name: str) -> np.dtype[Any] | None:
+    with contextlib.suppress(ImportError):
+        import ml_dtypes  # noqa: F401 (it teaches NumPy the narrow types' names)
+    with contextlib.suppress(TypeError):
+        return np.dtype(name)
+    return None

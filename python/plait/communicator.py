@@ -21,8 +21,11 @@ from numpy.typing import DTypeLike, NDArray
 from plait import _closing, _core, _dtypes, errors, reductions
 from plait.collectives import Collectives, Requests, Tensor
 from plait.errors import Error, UnsupportedError
+from plait.messages import MessageInfo
 
-_core.set_callbacks(errors.from_status, _dtypes.of_array, reductions.resolve)
+_core.set_callbacks(
+    errors.from_status, _dtypes.of_array, reductions.resolve, _dtypes.describe_message
+)
 
 
 @runtime_checkable
@@ -118,19 +121,40 @@ class Communicator(Collectives[None]):
         self.start = Requests(handle.start, self.rank, handle.skip)
         return self
 
-    def recv(self, out: Tensor, source: int | None = None, *, tag: int = 0) -> int:
+    def recv(
+        self, out: Tensor, source: int | None = None, *, tag: int = 0, timeout: float | None = None
+    ) -> int:
         """Receives the oldest message with this tag from `source` or any rank; gives its sender."""
-        sender: int = self._receive(out, source, tag)
+        sender: int = self._receive(_core.RECV, out, source, tag, timeout)
         return sender
 
-    def split(self, color: int | None, key: int = 0) -> "Communicator | None":
+    def recv_up_to(
+        self, out: Tensor, source: int | None = None, *, tag: int = 0, timeout: float | None = None
+    ) -> MessageInfo:
+        """Like recv, but the message may be shorter than `out`, whose other elements are unchanged.
+
+        A longer one raises ArgumentError, and stays for another receive.
+        """
+        info: MessageInfo = self._receive(_core.RECV_UP_TO, out, source, tag, timeout)
+        return info
+
+    def probe(
+        self, source: int | None = None, *, tag: int = 0, timeout: float | None = None
+    ) -> MessageInfo:
+        """Waits for a message, and describes it without receiving it."""
+        info: MessageInfo = self._receive(_core.PROBE, None, source, tag, timeout)
+        return info
+
+    def split(
+        self, color: int | None, key: int = 0, *, timeout: float | None = None
+    ) -> "Communicator | None":
         """Collective. Ranks with the same color form a group, ordered by key; None joins none."""
-        handle = self._handle.split(-1 if color is None else color, key)
+        handle = self._handle.split(-1 if color is None else color, key, timeout)
         return None if handle is None else object.__new__(Communicator)._attach(handle)
 
-    def shrink(self) -> "Communicator":
+    def shrink(self, *, timeout: float | None = None) -> "Communicator":
         """After a failure: a new communicator of the ranks that join within the timeout."""
-        return object.__new__(Communicator)._attach(self._handle.shrink())
+        return object.__new__(Communicator)._attach(self._handle.shrink(timeout))
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """Collective. An array in shared memory, which collectives on a host use without a copy."""
@@ -143,9 +167,9 @@ class Communicator(Collectives[None]):
         """Makes pending and later calls on every rank raise AbortedError. It is thread-safe."""
         self._handle.abort()
 
-    def close(self) -> None:
+    def close(self, *, timeout: float | None = None) -> None:
         """Delivers what was sent, aborts what is pending, and raises a failure not yet reported."""
-        _closing.close(self._handle)
+        _closing.close(self._handle, timeout)
 
     def set_timeout(self, seconds: float) -> None:
         """Sets how long this rank's calls may go without progress."""
