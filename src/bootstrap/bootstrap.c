@@ -88,20 +88,17 @@ static void fill_peer_table(plait_peer_table *peers, const plait_rank_info *all,
   }
 }
 
-plait_status plait_bootstrap(const plait_settings *settings, plait_peer_table *peers) {
-  *peers = (plait_peer_table){.local_listener = -1};
-  plait_launcher launcher;
+static plait_status start_up(const plait_settings *settings, const plait_launcher *launcher,
+                             plait_peer_table *peers) {
   plait_url url;
   plait_rank_info mine;
-  plait_status status = plait_launcher_find(settings, &launcher);
-  if (status == PLAIT_OK && settings->store_url)
-    status = plait_url_parse(settings->store_url, &url);
-  if (status == PLAIT_OK) status = make_rank_info(settings, &launcher, &mine);
+  plait_status status = settings->store_url ? plait_url_parse(settings->store_url, &url) : PLAIT_OK;
+  if (status == PLAIT_OK) status = make_rank_info(settings, launcher, &mine);
   if (status != PLAIT_OK) return status;
 
-  peers->rank = launcher.rank;
-  peers->size = launcher.size;
-  peers->launcher = launcher.name;
+  peers->rank = launcher->rank;
+  peers->size = launcher->size;
+  peers->launcher = launcher->name;
   plait_log(settings->log, PLAIT_LOG_INFO, "rank %d of %d is starting (launcher: %s)", peers->rank,
             peers->size, peers->launcher);
   peers->entries = calloc((size_t)peers->size, sizeof *peers->entries);
@@ -112,11 +109,21 @@ plait_status plait_bootstrap(const plait_settings *settings, plait_peer_table *p
   else if (peers->size == 1)
     all[0] = mine;
   else
-    status = run_rendezvous(settings, &launcher, &url, &mine, all, peers, &networked);
+    status = run_rendezvous(settings, launcher, &url, &mine, all, peers, &networked);
   if (status == PLAIT_OK)
     fill_peer_table(peers, all, networked);
   else
     plait_peer_table_free(peers);
   free(all);
+  return status;
+}
+
+plait_status plait_bootstrap(const plait_settings *settings, plait_peer_table *peers) {
+  *peers = (plait_peer_table){.local_listener = -1};
+  plait_launcher launcher;
+  plait_status status = plait_launcher_find(settings, &launcher);
+  if (status != PLAIT_OK) return status;
+  status = start_up(settings, &launcher, peers);
+  plait_launcher_free(&launcher);
   return status;
 }

@@ -75,6 +75,12 @@ plait_status plait_endpoint_resolve(plait_endpoint *endpoint) {
   return PLAIT_OK;
 }
 
+bool plait_endpoint_has_address(const plait_endpoint *endpoint, const plait_address *address) {
+  for (int i = 0; i < endpoint->address_count; i++)
+    if (plait_ip_equal(&endpoint->addresses[i], address)) return true;
+  return false;
+}
+
 plait_address plait_endpoint_server_address(const plait_endpoint *endpoint) {
   /* A name may mean something else on other hosts: here it is often 127.0.1.1. */
   plait_address address;

@@ -22,6 +22,8 @@ bool plait_endpoint_set_host(plait_endpoint *endpoint, const char *text, size_t 
 bool plait_endpoint_parse(plait_endpoint *endpoint, const char *text, size_t length);
 
 plait_status plait_endpoint_resolve(plait_endpoint *endpoint);
+/* Whether it has resolved to that address, whatever the port. */
+bool plait_endpoint_has_address(const plait_endpoint *endpoint, const plait_address *address);
 /* Where its server must listen, so that all who were given this host can reach it. */
 plait_address plait_endpoint_server_address(const plait_endpoint *endpoint);
 

@@ -29,8 +29,5 @@ plait_status plait_tcp_client_open(const plait_settings *settings, const plait_e
 /* Through the settings' `allgather`. */
 plait_status plait_allgather_exchange_open(const plait_settings *settings,
                                            plait_exchange **exchange);
-/* Through the launcher. PMIx is PLAIT_ERR_UNSUPPORTED where its library is missing. */
-plait_status plait_pmi_exchange_open(const plait_settings *settings, plait_exchange **exchange);
-plait_status plait_pmix_exchange_open(const plait_settings *settings, plait_exchange **exchange);
 
 #endif

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "bootstrap/launcher/pmi.h"
 #include "bootstrap/store/store.h"
 
 /* Where a port is made up, it lies below those that the kernel hands out. */
@@ -144,15 +145,12 @@ static plait_status open_url(const plait_settings *settings, const plait_launche
   return status == PLAIT_OK ? plait_store_exchange_open(settings, store, exchange) : status;
 }
 
-/* PLAIT_ERR_UNSUPPORTED if the launcher has no means of its own that this process can use. */
+/* PLAIT_ERR_UNSUPPORTED if this process cannot use what the launcher offers. */
 static plait_status open_launcher(const plait_settings *settings, const plait_launcher *launcher,
                                   plait_exchange **exchange) {
-  bool slurm = launcher->kind == PLAIT_LAUNCHER_SLURM;
-  if (launcher->kind == PLAIT_LAUNCHER_OPEN_MPI || (slurm && plait_variable("PMIX_NAMESPACE")))
-    return plait_pmix_exchange_open(settings, exchange);
-  if (launcher->kind == PLAIT_LAUNCHER_PMI || (slurm && plait_variable("PMI_FD")))
-    return plait_pmi_exchange_open(settings, exchange);
-  return PLAIT_ERR_UNSUPPORTED;
+  return launcher->offer == PLAIT_OFFERS_PMIX
+             ? plait_pmix_exchange_open(settings, launcher->rank, launcher->size, exchange)
+             : plait_pmi_exchange_open(settings, exchange);
 }
 
 static bool agent_owns_port(const plait_settings *settings, const plait_launcher *launcher) {
@@ -172,14 +170,16 @@ plait_status plait_rendezvous_open(const plait_settings *settings, const plait_l
     return open_url(settings, launcher, url, exchange);
 
   plait_status status = PLAIT_ERR_UNSUPPORTED;
-  if (!settings->master_in_config) {
+  if (!settings->master_in_config && launcher->offer != PLAIT_OFFERS_NOTHING) {
     status = open_launcher(settings, launcher, exchange);
-    bool from_mpi =
-        launcher->kind == PLAIT_LAUNCHER_OPEN_MPI || launcher->kind == PLAIT_LAUNCHER_PMI;
-    if (status == PLAIT_ERR_UNSUPPORTED && from_mpi && !settings->master_addr)
-      return plait_fail(status, "%s; without that, set MASTER_ADDR and MASTER_PORT, or PLAIT_STORE",
-                        plait_last_error());
     if (status != PLAIT_ERR_UNSUPPORTED) return status;
+    if (!settings->master_addr && !host_lists[launcher->kind].hosts)
+      return plait_fail(
+          status,
+          "%s says that this process is rank %d of %d, but it cannot reach the others: "
+          "%s; without that, set MASTER_ADDR and MASTER_PORT, or PLAIT_STORE",
+          launcher->variable, launcher->rank, launcher->size, plait_last_error());
+    plait_log(settings->log, PLAIT_LOG_INFO, "the ranks meet on a port: %s", plait_last_error());
   }
   status = find_master(settings, launcher, &url->endpoint);
   if (status != PLAIT_OK) return status;

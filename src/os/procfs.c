@@ -25,7 +25,11 @@ bool plait_os_get_network_namespace(plait_os_network_namespace *namespace) {
 
 static FILE *open_process_file(pid_t process, const char *name) {
   char path[48];
-  (void)snprintf(path, sizeof path, "/proc/%d/%s", process, name);
+  /* The mounted /proc may be that of another PID namespace, where this process has another id. */
+  if (process == getpid())
+    (void)snprintf(path, sizeof path, "/proc/self/%s", name);
+  else
+    (void)snprintf(path, sizeof path, "/proc/%d/%s", process, name);
   return fopen(path, "re");
 }
 
@@ -48,16 +52,44 @@ pid_t plait_os_get_parent(pid_t process) {
   return after && strlen(after) > 4 ? (pid_t)strtol(after + 4, NULL, 10) : 0;
 }
 
-bool plait_os_visit_environment(pid_t process, void (*visit)(void *user, const char *entry),
-                                void *user) {
-  FILE *file = open_process_file(process, "environ");
+static bool visit_entries(pid_t process, const char *name, char separator,
+                          void (*visit)(void *user, const char *entry), void *user) {
+  FILE *file = open_process_file(process, name);
   if (!file) return false;
   char *entry = NULL;
-  for (size_t capacity = 0; getdelim(&entry, &capacity, '\0', file) > 0;) visit(user, entry);
+  for (size_t capacity = 0; getdelim(&entry, &capacity, separator, file) > 0;) visit(user, entry);
   bool complete = feof(file);
   int code = errno;
   free(entry);
   (void)fclose(file);
   errno = code;
+  return complete;
+}
+
+bool plait_os_visit_environment(pid_t process, void (*visit)(void *user, const char *entry),
+                                void *user) {
+  return visit_entries(process, "environ", '\0', visit, user);
+}
+
+bool plait_os_visit_arguments(pid_t process, void (*visit)(void *user, const char *argument),
+                              void *user) {
+  return visit_entries(process, "cmdline", '\0', visit, user);
+}
+
+typedef struct {
+  const char *prefix;
+  bool found;
+} library_search;
+
+static void check_mapping(void *user, const char *line) {
+  library_search *search = user;
+  const char *slash = strrchr(line, '/');
+  search->found |= slash && strncmp(slash + 1, search->prefix, strlen(search->prefix)) == 0;
+}
+
+bool plait_os_has_library(const char *prefix, bool *found) {
+  library_search search = {.prefix = prefix};
+  bool complete = visit_entries(getpid(), "maps", '\n', check_mapping, &search);
+  *found = complete && search.found;
   return complete;
 }

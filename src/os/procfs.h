@@ -19,5 +19,12 @@ pid_t plait_os_get_parent(pid_t process);
 /* Calls `visit` with each NAME=value that the process started with. */
 bool plait_os_visit_environment(pid_t process, void (*visit)(void *user, const char *entry),
                                 void *user);
+/* Calls `visit` with each word of the process's command line, starting with the program's name. */
+bool plait_os_visit_arguments(pid_t process, void (*visit)(void *user, const char *argument),
+                              void *user);
+
+/* Whether this process has mapped a file whose name starts so. After a failure `*found` is false.
+ */
+bool plait_os_has_library(const char *prefix, bool *found);
 
 #endif

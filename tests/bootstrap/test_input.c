@@ -19,6 +19,7 @@ static void use_environment(const char *words) {
 }
 
 #define PAIR "RANK=1;WORLD_SIZE=2;"
+#define STEP "SLURM_PROCID=2;SLURM_STEP_NUM_TASKS=5;"
 
 Test(input, a_bad_setting_is_refused_at_once_by_name, .timeout = 20) {
   static const char *const cases[][3] = {
@@ -76,6 +77,17 @@ Test(input, each_launcher_is_known_by_its_variables) {
       {"SLURM_PROCID=2;SLURM_STEP_NUM_TASKS=5;WORLD_SIZE=5", "srun", 2, 5},
       {"SLURM_PROCID=0;SLURM_NTASKS=5", "none", 0, 1},
       {"PADDLE_TRAINER_ID=2;PADDLE_TRAINERS_NUM=5", "paddle", 2, 5},
+      {"JSM_NAMESPACE_RANK=2;JSM_NAMESPACE_SIZE=5;PMIX_RANK=2", "jsrun", 2, 5},
+      {"PALS_RANKID=2;PMI_RANK=2;PMI_SIZE=5", "mpiexec", 2, 5},
+      {PAIR "PALS_RANKID=1;PMIX_RANK=1;PMI_PORT=localhost:1;PMI_ID=1", "environment", 1, 2},
+      {"RANK=0;WORLD_SIZE=1;" STEP, "environment", 0, 1},
+      /* What srun's own plugins set. */
+      {STEP "PMI_RANK=2;PMI_SIZE=5;PALS_RANKID=2", "srun", 2, 5},
+      {STEP "PMIX_RANK=2;PMIX_NAMESPACE=slurm.pmix.7.0", "srun", 2, 5},
+      /* No ancestor has any of these variables, as in a PID namespace. */
+      {"SLURM_PROCID=0;SLURM_STEP_NUM_TASKS=1;PMI_RANK=1;PMI_SIZE=2", "mpiexec", 1, 2},
+      {STEP "PMI_RANK=7;PMI_SIZE=10", "mpiexec", 7, 10},
+      {STEP "OMPI_COMM_WORLD_RANK=0;OMPI_COMM_WORLD_SIZE=1", "srun", 2, 5},
   };
   for (size_t i = 0; i < PLAIT_LENGTH(cases); i++) {
     use_environment(cases[i].environment);
@@ -84,6 +96,41 @@ Test(input, each_launcher_is_known_by_its_variables) {
     cr_assert_str_eq(found.name, cases[i].name, "%s", cases[i].environment);
     cr_assert(found.rank == cases[i].rank && found.size == cases[i].size);
   }
+}
+
+Test(input, a_rank_that_cannot_reach_its_peers_is_no_job_of_one, .timeout = 20) {
+  static const char *const cases[][2] = {
+      {"PMIX_RANK=0", "PMIX_RANK"},
+      {"PALS_RANKID=0;PALS_LOCAL_SIZE=1", "PALS_RANKID"},
+      {"JSM_NAMESPACE_RANK=0;JSM_NAMESPACE_SIZE=2", "JSM_NAMESPACE_RANK"},
+      {"JSM_NAMESPACE_RANK=0", "JSM_NAMESPACE_SIZE"},
+      {"PMI_PORT=localhost:1", "PMI_PORT"},
+      {"PMI_PORT=5;PMI_ID=0", "PMI_PORT"},
+      {"PMI_RANK=0;PMI_SIZE=2", "PMI_RANK"},
+      {"PMI_SIZE=2", "PMI_SIZE"},
+      {"OMPI_COMM_WORLD_SIZE=2", "OMPI_COMM_WORLD_SIZE"},
+      {"SLURM_PROCID=1;SLURM_NTASKS=2", "SLURM_PROCID"},
+  };
+  for (size_t i = 0; i < PLAIT_LENGTH(cases); i++) {
+    use_environment(cases[i][0]);
+    plait_peer_table peers;
+    cr_assert_neq(gather(&peers), PLAIT_OK, "%s", cases[i][0]);
+    CHECK_CONTAINS(plait_last_error(), cases[i][1]);
+
+    plait_config config;
+    plait_config_init(&config);
+    config.rank = 0;
+    config.size = 1;
+    CHECK_OK(gather_with(&config, &peers));
+    plait_peer_table_free(&peers);
+  }
+}
+
+Test(input, a_pmi_port_on_which_nobody_listens_is_refused_at_once, .timeout = 20) {
+  use_environment("PMI_ID=0");
+  set_variable("PMI_PORT", "127.0.0.1:%d", free_port());
+  plait_peer_table peers;
+  CHECK_FAILS(gather(&peers), PLAIT_ERR_UNSUPPORTED, "PMI_PORT", "refused", "WORLD_SIZE");
 }
 
 Test(input, the_first_host_of_a_slurm_list_is_found) {

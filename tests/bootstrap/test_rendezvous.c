@@ -104,6 +104,17 @@ Test(rendezvous, a_url_names_the_place) {
   run_ranks((test_job){.size = 3, .prepare = meet_by_url}, gather_and_check);
 }
 
+static void pretend_jsrun(test_rank *self) {
+  set_variable("JSM_NAMESPACE_RANK", "%d", self->rank);
+  set_variable("JSM_NAMESPACE_SIZE", "%d", self->size);
+  unsetenv("RANK");
+  unsetenv("WORLD_SIZE");
+}
+
+Test(rendezvous, a_launcher_whose_pmix_is_missing_falls_back_on_master_addr) {
+  run_ranks((test_job){.size = 3, .prepare = pretend_jsrun}, gather_and_check);
+}
+
 static void gather_by_config(test_rank *self) {
   plait_config config;
   plait_config_init(&config);

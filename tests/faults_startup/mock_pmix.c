@@ -73,7 +73,13 @@ static pmix_status_t fence(const pmix_proc_t *ranks, size_t rank_count, const pm
 
 static pmix_status_t get(const pmix_proc_t *owner, const char *key, const pmix_info_t *info,
                          size_t count, pmix_value_t **value) {
-  (void)key, (void)info, (void)count;
+  (void)info;
+  if (count) return PMIX_ERR_NOT_FOUND; /* no earlier program has left a key */
+  if (strcmp(key, PMIX_JOB_SIZE) == 0) {
+    *value = malloc(sizeof **value);
+    if (*value) **value = (pmix_value_t){.type = PMIX_UINT32, .data.uint32 = RANKS};
+    return *value ? PMIX_SUCCESS : PMIX_ERR_NOMEM;
+  }
   void *bytes = malloc(sizeof(plait_rank_info));
   *value = bytes ? malloc(sizeof **value) : NULL;
   if (!*value) {
@@ -87,6 +93,8 @@ static pmix_status_t get(const pmix_proc_t *owner, const char *key, const pmix_i
 
 static const char *error_string(pmix_status_t code) { return code ? "NOMEM" : "SUCCESS"; }
 
+static const char *get_version(void) { return "OpenPMIx 5.0.0"; }
+
 static void *find_function(const char *name) {
   static const struct {
     const char *name;
@@ -97,6 +105,7 @@ static void *find_function(const char *name) {
                    {"PMIx_Commit", (void (*)(void))commit},
                    {"PMIx_Fence_nb", (void (*)(void))fence},
                    {"PMIx_Get", (void (*)(void))get},
+                   {"PMIx_Get_version", (void (*)(void))get_version},
                    {"PMIx_Error_string", (void (*)(void))error_string}};
   for (size_t i = 0; i < PLAIT_LENGTH(functions); i++)
     if (strcmp(functions[i].name, name) == 0) return *(void *const *)&functions[i].function;
@@ -115,5 +124,7 @@ WRAP(void *, dlsym, (void *library, const char *name)) {
   if (!pmix) return real_dlsym(library, name);
   return fault_injector_fails("dlsym", 0) ? NULL : find_function(name);
 }
+
+WRAP(int, dlclose, (void *library)) { return pmix ? 0 : real_dlclose(library); }
 
 WRAP(const char *, dlerror, (void)) { return pmix ? "out of memory" : real_dlerror(); }

@@ -52,8 +52,8 @@ static void run_rank_or_launcher(test_rank *self) {
     unsetenv("MASTER_ADDR");
   }
   if (run->launch == UNDER_PMIX) {
-    set_variable("OMPI_COMM_WORLD_RANK", "%d", self->rank);
-    set_variable("OMPI_COMM_WORLD_SIZE", "%d", RANKS);
+    set_variable("PMIX_RANK", "%d", self->rank);
+    set_variable("PMIX_NAMESPACE", "job");
     use_pmix(&run->pmix, self->rank);
   }
   if (run->launch == UNDER_PMI) {

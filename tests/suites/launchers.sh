@@ -2,11 +2,12 @@
 # Starts jobs under the real launchers, or under those named. It needs root, since it runs them in
 # namespaces of their own, where they reach nothing else and all end with it.
 #
-#   tests/suites/launchers.sh [plait_run open_mpi mpich slurm torchrun paddle pods many_hosts]
+#   tests/suites/launchers.sh [plait_run open_mpi open_mpi_5 mpich slurm torchrun paddle pods
+#                              many_hosts]
 # shellcheck source=scripts/suite.sh
 source "$(dirname "$0")/../../scripts/suite.sh"
 
-all=(plait_run open_mpi mpich slurm torchrun paddle pods many_hosts)
+all=(plait_run open_mpi open_mpi_5 mpich slurm torchrun paddle pods many_hosts)
 out=$PWD/build
 job=$out/launched-job
 export PLAIT_TIMEOUT=60
@@ -26,6 +27,12 @@ expect() {
 }
 
 works() { expect 0 'the job went well' "$@"; }
+
+# twice LAUNCHER: a script for sh that runs two programs of two ranks in turn.
+twice() { echo "$job $1 2 >/dev/null && PLAIT_TRANSPORT=tcp $job $1 2"; }
+
+# After it a process sees none of its ancestors.
+hidden=(unshare --pid --fork --mount-proc)
 
 # in_manual START LAUNCHER: the manual's command that starts so, with a ./program that expects it.
 in_manual() {
@@ -66,6 +73,8 @@ check_open_mpi() {
   works "${mpirun[@]}" -x PLAIT_TRANSPORT=tcp "$job" mpirun 3
   works "${mpirun[@]}" "$job-open-mpi" mpirun 3
   works "${mpirun[@]}" -x MPI_ORDER=late "$job-open-mpi" mpirun 3
+  works "${mpirun[@]}" -x MPI_LIBRARY=libmpi.so "$job" mpirun 3
+  works mpirun.openmpi --oversubscribe -n 2 sh -c "$(twice mpirun)"
   works env RANK=0 WORLD_SIZE=1 "${mpirun[@]}" "$job" mpirun 3
   works mpirun.openmpi -n 1 "$out/plait-run" -n 2 "$job" environment 2
   expect 0 'launcher: mpirun' "${mpirun[@]}" "$out/plait-info"
@@ -75,6 +84,32 @@ check_open_mpi() {
   local without=("${mpirun[@]}" env "LD_LIBRARY_PATH=$scratch")
   expect fails 'cannot load PMIx' "${without[@]}" "$job" mpirun 3
   works "${without[@]}" MASTER_ADDR=localhost MASTER_PORT=29500 "$job" mpirun 3
+}
+
+prepare_open_mpi_5() {
+  conda_environment openmpi5 openmpi=5
+  OMPI_CC=cc compile mpicc "$job-open-mpi-5" -DWITH_MPI
+  export OPEN_MPI_5=$environment
+}
+check_open_mpi_5() {
+  export PRTE_ALLOW_RUN_AS_ROOT=1 PRTE_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+  in_manual prterun pmix
+  works prterun -n 1 "$job" pmix 1
+  works env RANK=0 WORLD_SIZE=1 prterun -n 2 "$job" pmix 2
+  works prterun -n 2 env "PLAIT_STORE=file://$scratch" "$job" pmix 2
+  works prterun -n 2 sh -c "$(twice pmix)"
+  # jsrun and PALS run only on their makers' machines. Both offer PMIx beside their own variables.
+  # shellcheck disable=SC2016
+  {
+    works prterun -n 2 sh -c 'JSM_NAMESPACE_RANK=$PMIX_RANK JSM_NAMESPACE_SIZE=2 exec $0 jsrun 2' "$job"
+    works prterun -n 2 sh -c 'PALS_RANKID=$PMIX_RANK exec $0 pmix 2' "$job"
+  }
+  expect fails 'PMIX_RANK says' env PMIX_RANK=0 PMIX_NAMESPACE=gone "$job" none 1
+  works mpirun -n 2 "$job-open-mpi-5" mpirun 2
+  works env MPI_ORDER=late mpirun -n 2 "$job-open-mpi-5" mpirun 2
+  # plait finds the system's PMIx, and this Open MPI needs its own.
+  works env "MPI_LIBRARY=$OPEN_MPI_5/lib/libmpi.so" mpirun -n 2 "$job" mpirun 2
 }
 
 # Debian's MPICH could take over the system's mpirun and mpicc.
@@ -87,6 +122,12 @@ check_mpich() {
   works env PLAIT_TRANSPORT=tcp mpiexec -n 3 "$job" mpiexec 3
   works mpiexec -n 2 "$job-mpich" mpiexec 2
   works env MPI_ORDER=late mpiexec -n 2 "$job-mpich" mpiexec 2
+  expect fails 'an earlier program' mpiexec -n 2 sh -c "$(twice mpiexec)"
+  works env MASTER_ADDR=localhost MASTER_PORT=29500 mpiexec -n 2 sh -c "$(twice mpiexec)"
+  works mpiexec -pmi-port -n 3 "$job" mpiexec 3
+  works mpiexec -pmi-port -n 2 sh -c "$(twice mpiexec)"
+  works mpiexec -pmi-port -n 2 "$job-mpich" mpiexec 2
+  works env MPI_ORDER=late mpiexec -pmi-port -n 2 "$job-mpich" mpiexec 2
   expect fails 'not every rank came' env PLAIT_TIMEOUT=1 mpiexec -n 1 "$job" mpiexec 2 : -n 1 sleep 60
 }
 

@@ -17,8 +17,9 @@ Test(run, tells_each_rank_its_number_and_the_jobs_size) {
 Test(run, hides_an_outer_launcher) {
   EXPECT_SHELL(
       "RANK=7 OMPI_COMM_WORLD_RANK=7 PMI_RANK=7 PMI_FD=7 SLURM_PROCID=7 PADDLE_TRAINER_ID=7 "
-      "TORCHELASTIC_USE_AGENT_STORE=7 SLURM_JOB_ID=7 plait-run -n 1 env |"
-      "grep -E '^(RANK|OMPI_|PMI_|SLURM_|PADDLE_|TORCHELASTIC_).*=7$'",
+      "TORCHELASTIC_USE_AGENT_STORE=7 JSM_NAMESPACE_RANK=7 PALS_RANKID=7 SLURM_JOB_ID=7 plait-run "
+      "-n 1 env |"
+      "grep -E '^(RANK|OMPI_|PMI_|SLURM_|PADDLE_|TORCHELASTIC_|JSM_|PALS_).*=7$'",
       0, "^SLURM_JOB_ID=7\n$");
 }
 

@@ -1,10 +1,12 @@
 /* The table of launchers, and the choice among those whose variables are set. */
 #include "bootstrap/launcher/launcher.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/descriptor.h"
+#include "bootstrap/launcher/pmi.h"
 #include "net/peer_table.h"
 #include "os/procfs.h"
 
@@ -12,7 +14,7 @@ enum { MARKERS = 3, MAX_ANCESTORS = 32 };
 
 typedef struct {
   const char *name;
-  const char *rank, *size;
+  const char *rank, *size;      /* with no variable for the size, the launcher must be asked */
   const char *markers[MARKERS]; /* variables that it sets for its children; the first always */
 } launcher_row;
 
@@ -36,14 +38,41 @@ static const launcher_row table[] = {
                               "SLURM_STEP_NUM_TASKS",
                               {"SLURM_STEP_NUM_TASKS", "SLURM_STEP_ID"}},
     [PLAIT_LAUNCHER_PMI] = {"mpiexec", "PMI_RANK", "PMI_SIZE", {"PMI_RANK", "PMI_FD"}},
+    [PLAIT_LAUNCHER_PMI_PORT] = {"mpiexec", "PMI_ID", NULL, {"PMI_PORT", "PMI_ID"}},
+    [PLAIT_LAUNCHER_JSRUN] = {"jsrun",
+                              "JSM_NAMESPACE_RANK",
+                              "JSM_NAMESPACE_SIZE",
+                              {"JSM_NAMESPACE_RANK", "PMIX_NAMESPACE"}},
+    [PLAIT_LAUNCHER_PMIX] = {"pmix", "PMIX_RANK", NULL, {"PMIX_RANK", "PMIX_NAMESPACE"}},
+    [PLAIT_LAUNCHER_PALS] = {"pals", "PALS_RANKID", NULL, {"PALS_RANKID", "PALS_APID"}},
     [PLAIT_LAUNCHER_CONFIG] = {.name = "config"},
     [PLAIT_LAUNCHER_NONE] = {.name = "none"},
 };
 
+/* The variable's value, without a check of what follows the digits, or -1. */
+static long number_in(const char *name) {
+  const char *text = name ? plait_variable(name) : NULL;
+  return text ? strtol(text, NULL, 10) : -1;
+}
+
+/* Whether the variables of PMI or PMIx come from srun's --mpi, and so from no further launcher. */
+static bool is_part_of_slurm(plait_launcher_kind kind) {
+  const launcher_row *row = &table[kind], *slurm = &table[PLAIT_LAUNCHER_SLURM];
+  if (!plait_variable(slurm->size)) return false;
+  if (kind == PLAIT_LAUNCHER_PMI)
+    return number_in(row->size) == number_in(slurm->size) &&
+           number_in(row->rank) == number_in(slurm->rank);
+  const char *job = plait_variable("PMIX_NAMESPACE");
+  return kind == PLAIT_LAUNCHER_PMIX && job && strncmp(job, "slurm.", strlen("slurm.")) == 0;
+}
+
 static bool is_present(plait_launcher_kind kind) {
-  /* Half of this pair is a mistake to report, not a job of one rank. */
-  return plait_variable(table[kind].markers[0]) ||
-         (kind == PLAIT_LAUNCHER_ENVIRONMENT && plait_variable(table[kind].size));
+  const launcher_row *row = &table[kind];
+  if (is_part_of_slurm(kind)) return false;
+  if (plait_variable(row->markers[0])) return true;
+  /* Half of a pair is a mistake to report, and no job of one, if it says that there are others. */
+  if (kind == PLAIT_LAUNCHER_ENVIRONMENT) return plait_variable(row->size);
+  return kind != PLAIT_LAUNCHER_TORCHRUN && (number_in(row->rank) > 0 || number_in(row->size) > 1);
 }
 
 /* It is normal that an ancestor is gone, or belongs to another user. But ignoring a shortage of
@@ -93,18 +122,47 @@ static int distance(const launcher_row *row, int *shortage) {
        pid > 0 && ancestors < MAX_ANCESTORS && shares_markers(pid, row, shortage);
        pid = parent_of(pid, shortage))
     ancestors++;
-  bool whole = plait_variable(row->rank) && plait_variable(row->size);
+  bool whole = plait_variable(row->rank) && (!row->size || plait_variable(row->size));
   return whole ? ancestors : MAX_ANCESTORS + 1;
+}
+
+/* `earlier` comes before `later` in the order of the kinds. */
+static bool is_inside(plait_launcher_kind later, plait_launcher_kind earlier, int *shortage) {
+  int further = distance(&table[earlier], shortage) - distance(&table[later], shortage);
+  if (further != 0) return further > 0;
+  /* In a PID namespace of its own a process sees no ancestors. It then must not take itself for a
+   * job of one on the word of a cluster's launcher, while another says that it has peers. */
+  return earlier >= PLAIT_LAUNCHER_OPEN_MPI && number_in(table[earlier].size) == 1 &&
+         number_in(table[later].size) > 1;
 }
 
 static plait_launcher_kind find_innermost(int *shortage) {
   plait_launcher_kind innermost = PLAIT_LAUNCHER_NONE;
   for (plait_launcher_kind kind = 0; kind < PLAIT_LAUNCHER_CONFIG; kind++)
     if (is_present(kind) &&
-        (innermost == PLAIT_LAUNCHER_NONE ||
-         distance(&table[kind], shortage) < distance(&table[innermost], shortage)))
+        (innermost == PLAIT_LAUNCHER_NONE || is_inside(kind, innermost, shortage)))
       innermost = kind;
   return innermost;
+}
+
+static plait_launcher_offer find_offer(plait_launcher_kind kind) {
+  bool has_pmi = plait_variable("PMI_FD") || plait_variable("PMI_PORT");
+  switch (kind) {
+    case PLAIT_LAUNCHER_OPEN_MPI:
+    case PLAIT_LAUNCHER_JSRUN:
+    case PLAIT_LAUNCHER_PMIX:
+      return PLAIT_OFFERS_PMIX;
+    case PLAIT_LAUNCHER_PMI:
+    case PLAIT_LAUNCHER_PMI_PORT:
+    case PLAIT_LAUNCHER_PALS:
+      return !has_pmi && plait_variable("PMIX_NAMESPACE") ? PLAIT_OFFERS_PMIX : PLAIT_OFFERS_PMI;
+    case PLAIT_LAUNCHER_SLURM:
+      if (is_part_of_slurm(PLAIT_LAUNCHER_PMIX)) return PLAIT_OFFERS_PMIX;
+      return plait_variable("PMI_FD") && !is_present(PLAIT_LAUNCHER_PMI) ? PLAIT_OFFERS_PMI
+                                                                         : PLAIT_OFFERS_NOTHING;
+    default:
+      return PLAIT_OFFERS_NOTHING;
+  }
 }
 
 /* -1 if it is unset. */
@@ -114,30 +172,47 @@ static plait_status read_number(const char *name, int32_t least, int32_t most, i
   return text ? plait_parse_integer(name, text, least, most, value) : PLAIT_OK;
 }
 
-plait_status plait_launcher_find(const plait_settings *settings, plait_launcher *launcher) {
-  int shortage = 0;
-  plait_launcher_kind kind = find_innermost(&shortage);
-  if (shortage)
-    return plait_fail_system(shortage, "cannot read /proc to tell which launcher is innermost");
-  const launcher_row *row = &table[kind];
+static plait_status ask_launcher(const plait_settings *settings, plait_launcher *launcher) {
   int32_t rank, size;
-  plait_status status = read_number(row->size, 1, PLAIT_MAX_RANKS, &size);
-  if (status != PLAIT_OK && settings->size < 0) return status;
-  status = read_number(row->rank, 0, PLAIT_MAX_RANKS - 1, &rank);
-  if (status != PLAIT_OK && settings->rank < 0) return status;
+  plait_status status = launcher->offer == PLAIT_OFFERS_PMIX
+                            ? plait_pmix_connect(&launcher->pmix, &rank, &size)
+                            : plait_pmi_get_rank(settings, &rank, &size);
+  if (status == PLAIT_OK) launcher->rank = rank, launcher->size = size;
+  if (status == PLAIT_OK || status == PLAIT_ERR_ABORTED) return status;
+  return plait_fail(status,
+                    "%s says that this process is one rank of a job, but the job's size is "
+                    "unknown: %s; without that, set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT",
+                    launcher->variable, plait_last_error());
+}
 
+/* What the launcher says, with -1 for what it does not. What the program gives need not be valid.
+ */
+static plait_status read_launcher(const plait_settings *settings, plait_launcher *launcher) {
+  const launcher_row *row = &table[launcher->kind];
+  plait_status status = read_number(row->size, 1, PLAIT_MAX_RANKS, &launcher->size);
+  if (status != PLAIT_OK && settings->size < 0) return status;
+  status = read_number(row->rank, 0, PLAIT_MAX_RANKS - 1, &launcher->rank);
+  if (status != PLAIT_OK && settings->rank < 0) return status;
+  return row->rank && !row->size && settings->size < 0 ? ask_launcher(settings, launcher)
+                                                       : PLAIT_OK;
+}
+
+static plait_status apply_config(const plait_settings *settings, plait_launcher *launcher) {
+  const launcher_row *row = &table[launcher->kind];
   const char *rank_name = settings->rank >= 0 ? "plait_config.rank"
                           : row->rank         ? row->rank
                                               : "RANK";
   const char *size_name = settings->size >= 0 ? "plait_config.size"
                           : row->size         ? row->size
+                          : row->rank         ? "the launcher's size"
                                               : "WORLD_SIZE";
-  if ((settings->rank >= 0 && settings->rank != rank) ||
-      (settings->size >= 0 && settings->size != size))
-    kind = PLAIT_LAUNCHER_CONFIG;
-  if (settings->rank >= 0) rank = settings->rank;
-  if (settings->size >= 0) size = settings->size;
-  if (kind == PLAIT_LAUNCHER_NONE) rank = 0, size = 1;
+  int32_t rank = settings->rank >= 0 ? settings->rank : launcher->rank;
+  int32_t size = settings->size >= 0 ? settings->size : launcher->size;
+  if (rank != launcher->rank || size != launcher->size) {
+    launcher->kind = PLAIT_LAUNCHER_CONFIG;
+    launcher->offer = PLAIT_OFFERS_NOTHING;
+  }
+  if (launcher->kind == PLAIT_LAUNCHER_NONE) rank = 0, size = 1;
 
   if (rank < 0 || size < 0)
     return plait_fail(PLAIT_ERR_ARGUMENT, "%s is not set: a rank needs both %s and %s",
@@ -148,6 +223,52 @@ plait_status plait_launcher_find(const plait_settings *settings, plait_launcher 
   if (rank >= size)
     return plait_fail(PLAIT_ERR_ARGUMENT, "%s is %d, but must be below %s, which is %d", rank_name,
                       rank, size_name, size);
-  *launcher = (plait_launcher){.kind = kind, .name = table[kind].name, .rank = rank, .size = size};
+  launcher->name = table[launcher->kind].name;
+  launcher->rank = rank;
+  launcher->size = size;
   return PLAIT_OK;
+}
+
+static void count_operand(void *count, const char *argument) {
+  int *operands = count;
+  *operands += *operands == 0 || *argument != '-';
+}
+
+/* Under srun --pty only task 0 has a terminal, and a shell in any other task ends at once. The
+ * task is an interactive shell if it has no script or command to run, and uses job control. */
+static bool was_typed_into_task_0(const plait_launcher *launcher) {
+  if (launcher->kind != PLAIT_LAUNCHER_SLURM || launcher->size == 1 ||
+      !plait_variable("SLURM_PTY_PORT"))
+    return false;
+  pid_t task = getsid(0);
+  int words = 0, shortage = 0;
+  return task > 0 && getpgrp() != task && shares_markers(task, &table[launcher->kind], &shortage) &&
+         plait_os_visit_arguments(task, count_operand, &words) && words == 1;
+}
+
+plait_status plait_launcher_find(const plait_settings *settings, plait_launcher *launcher) {
+  int shortage = 0;
+  plait_launcher_kind kind = find_innermost(&shortage);
+  if (shortage)
+    return plait_fail_system(shortage, "cannot read /proc to tell which launcher is innermost");
+  const char *marker = table[kind].markers[0];
+  *launcher =
+      (plait_launcher){.kind = kind,
+                       .variable = marker && plait_variable(marker) ? marker : table[kind].rank,
+                       .offer = find_offer(kind)};
+  plait_status status = read_launcher(settings, launcher);
+  if (status == PLAIT_OK) status = apply_config(settings, launcher);
+  if (status == PLAIT_OK && settings->size < 0 && was_typed_into_task_0(launcher))
+    status = plait_fail(PLAIT_ERR_ARGUMENT,
+                        "SLURM_STEP_NUM_TASKS is %d, but this is the shell of srun --pty "
+                        "(SLURM_PTY_PORT), so no other task runs this program: start it with srun "
+                        "--overlap or plait-run, or set RANK=0 and WORLD_SIZE=1",
+                        launcher->size);
+  if (status != PLAIT_OK) plait_launcher_free(launcher);
+  return status;
+}
+
+void plait_launcher_free(plait_launcher *launcher) {
+  plait_pmix_disconnect(launcher->pmix);
+  launcher->pmix = NULL;
 }

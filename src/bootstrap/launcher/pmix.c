@@ -1,6 +1,13 @@
-/* Exchanges rank infos through PMIx, as Open MPI's mpirun and Slurm's pmix plugin offer it. The
- * library is loaded only when a launcher calls for it. */
-#include "bootstrap/exchange.h"
+/* A client of PMIx, and an exchange of rank infos through it.
+ *
+ * The library is loaded and initialised for one start-up only, and then finalised and unloaded, for
+ * the sake of an MPI library that starts later. Open MPI 5 aborts if it finds PMIx initialised, and
+ * an Open MPI that brings a PMIx of its own would be linked with the loaded one instead. The
+ * exception is a PMIx that cannot connect twice; see must_stay_connected.
+ *
+ * A server fails the fences that are under way when a client disconnects. That does no harm here,
+ * since no rank finishes creating a communicator before all have left this start-up. */
+#include "bootstrap/launcher/pmix.h"
 
 #ifdef PLAIT_HAVE_PMIX
 
@@ -16,37 +23,154 @@
 #include "net/deadline.h"
 #include "os/poll.h"
 
-#define PMIX_FUNCTIONS(X) X(Init) X(Finalize) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string)
+#define PMIX_FUNCTIONS(X) \
+  X(Init) X(Finalize) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string) X(Get_version)
 
-/* The launcher has one session with a process, which an MPI library may join before or after
- * plait, and ends the job if a process leaves without finishing it. So it lasts until exit. */
-static struct {
-  plait_mutex lock; /* held from open to close */
-  pid_t owner;      /* 0 before the first use */
-  bool broken;      /* a fence is outstanding */
-  unsigned rounds;
+struct plait_pmix_client {
+  void *library;
   pmix_proc_t self;
+#define DECLARE(name) __typeof__(PMIx_##name) *(name);
+  PMIX_FUNCTIONS(DECLARE)
+#undef DECLARE
+};
+
+/* PMIx counts its users, but one thread must not initialise it while another finalises it. */
+static plait_mutex connect_lock = PLAIT_MUTEX_INITIALIZER;
+
+/* A client that stays until exit, since the launcher ends the job if it is never finalised. */
+static struct {
+  plait_pmix_client client;
+  _Atomic pid_t owner; /* 0 if there is none */
+} lasting;
+
+/* What the exchanges of this process share. */
+static struct {
+  plait_mutex lock;    /* held from open to close */
+  _Atomic bool broken; /* a fence is outstanding or there is no server: it cannot be finalised */
+  unsigned rounds;
   /* What an outstanding fence uses, on PMIx's thread. */
   pmix_proc_t everyone;
   pmix_info_t collect;
   plait_mutex wakeup_lock;
   int wakeup; /* -1 once nobody waits */
   _Atomic pmix_status_t outcome;
-#define DECLARE(name) __typeof__(PMIx_##name) *(name);
-  PMIX_FUNCTIONS(DECLARE)
-#undef DECLARE
 } session = {.lock = PLAIT_MUTEX_INITIALIZER, .wakeup_lock = PLAIT_MUTEX_INITIALIZER};
 
 typedef struct {
   plait_exchange exchange;
   const plait_settings *settings;
+  plait_pmix_client *client;
 } pmix_exchange;
 
-static plait_status check(pmix_status_t code, const char *call) {
+static plait_status check(const plait_pmix_client *client, pmix_status_t code, const char *call) {
   if (code == PMIX_SUCCESS) return PLAIT_OK;
   return plait_fail(PLAIT_ERR_SYSTEM, "the launcher's PMIx_%s failed: %s", call,
-                    session.Error_string(code));
+                    client->Error_string(code));
 }
+
+static pmix_status_t get(const plait_pmix_client *client, pmix_rank_t rank, const char *key,
+                         const pmix_info_t *option, pmix_value_t **value) {
+  pmix_proc_t owner = client->self;
+  owner.rank = rank;
+  return client->Get(&owner, key, option, option != NULL, value);
+}
+
+/* PMIX_VALUE_RELEASE would do this, but needs the library at link time. */
+static void free_value(pmix_value_t *value) {
+  if (value->type == PMIX_BYTE_OBJECT) free(value->data.bo.bytes);
+  free(value);
+}
+
+/* ---- The client ---- */
+
+static plait_status load(plait_pmix_client *client) {
+  /* Global, since PMIx's own plugins look for its symbols there. */
+  client->library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
+  bool whole = client->library;
+#define LOAD(name) \
+  whole = whole && (*(void **)&client->name = dlsym(client->library, "PMIx_" #name));
+  PMIX_FUNCTIONS(LOAD)
+#undef LOAD
+  if (whole) return PLAIT_OK;
+  plait_error_set("cannot load PMIx: %s", dlerror());
+  if (client->library) dlclose(client->library);
+  return PLAIT_ERR_UNSUPPORTED;
+}
+
+/* After a failure the library stays loaded, since it may have left a thread running. */
+static plait_status initialize(plait_pmix_client *client) {
+  pmix_status_t code = client->Init(&client->self, NULL, 0);
+  if (check(client, code, "Init") == PLAIT_OK) return PLAIT_OK;
+  /* With no server it has made itself a job of one, and PMIx 4 would crash in finalising that. */
+  if (code == PMIX_ERR_UNREACH) session.broken = true;
+  return PLAIT_ERR_UNSUPPORTED;
+}
+
+static plait_status get_size(const plait_pmix_client *client, int32_t *size) {
+  pmix_value_t *value = NULL;
+  plait_status status =
+      check(client, get(client, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, NULL, &value), "Get");
+  if (status != PLAIT_OK) return status;
+  *size = value->type == PMIX_UINT32 ? (int32_t)PLAIT_MIN(value->data.uint32, INT32_MAX) : 0;
+  free_value(value);
+  if (client->self.rank < (uint32_t)*size) return PLAIT_OK;
+  return plait_fail(PLAIT_ERR_UNSUPPORTED, "the launcher's PMIx calls this process rank %u of %d",
+                    client->self.rank, *size);
+}
+
+plait_status plait_pmix_connect(plait_pmix_client **connected, int32_t *rank, int32_t *size) {
+  if (session.broken || (lasting.owner && lasting.owner != getpid()))
+    return plait_fail(PLAIT_ERR_UNSUPPORTED,
+                      "PMIx cannot be used after a failed start-up, or in a forked child");
+  if (!plait_variable("PMIX_NAMESPACE"))
+    return plait_fail(PLAIT_ERR_UNSUPPORTED, "the launcher gave no PMIX_NAMESPACE");
+  plait_pmix_client *client = malloc(sizeof *client);
+  if (!client) return plait_fail_memory("the rendezvous");
+  plait_mutex_lock(&connect_lock);
+  plait_status status = load(client);
+  if (status == PLAIT_OK) status = initialize(client);
+  plait_mutex_unlock(&connect_lock);
+  if (status != PLAIT_OK) {
+    free(client);
+    return status;
+  }
+  status = get_size(client, size);
+  *rank = (int32_t)client->self.rank;
+  if (status == PLAIT_OK)
+    *connected = client;
+  else
+    plait_pmix_disconnect(client);
+  return status;
+}
+
+/* Before version 5, a library reads the job's description from its server's shared memory, to which
+ * only the first connection of a rank gets access. An MPI library that starts later needs that. */
+static bool must_stay_connected(const plait_pmix_client *client) {
+  if (!plait_variable("PMIX_DSTORE_21_BASE_PATH") && !plait_variable("PMIX_DSTORE_ESH_BASE_PATH"))
+    return false;
+  const char *version = client->Get_version();
+  return strtol(version + strcspn(version, "0123456789"), NULL, 10) < 5;
+}
+
+static void finalize_at_exit(void) {
+  if (lasting.owner == getpid() && !session.broken) lasting.client.Finalize(NULL, 0);
+}
+
+void plait_pmix_disconnect(plait_pmix_client *client) {
+  if (!client) return;
+  plait_mutex_lock(&connect_lock);
+  if (!lasting.owner && must_stay_connected(client) && atexit(finalize_at_exit) == 0) {
+    lasting.client = *client;
+    lasting.owner = getpid();
+  } else if (!session.broken) {
+    client->Finalize(NULL, 0);
+    dlclose(client->library);
+  }
+  plait_mutex_unlock(&connect_lock);
+  free(client);
+}
+
+/* ---- The exchange ---- */
 
 static void on_fence(pmix_status_t code, void *unused) {
   (void)unused;
@@ -56,28 +180,33 @@ static void on_fence(pmix_status_t code, void *unused) {
   plait_mutex_unlock(&session.wakeup_lock);
 }
 
-static plait_status check_fence(pmix_status_t code) {
-  return code == PMIX_OPERATION_SUCCEEDED ? PLAIT_OK : check(code, "Fence");
+static plait_status check_fence(const plait_pmix_client *client, pmix_status_t code) {
+  return code == PMIX_OPERATION_SUCCEEDED ? PLAIT_OK : check(client, code, "Fence");
 }
 
-static plait_status await_fence(const plait_settings *settings) {
-  pmix_status_t code = session.Fence_nb(&session.everyone, 1, &session.collect, 1, on_fence, NULL);
-  if (code != PMIX_SUCCESS) return check_fence(code);
-  plait_deadline deadline = plait_deadline_start(settings, settings->timeout);
+static plait_status await_fence(const pmix_exchange *self) {
+  session.everyone = self->client->self;
+  session.everyone.rank = PMIX_RANK_WILDCARD;
+  session.collect =
+      (pmix_info_t){.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
+  pmix_status_t code =
+      self->client->Fence_nb(&session.everyone, 1, &session.collect, 1, on_fence, NULL);
+  if (code != PMIX_SUCCESS) return check_fence(self->client, code);
+  plait_deadline deadline = plait_deadline_start(self->settings, self->settings->timeout);
   plait_status status = plait_deadline_wait_for(&deadline, session.wakeup, POLLIN);
   session.broken = status != PLAIT_OK;
   if (status == PLAIT_ERR_TIMEOUT)
     plait_error_set(
         "start-up timed out (PLAIT_TIMEOUT): not every rank came, and the launcher's "
         "PMIx does not say which");
-  return session.broken ? status : check_fence(session.outcome);
+  return session.broken ? status : check_fence(self->client, session.outcome);
 }
 
-static plait_status fence(const plait_settings *settings) {
+static plait_status fence(const pmix_exchange *self) {
   PLAIT_ASSERT(plait_mutex_is_held(&session.lock) && !session.broken);
   session.wakeup = plait_os_wakeup_create();
   if (session.wakeup < 0) return plait_fail_system(errno, "cannot make a wake-up descriptor");
-  plait_status status = await_fence(settings);
+  plait_status status = await_fence(self);
   plait_mutex_lock(&session.wakeup_lock);
   close(session.wakeup);
   session.wakeup = -1;
@@ -85,75 +214,67 @@ static plait_status fence(const plait_settings *settings) {
   return status;
 }
 
-static plait_status fetch(const char *key, int32_t rank, plait_rank_info *info) {
-  pmix_proc_t owner = session.self;
-  owner.rank = (pmix_rank_t)rank;
+static plait_status fetch(const plait_pmix_client *client, const char *key, int32_t rank,
+                          plait_rank_info *info) {
   pmix_value_t *value = NULL;
-  plait_status status = check(session.Get(&owner, key, NULL, 0, &value), "Get");
+  plait_status status = check(client, get(client, (pmix_rank_t)rank, key, NULL, &value), "Get");
   if (status != PLAIT_OK) return status;
-  bool is_bytes = value->type == PMIX_BYTE_OBJECT;
-  if (!is_bytes || !plait_rank_info_parse(value->data.bo.bytes,
-                                          PLAIT_MIN(value->data.bo.size, sizeof *info), info))
+  if (value->type != PMIX_BYTE_OBJECT ||
+      !plait_rank_info_parse(value->data.bo.bytes, PLAIT_MIN(value->data.bo.size, sizeof *info),
+                             info))
     info->rank = -1;
-  /* PMIX_VALUE_RELEASE would do this, but needs the library at link time. */
-  if (is_bytes) free(value->data.bo.bytes);
-  free(value);
+  free_value(value);
   return PLAIT_OK;
+}
+
+/* Programs that run in turn under one launcher share its keys, and a key that is written again may
+ * keep its old value. So this skips those that an earlier program of this rank has written. */
+static plait_status choose_key(const plait_pmix_client *client, pmix_key_t key) {
+  pmix_info_t at_once = {.key = PMIX_IMMEDIATE, .value = {.type = PMIX_BOOL, .data.flag = true}};
+  for (;;) {
+    (void)snprintf(key, sizeof(pmix_key_t), "plait.%u", session.rounds++);
+    pmix_value_t *value = NULL;
+    pmix_status_t code = get(client, client->self.rank, key, &at_once, &value);
+    if (code != PMIX_SUCCESS) return code == PMIX_ERR_NOMEM ? check(client, code, "Get") : PLAIT_OK;
+    free_value(value);
+  }
 }
 
 static plait_status allgather(plait_exchange *exchange, const plait_rank_info *mine,
                               plait_rank_info *all) {
+  const pmix_exchange *self = PLAIT_CONTAINER(exchange, pmix_exchange, exchange);
+  const plait_pmix_client *client = self->client;
   pmix_key_t key;
-  (void)snprintf(key, sizeof key, "plait.%u", session.rounds++);
   pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)mine, sizeof *mine}};
-  plait_status status = check(session.Put(PMIX_GLOBAL, key, &value), "Put");
-  if (status == PLAIT_OK) status = check(session.Commit(), "Commit");
-  if (status == PLAIT_OK)
-    status = fence(PLAIT_CONTAINER(exchange, pmix_exchange, exchange)->settings);
+  plait_status status = choose_key(client, key);
+  if (status == PLAIT_OK) status = check(client, client->Put(PMIX_GLOBAL, key, &value), "Put");
+  if (status == PLAIT_OK) status = check(client, client->Commit(), "Commit");
+  if (status == PLAIT_OK) status = fence(self);
   for (int32_t rank = 0; rank < mine->size && status == PLAIT_OK; rank++)
-    status = fetch(key, rank, &all[rank]);
+    status = fetch(client, key, rank, &all[rank]);
   return status;
 }
 
-static void finalize_session(void) {
-  if (session.owner == getpid() && !session.broken) session.Finalize(NULL, 0);
-}
-
-static plait_status start_session(void) {
-  /* Global, since PMIx's own plugins look for its symbols there. It is never unloaded. */
-  void *library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
-  bool whole = library;
-#define LOAD(name) whole = whole && (*(void **)&session.name = dlsym(library, "PMIx_" #name));
-  PMIX_FUNCTIONS(LOAD)
-#undef LOAD
-  if (!whole) return plait_fail(PLAIT_ERR_UNSUPPORTED, "cannot load PMIx: %s", dlerror());
-  if (check(session.Init(&session.self, NULL, 0), "Init") != PLAIT_OK) return PLAIT_ERR_UNSUPPORTED;
-  if (atexit(finalize_session) != 0) {
-    session.Finalize(NULL, 0);
-    return plait_fail_memory("an exit handler");
-  }
-  session.owner = getpid();
-  session.everyone = session.self;
-  session.everyone.rank = PMIX_RANK_WILDCARD;
-  session.collect =
-      (pmix_info_t){.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
-  return PLAIT_OK;
-}
-
 static void close_exchange(plait_exchange *exchange) {
+  pmix_exchange *self = PLAIT_CONTAINER(exchange, pmix_exchange, exchange);
+  plait_pmix_disconnect(self->client);
   plait_mutex_unlock(&session.lock);
-  free(PLAIT_CONTAINER(exchange, pmix_exchange, exchange));
+  free(self);
 }
 
-plait_status plait_pmix_exchange_open(const plait_settings *settings, plait_exchange **exchange) {
+plait_status plait_pmix_exchange_open(const plait_settings *settings, int32_t rank, int32_t size,
+                                      plait_exchange **exchange) {
   pmix_exchange *self = malloc(sizeof *self);
   if (!self) return plait_fail_memory("the rendezvous");
-  *self = (pmix_exchange){{.allgather = allgather, .close = close_exchange}, settings};
+  *self = (pmix_exchange){.exchange = {.allgather = allgather, .close = close_exchange},
+                          .settings = settings};
   plait_mutex_lock(&session.lock);
-  plait_status status = session.owner ? PLAIT_OK : start_session();
-  if (status == PLAIT_OK && (session.broken || session.owner != getpid()))
+  int32_t known_rank, known_size;
+  plait_status status = plait_pmix_connect(&self->client, &known_rank, &known_size);
+  if (status == PLAIT_OK && (known_rank != rank || known_size != size))
     status = plait_fail(PLAIT_ERR_UNSUPPORTED,
-                        "PMIx cannot be used after a failed start-up, or in a forked child");
+                        "PMIx belongs to another launcher, which calls this process rank %d of %d",
+                        known_rank, known_size);
   if (status == PLAIT_OK)
     *exchange = &self->exchange;
   else
@@ -163,9 +284,21 @@ plait_status plait_pmix_exchange_open(const plait_settings *settings, plait_exch
 
 #else
 
-plait_status plait_pmix_exchange_open(const plait_settings *settings, plait_exchange **exchange) {
-  (void)settings, (void)exchange;
+static plait_status refuse(void) {
   return plait_fail(PLAIT_ERR_UNSUPPORTED, "plait was built without PMIx's headers");
+}
+
+plait_status plait_pmix_connect(plait_pmix_client **client, int32_t *rank, int32_t *size) {
+  (void)client, (void)rank, (void)size;
+  return refuse();
+}
+
+void plait_pmix_disconnect(plait_pmix_client *client) { (void)client; }
+
+plait_status plait_pmix_exchange_open(const plait_settings *settings, int32_t rank, int32_t size,
+                                      plait_exchange **exchange) {
+  (void)settings, (void)rank, (void)size, (void)exchange;
+  return refuse();
 }
 
 #endif

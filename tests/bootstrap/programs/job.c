@@ -2,7 +2,9 @@
  * another and side by side, and fails unless it finds itself started as its arguments say.
  *
  * Built with WITH_MPI it uses MPI too, from before plait's first communicator, or with
- * MPI_ORDER=late from after it. */
+ * MPI_ORDER=late from after it. Built without, it loads the library in MPI_LIBRARY, if that is set,
+ * after its first communicator, as Python would. */
+#include <dlfcn.h>
 #include <plait/plait.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -46,6 +48,19 @@ static void end(plait_comm *comm) {
   require(plait_comm_destroy(comm) == PLAIT_OK, "destroy failed");
 }
 
+static void call_mpi(const char *name) {
+  const char *path = getenv("MPI_LIBRARY");
+  if (!path) return;
+  void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+  require(library, dlerror());
+  void *function = dlsym(library, name);
+  require(function, name);
+  if (strcmp(name, "MPI_Init") == 0)
+    require((*(int (**)(int *, char ***)) & function)(NULL, NULL) == 0, name);
+  else
+    require((*(int (**)(void)) & function)() == 0, name);
+}
+
 int main(int count, char **arguments) {
   require(count >= 3, "usage: job LAUNCHER SIZE [HOSTS]");
 #ifdef WITH_MPI
@@ -57,6 +72,7 @@ int main(int count, char **arguments) {
 #ifdef WITH_MPI
   if (late) MPI_Init(NULL, NULL);
 #endif
+  call_mpi("MPI_Init");
   plait_comm *first = start(arguments + 1);
   plait_comm *second = start(arguments + 1);
   int32_t rank = plait_comm_rank(first);
@@ -68,6 +84,7 @@ int main(int count, char **arguments) {
   require(sum == plait_comm_size(second) && mpi_rank == rank, "MPI and plait disagree");
   MPI_Finalize();
 #endif
+  call_mpi("MPI_Finalize");
   end(second);
   if (rank == 0) puts("the job went well");
   return EXIT_SUCCESS;
