@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "base/running_time.h"
 #include "os/poll.h"
 #include "socket/stream.h"
 
@@ -10,26 +11,30 @@
 #define LONGEST_PAUSE (200 * PLAIT_MILLISECOND)
 
 plait_deadline plait_deadline_start(const plait_settings *settings, plait_time span) {
-  plait_time now = plait_now();
-  return (plait_deadline){.settings = settings, .start = now, .deadline = now + span};
+  return (plait_deadline){
+      .settings = settings, .start = plait_now(), .deadline = plait_running_time() + span};
+}
+
+plait_time plait_deadline_remaining(const plait_deadline *deadline) {
+  return deadline->deadline - plait_running_time();
 }
 
 plait_status plait_deadline_poll(const plait_deadline *deadline, struct pollfd *descriptors,
                                  size_t count, plait_time until) {
   const plait_settings *settings = deadline->settings;
-  plait_time now = plait_now();
-  if (now >= deadline->deadline) return plait_fail(PLAIT_ERR_TIMEOUT, "no answer in time");
-  until = PLAIT_MIN(until, deadline->deadline);
+  plait_time remaining = plait_deadline_remaining(deadline);
+  if (remaining <= 0) return plait_fail(PLAIT_ERR_TIMEOUT, "no answer in time");
+  plait_time longest = settings->interrupted ? PLAIT_INTERRUPT_INTERVAL : PLAIT_LONGEST_SLEEP;
   do {
     if (settings->interrupted && settings->interrupted(settings->interrupted_user))
       return plait_fail(PLAIT_ERR_ABORTED, "start-up was interrupted");
-    plait_time span = PLAIT_MAX(until - now, 0);
-    if (settings->interrupted) span = PLAIT_MIN(span, PLAIT_INTERRUPT_INTERVAL);
+    plait_time span = PLAIT_MAX(until - plait_now(), 0);
+    span = PLAIT_MIN(span, PLAIT_MIN(remaining, longest));
     int ready = plait_os_poll(descriptors, count, plait_time_to_timespec(span));
     if (ready > 0) break;
     if (ready < 0 && errno != EINTR) return plait_fail_system(errno, "cannot wait for the ranks");
-    now = plait_now();
-  } while (now < until);
+    remaining = plait_deadline_remaining(deadline);
+  } while (remaining > 0 && plait_now() < until);
   return PLAIT_OK;
 }
 

@@ -1,4 +1,5 @@
-/* How start-up waits: until its deadline, and only while the program does not interrupt it. */
+/* How start-up waits: until its deadline, and only while the program does not interrupt it. Time
+ * during which the process is stopped does not bring the deadline nearer. */
 #ifndef PLAIT_NET_DEADLINE_H
 #define PLAIT_NET_DEADLINE_H
 
@@ -11,10 +12,13 @@
 
 typedef struct {
   const plait_settings *settings;
-  plait_time start, deadline;
+  plait_time start;    /* by plait_now, as are the times that the functions take */
+  plait_time deadline; /* by plait_running_time */
 } plait_deadline;
 
 plait_deadline plait_deadline_start(const plait_settings *settings, plait_time span);
+/* The time to the deadline, which is not above 0 once that has passed. */
+plait_time plait_deadline_remaining(const plait_deadline *deadline);
 
 /* Sleeps until a descriptor is ready or it is `until`. Like those below, it is PLAIT_ERR_TIMEOUT
  * if called after the deadline, and PLAIT_ERR_ABORTED once interrupted. */

@@ -32,6 +32,31 @@ static void ranks_start_in_any_order(rendezvous_kind kind) {
 }
 TEST_EVERY_RENDEZVOUS(rendezvous, ranks_start_in_any_order)
 
+enum { STARTED, RESUMED };
+
+/* The last rank comes only after the others have been stopped and resumed. */
+static void gather_around_a_stop(test_rank *self) {
+  atomic_int *counts = (atomic_int *)((char *)self->shared + 4 * PLAIT_KIB);
+  counts[STARTED]++;
+  if (self->rank == self->size - 1) CHECK(await_count(&counts[RESUMED], 1, 60));
+  gather_and_check(self);
+}
+
+static void a_stop_does_not_count_against_the_timeout(rendezvous_kind kind) {
+  (void)kind;
+  running_job *job = start_ranks((test_job){.size = 3, .timeout = 2}, gather_around_a_stop);
+  atomic_int *counts = (atomic_int *)((char *)job_shared(job) + 4 * PLAIT_KIB);
+  cr_assert(await_count(&counts[STARTED], 3, 60));
+  test_sleep(0.1);
+  for (int rank = 0; rank < 2; rank++) kill(job_pid(job, rank), SIGSTOP);
+  test_sleep(2.2);
+  for (int rank = 0; rank < 2; rank++) kill(job_pid(job, rank), SIGCONT);
+  test_sleep(0.1);
+  counts[RESUMED]++;
+  finish_ranks(job);
+}
+TEST_EVERY_RENDEZVOUS(rendezvous, a_stop_does_not_count_against_the_timeout)
+
 /* Nothing holds a rank back between two, so a fast one arrives while the last is being served. */
 static void gather_many(test_rank *self) {
   plait_peer_table tables[20];
