@@ -42,13 +42,16 @@ static void locate(void *user, int32_t rank, char *text, size_t capacity) {
 
 /* ---- Opening ---- */
 
+enum { JOB_ID = 1 }; /* of the communicator that holds the whole job */
+
 static void configure_queue(const plait_comm *comm, plait_work_queue *queue, const char *what) {
   plait_backoff_init(&queue->backoff, &plait_system_scheduler, comm->context->ranks_per_core);
   if (!comm->context->trace) return;
-  char name[80];
-  (void)snprintf(name, sizeof name, "%s, as rank %d of %d", what, comm->rank, comm->size);
+  const plait_peer_table *job = &comm->context->peers;
+  plait_trace_group group = {plait_hash_bytes(comm->id, job->job, sizeof job->job), comm->rank,
+                             comm->size, comm->id == JOB_ID ? NULL : comm->members};
   queue->trace = comm->context->trace;
-  queue->track = plait_trace_add_track(queue->trace, name);
+  queue->track = plait_trace_add_track(queue->trace, what, group);
 }
 
 static plait_status assemble_from_peer_table(plait_comm *comm, plait_time timeout) {
@@ -122,7 +125,7 @@ plait_status plait_comm_await_neighbours(plait_comm *comm, plait_time timeout) {
 static plait_status open_all_ranks(plait_context *context, plait_comm **comm) {
   int32_t size = context->peers.size, *members = malloc((size_t)size * sizeof *members);
   for (int32_t rank = 0; members && rank < size; rank++) members[rank] = rank;
-  return plait_comm_open(context, 1, members, size, context->settings.timeout, comm);
+  return plait_comm_open(context, JOB_ID, members, size, context->settings.timeout, comm);
 }
 
 plait_status plait_comm_open_world(const plait_config *config, const plait_plugin *plugin,

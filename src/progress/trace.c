@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,16 +15,23 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/running_time.h"
 
-enum { BUFFER_BYTES = 64 * 1024, EVENT_BYTES = 1024 };
+enum { BUFFER_BYTES = 64 * 1024, EVENT_BYTES = 1024, MAX_LISTED_MEMBERS = 8 };
+/* No process has an id as large as this. */
+enum { FIRST_MADE_UP_PID = 5000000 };
 
 static const char opening[] = "[{\"ph\":\"M\",\"name\":\"plait\"}", closing[] = "\n]\n";
+static const char process_event[] = "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":";
+
+/* The communicators of a process have a trace each, but share a file, so these count for all. */
+static _Atomic int32_t track_count;
+static _Atomic uint64_t event_count;
 
 struct plait_trace {
   pthread_mutex_t lock;
-  int file, pid;
-  int32_t tracks;
-  uint64_t events;
+  int file;
+  int pid;          /* what the file calls this process */
   plait_time epoch; /* turns monotonic time into the time of day, which hosts share */
   size_t used;
   char buffer[BUFFER_BYTES];
@@ -64,9 +72,9 @@ static int add_events(plait_trace *trace) {
 
 /* The holder may be a rank that was stopped. */
 static bool lock_file(int file) {
-  plait_time deadline = plait_now() + 2 * PLAIT_SECOND;
+  plait_time deadline = plait_running_time() + 2 * PLAIT_SECOND;
   while (flock(file, LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK || plait_now() > deadline) return false;
+    if (errno != EWOULDBLOCK || plait_running_time() > deadline) return false;
     usleep(200);
   }
   return true;
@@ -94,19 +102,88 @@ PLAIT_PRINTF(2, 3) static void append(plait_trace *trace, const char *format, ..
   trace->used += strlen(trace->buffer + trace->used);
 }
 
+/* ---- Naming the process ----
+ *
+ * Ranks on different hosts or in different containers can have the same process id, and a viewer
+ * would merge their rows. So a process looks through the file for those that came before it. It
+ * keeps its real id if that is free, and recognises its own earlier entry by a random token. */
+
+typedef struct {
+  char token[17];
+  off_t offset; /* up to which the file has been read */
+  int count;
+  int own_pid; /* of the entry with the token, or 0 */
+  bool real_pid_is_taken;
+} process_search;
+
+static int make_token(process_search *search) {
+  static _Atomic uint64_t shared;
+  uint64_t random, unset = 0;
+  if (getentropy(&random, sizeof random) != 0) return errno;
+  atomic_compare_exchange_strong(&shared, &unset, random);
+  /* A forked child inherits the number. */
+  (void)snprintf(search->token, sizeof search->token, "%016" PRIx64, shared + (uint64_t)getpid());
+  return 0;
+}
+
+static void note_process(process_search *search, const char *event) {
+  int pid = (int)strtol(event + strlen(process_event), NULL, 10);
+  search->count++;
+  search->real_pid_is_taken |= pid == getpid();
+  if (memmem(event, strcspn(event, "\n"), search->token, strlen(search->token)))
+    search->own_pid = pid;
+}
+
+/* Reads on to the end of the file, but for the events that start in its last `margin` bytes. */
+static int find_processes(plait_trace *trace, process_search *search, off_t margin) {
+  struct stat facts;
+  if (fstat(trace->file, &facts) != 0) return errno;
+  while (search->offset < facts.st_size - margin) {
+    ssize_t length = pread(trace->file, trace->buffer, BUFFER_BYTES - 1, search->offset);
+    if (length < 0) return errno;
+    trace->buffer[length] = '\0';
+    off_t step = PLAIT_MIN(facts.st_size - margin - search->offset, BUFFER_BYTES - 1 - EVENT_BYTES);
+    for (const char *at = trace->buffer;
+         (at = strstr(at, process_event)) && at - trace->buffer < step; at++)
+      note_process(search, at);
+    search->offset += step;
+  }
+  return 0;
+}
+
+static int add_process(plait_trace *trace, const process_search *search, int32_t rank) {
+  trace->pid = search->own_pid;
+  if (trace->pid) return 0;
+  trace->pid = search->real_pid_is_taken ? FIRST_MADE_UP_PID + search->count : getpid();
+  append(trace, ",\n%s%d,\"args\":{\"name\":\"rank %d\",\"token\":\"%s\"}}", process_event,
+         trace->pid, rank, search->token);
+  return add_events(trace);
+}
+
+/* Most of the file is read before the lock is taken, since others wait only briefly for that. */
+static int name_process(plait_trace *trace, int32_t rank) {
+  process_search search = {0};
+  int code = make_token(&search);
+  if (code == 0) code = find_processes(trace, &search, 2 * (off_t)BUFFER_BYTES);
+  if (code != 0) return code;
+  if (!lock_file(trace->file)) return errno;
+  code = find_processes(trace, &search, 0);
+  if (code == 0) code = add_process(trace, &search, rank);
+  (void)flock(trace->file, LOCK_UN);
+  return code;
+}
+
+/* ---- The interface ---- */
+
 plait_status plait_trace_open(const char *path, int32_t rank, plait_trace **opened) {
   plait_trace *trace = malloc(sizeof *trace);
   if (!trace) return plait_fail_memory("the timeline");
   struct timespec day;
   clock_gettime(CLOCK_REALTIME, &day);
   *trace = (plait_trace){.lock = PTHREAD_MUTEX_INITIALIZER,
-                         .pid = getpid(),
                          .epoch = day.tv_sec * PLAIT_SECOND + day.tv_nsec - plait_now()};
-  append(trace,
-         ",\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":\"rank %d\"}}",
-         trace->pid, rank);
   trace->file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  int code = trace->file < 0 ? errno : splice_in(trace);
+  int code = trace->file < 0 ? errno : name_process(trace, rank);
   trace->used = 0;
   if (code == 0) {
     *opened = trace;
@@ -132,9 +209,24 @@ void plait_trace_flush(plait_trace *trace) {
   pthread_mutex_unlock(&trace->lock);
 }
 
-int32_t plait_trace_add_track(plait_trace *trace, const char *name) {
+/* As " (ranks 1, 3 of the job)", or nothing for the job itself. */
+static void list_members(plait_trace_group group, char *text, size_t capacity) {
+  *text = '\0';
+  if (!group.members) return;
+  size_t used = (size_t)snprintf(text, capacity, " (rank%s", group.size > 1 ? "s" : "");
+  for (int32_t i = 0; i < PLAIT_MIN(group.size, MAX_LISTED_MEMBERS); i++)
+    used += (size_t)snprintf(text + used, capacity - used, "%s %d", i ? "," : "", group.members[i]);
+  (void)snprintf(text + used, capacity - used, "%s of the job)",
+                 group.size > MAX_LISTED_MEMBERS ? ", ..." : "");
+}
+
+int32_t plait_trace_add_track(plait_trace *trace, const char *what, plait_trace_group group) {
+  char members[EVENT_BYTES / 8], name[EVENT_BYTES / 4];
+  list_members(group, members, sizeof members);
+  (void)snprintf(name, sizeof name, "%s, as rank %d of %d in group %06" PRIx64 "%s", what,
+                 group.rank, group.size, group.id & 0xffffff, members);
+  int32_t track = ++track_count;
   pthread_mutex_lock(&trace->lock);
-  int32_t track = ++trace->tracks;
   append(
       trace,
       ",\n{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":%d,\"tid\":%d,\"args\":{\"name\":\"%s\"}}",
@@ -164,7 +256,7 @@ void plait_trace_record(plait_trace *trace, const plait_trace_event *event,
   (void)snprintf(
       head, sizeof head,
       ",\n{\"name\":\"%.*s\",\"cat\":\"plait\",\"pid\":%d,\"tid\":%d,\"id\":\"%d.%" PRIu64 "\"",
-      (int)strcspn(call, " "), call, trace->pid, event->track, trace->pid, ++trace->events);
+      (int)strcspn(call, " "), call, trace->pid, event->track, trace->pid, ++event_count);
   append(trace,
          "%s,\"ph\":\"%c\",\"ts\":%" PRId64 ",\"dur\":%" PRId64
          ",\"args\":{\"call\":\"%s\",\"waited_us\":%" PRId64 ",\"status\":\"%s\"}}",

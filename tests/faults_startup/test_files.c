@@ -72,9 +72,14 @@ static plait_status open_timeline(void) {
   return status;
 }
 
+/* The events are another process's, since one that the file knows already writes nothing. */
 static void begin_timeline(bool with_events) {
   cr_assert_eq(truncate(timeline, 0), 0);
-  if (with_events) cr_assert_eq(open_timeline(), PLAIT_OK);
+  if (!with_events) return;
+  pid_t child = fork();
+  if (child == 0) _exit(open_timeline());
+  int status;
+  cr_assert(waitpid(child, &status, 0) == child && status == 0);
 }
 
 Test(files, a_fault_leaves_the_timeline_usable) {
