@@ -166,6 +166,11 @@ static const setting table[] = {
     STRING(PLAIT_TRACE, trace),
 };
 
+const char *plait_setting_variable(size_t index) {
+  if (index < PLAIT_LENGTH(table)) return table[index].variable;
+  return index == PLAIT_LENGTH(table) ? isa_setting.variable : NULL;
+}
+
 static char **string_field(const setting *row, plait_settings *settings) {
   return (char **)(void *)((char *)settings + row->text_offset);
 }

@@ -47,6 +47,9 @@ typedef struct {
 plait_status plait_settings_read(const plait_config *config, plait_settings *settings);
 void plait_settings_free(plait_settings *settings);
 
+/* The variable of each setting, from index 0 on, and then NULL. */
+const char *plait_setting_variable(size_t index);
+
 /* Reads only PLAIT_ISA, for a call that has no communicator. */
 plait_status plait_settings_read_isa(plait_isa *isa);
 

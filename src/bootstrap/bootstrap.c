@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/misspelling.h"
 #include "bootstrap/network.h"
 #include "bootstrap/rendezvous.h"
 #include "net/listen.h"
@@ -118,8 +119,13 @@ static plait_status start_up(const plait_settings *settings, const plait_launche
   return status;
 }
 
+static void log_misspelling(void *level, const char *sentence) {
+  plait_log(*(const plait_log_level *)level, PLAIT_LOG_ERROR, "%s", sentence);
+}
+
 plait_status plait_bootstrap(const plait_settings *settings, plait_peer_table *peers) {
   *peers = (plait_peer_table){.local_listener = -1};
+  plait_report_misspellings(log_misspelling, &(plait_log_level){settings->log});
   plait_launcher launcher;
   plait_status status = plait_launcher_find(settings, &launcher);
   if (status != PLAIT_OK) return status;

@@ -33,6 +33,18 @@ Test(run, makes_a_secret_for_each_job_unless_there_is_one) {
 #endif
 }
 
+#define MISSPELT "PLAIT_TIMOUT is no setting, and is ignored; the nearest is PLAIT_TIMEOUT\n"
+
+Test(run, points_out_a_misspelt_setting_as_plait_info_and_the_log_do) {
+  EXPECT_SHELL("PLAIT_TIMOUT=30 plait-run -n 2 true", 0, "^plait-run: " MISSPELT "$");
+  EXPECT_SHELL("PLAIT_TIMOUT=30 plait-info >/dev/null", 0, "^plait-info: " MISSPELT "$");
+  EXPECT_SHELL("PLAIT_TIMOUT=30 PLAIT_LOG=error plait-info", 0, "plait\\[[0-9]+]: " MISSPELT);
+  EXPECT_SHELL("plait_secret=sesame plait-run -n 1 true", 0,
+               "^plait-run: plait_secret is no setting, [a-z ;]+ PLAIT_SECRET\n$");
+  EXPECT_SHELL("PLAIT_MASTER_PORT=1 plait-run -n 1 true", 0, "nearest is MASTER_PORT\n$");
+  EXPECT_SHELL("PLAIT_ISA=auto PLAIT_TRACE= PLAIT_TEST_SEED=1 plait-run -n 1 true", 0, "^$");
+}
+
 Test(run, leaves_arguments_as_they_are) {
   EXPECT_SHELL("plait-run -n 1 printf '<%s>' -n --tag 'a b' '$x;' ''", 0,
                "^<-n><--tag><a b><\\$x;><>$");

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/misspelling.h"
+
 enum { EXIT_USAGE = 2, DEFAULT_TIMEOUT_SECONDS = 30, KERNELS_BYTES = 16, PEERS_AT_ONCE = 32 };
 
 static const char usage[] =
@@ -117,6 +119,11 @@ static bool inspect(plait_comm *comm) {
   return ok;
 }
 
+static void print_warning(void *unused, const char *sentence) {
+  (void)unused;
+  fprintf(stderr, "plait-info: %s\n", sentence);
+}
+
 int main(int count, char **arguments) {
   if (count == 2 && strcmp(arguments[1], "--version") == 0) {
     printf("plait-info %s\n", plait_version());
@@ -127,6 +134,7 @@ int main(int count, char **arguments) {
     fputs(usage, asked ? stdout : stderr);
     return asked ? EXIT_SUCCESS : EXIT_USAGE;
   }
+  plait_report_misspellings(print_warning, NULL);
   plait_config config;
   plait_config_init(&config);
   const char *timeout = getenv("PLAIT_TIMEOUT");

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/misspelling.h"
 #include "exit_status.h"
 #include "job.h"
 
@@ -40,6 +41,11 @@ static double parse_grace(const char *text) {
   if (!is_fully_parsed(text, end) || !(seconds >= 0 && seconds <= LONGEST_GRACE))
     errx(EXIT_USAGE, "--grace takes seconds from 0 to %d, not \"%s\"", LONGEST_GRACE, text);
   return seconds;
+}
+
+static void print_warning(void *unused, const char *sentence) {
+  (void)unused;
+  warnx("%s", sentence);
 }
 
 int main(int argc, char **argv) {
@@ -88,5 +94,6 @@ int main(int argc, char **argv) {
     return EXIT_USAGE;
   }
   options.command = argv + optind;
+  plait_report_misspellings(print_warning, NULL);
   return job_run(&options);
 }
