@@ -1,4 +1,4 @@
-/* Parses and resolves a host and port. */
+/* Parses, resolves and dials a host and port. */
 #include "bootstrap/endpoint.h"
 
 #include <ctype.h>
@@ -8,6 +8,17 @@
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
+
+#include "base/running_time.h"
+
+/* Name servers are shared by the whole cluster, so a rank asks less and less often. */
+#define FIRST_LOOKUP_PAUSE (50 * PLAIT_MILLISECOND)
+#define LONGEST_LOOKUP_PAUSE PLAIT_SECOND
+/* How long a name's addresses are dialled before it is looked up again. It doubles each time, so
+ * that a slow server gets to finish its handshake. */
+#define FIRST_DIAL_SPAN (2 * PLAIT_SECOND)
+/* A lookup that takes longer than a resolver's timeouts allow has been stopped meanwhile. */
+#define LONGEST_LOOKUP (30 * PLAIT_SECOND)
 
 bool plait_endpoint_set_host(plait_endpoint *endpoint, const char *text, size_t length) {
   if (length >= 2 && text[0] == '[' && text[length - 1] == ']') text++, length -= 2;
@@ -73,6 +84,46 @@ plait_status plait_endpoint_resolve(plait_endpoint *endpoint) {
                       endpoint->host, endpoint->host_setting, gai_strerror(code));
   add_address(endpoint, plait_loopback);
   return PLAIT_OK;
+}
+
+/* A lookup blocks for seconds if no name server answers. The deadline's clock would take that for a
+ * stop of the process, and so the time is charged to it here. */
+static plait_status resolve_within(plait_endpoint *endpoint, plait_deadline *deadline) {
+  plait_time start = plait_now(), running_start = plait_running_time();
+  plait_status status = plait_endpoint_resolve(endpoint);
+  plait_time counted = plait_running_time() - running_start, spent = plait_now() - start;
+  deadline->deadline -= PLAIT_MAX(PLAIT_MIN(spent, LONGEST_LOOKUP) - counted, 0);
+  return status;
+}
+
+static plait_status await_name(plait_endpoint *endpoint, plait_deadline *deadline) {
+  for (plait_time pause = FIRST_LOOKUP_PAUSE;; pause = PLAIT_MIN(2 * pause, LONGEST_LOOKUP_PAUSE)) {
+    plait_status status = resolve_within(endpoint, deadline);
+    if (status != PLAIT_ERR_ARGUMENT) return status;
+    plait_error_text cause = plait_error_keep();
+    status = plait_deadline_poll(deadline, NULL, 0, plait_now() + pause);
+    if (status == PLAIT_ERR_ABORTED || status == PLAIT_ERR_SYSTEM) return status;
+    if (plait_deadline_remaining(deadline) <= 0)
+      return plait_fail(PLAIT_ERR_TIMEOUT, "%s", cause.text);
+  }
+}
+
+plait_status plait_endpoint_dial(plait_endpoint *endpoint, plait_dial_options options,
+                                 plait_deadline *deadline, int *socket) {
+  *socket = -1;
+  for (plait_time span = FIRST_DIAL_SPAN;; span *= 2) {
+    plait_status status = await_name(endpoint, deadline);
+    if (status != PLAIT_OK) return status;
+    options.addresses = endpoint->addresses;
+    options.address_count = endpoint->address_count;
+    options.retry = PLAIT_RETRY_ALL;
+    /* No dial is so short that it would end before it has learnt the cause. */
+    bool is_last = plait_ip_parse(endpoint->host, &(plait_address){0}) ||
+                   plait_deadline_remaining(deadline) < span + FIRST_DIAL_SPAN;
+    plait_deadline part = is_last ? *deadline : plait_deadline_start(deadline->settings, span);
+    status = plait_blocking_dial(options, &part, socket);
+    if (status != PLAIT_ERR_TIMEOUT || is_last) return status;
+  }
 }
 
 bool plait_endpoint_has_address(const plait_endpoint *endpoint, const plait_address *address) {

@@ -19,12 +19,24 @@ struct plait_exchange {
 
 /* All borrow their arguments until they are closed. */
 
-/* Rank 0 serves the endpoint, and the others are its clients. A rank 0 that finds the port taken
- * becomes a client too. It will fail, but if another rank 0 has the port, both report the
- * duplicate. */
-plait_status plait_tcp_server_open(const plait_settings *settings, const plait_endpoint *endpoint,
+/* A rendezvous that one of the ranks serves. */
+typedef struct {
+  plait_endpoint *endpoint;
+  /* The server is rank 0, unless all that the ranks know is a host on which some of them run. It is
+   * then the first task on that host, whatever its rank. */
+  bool served_by_first_task;
+  bool is_server; /* this process */
+} plait_tcp_rendezvous;
+
+static inline const char *plait_tcp_server_name(const plait_tcp_rendezvous *rendezvous) {
+  return rendezvous->served_by_first_task ? "the first host's first task" : "rank 0";
+}
+
+/* A server that finds the port taken becomes a client too. If another rank 0 has the port, both
+ * then report the duplicate. A heterogeneous step can rightly have two first tasks on one host. */
+plait_status plait_tcp_server_open(const plait_settings *settings, plait_tcp_rendezvous rendezvous,
                                    plait_exchange **exchange);
-plait_status plait_tcp_client_open(const plait_settings *settings, const plait_endpoint *endpoint,
+plait_status plait_tcp_client_open(const plait_settings *settings, plait_tcp_rendezvous rendezvous,
                                    plait_exchange **exchange);
 /* Through the settings' `allgather`. */
 plait_status plait_allgather_exchange_open(const plait_settings *settings,

@@ -8,7 +8,8 @@ plait_gather_state plait_gather_state_start(const plait_settings *settings,
                                             const plait_rank_info *mine, plait_rank_info *infos) {
   plait_gather_state gather = {.settings = settings, .infos = infos, .reply_time = PLAIT_NEVER};
   memset(infos, 0, (size_t)mine->size * sizeof *infos);
-  infos[0] = *mine;
+  infos[mine->rank] = *mine;
+  gather.own = &infos[mine->rank];
   gather.arrived = 1;
   gather.expected = mine->size;
   plait_status status = plait_rank_info_check(mine, mine, settings->secret);
@@ -17,15 +18,15 @@ plait_gather_state plait_gather_state_start(const plait_settings *settings,
 }
 
 bool plait_gather_state_has(const plait_gather_state *gather, int32_t rank) {
-  return rank < gather->infos[0].size && gather->infos[rank].version != 0;
+  return rank < gather->own->size && gather->infos[rank].version != 0;
 }
 
 void plait_gather_state_add(plait_gather_state *gather, const plait_rank_info *info) {
-  plait_status status = plait_rank_info_check(&gather->infos[0], info, gather->settings->secret);
+  plait_status status = plait_rank_info_check(gather->own, info, gather->settings->secret);
   gather->expected = PLAIT_MAX(gather->expected, info->size);
   if (!plait_gather_state_has(gather, info->rank)) {
     gather->arrived++;
-    if (info->rank < gather->infos[0].size) gather->infos[info->rank] = *info;
+    if (info->rank < gather->own->size) gather->infos[info->rank] = *info;
   } else if (!plait_rank_info_same_process(info, &gather->infos[info->rank])) {
     gather->arrived++;
     if (status == PLAIT_OK)
@@ -39,7 +40,7 @@ void plait_gather_state_add(plait_gather_state *gather, const plait_rank_info *i
 static void name_missing(const plait_gather_state *gather) {
   char list[256] = "";
   size_t used = 0;
-  int32_t size = gather->infos[0].size;
+  int32_t size = gather->own->size;
   int32_t missing = 0;
   for (int32_t rank = 0; rank < size; rank++) {
     if (plait_gather_state_has(gather, rank)) continue;

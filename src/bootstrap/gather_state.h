@@ -1,5 +1,5 @@
-/* What rank 0 has gathered in one round of start-up, over TCP or through a store, and the reply
- * that it will give. */
+/* What one rank has gathered in a round of start-up, over TCP or through a store, and the reply
+ * that it will give. That is rank 0, except under Slurm. */
 #ifndef PLAIT_BOOTSTRAP_GATHER_STATE_H
 #define PLAIT_BOOTSTRAP_GATHER_STATE_H
 
@@ -10,10 +10,11 @@
 
 typedef struct {
   const plait_settings *settings;
-  plait_rank_info *infos; /* by rank; rank 0's is there from the start */
-  int32_t arrived;        /* processes, even those that disagree with rank 0 */
-  int32_t expected;       /* the largest size that any has named */
-  plait_time reply_time;  /* when the reply goes out, whoever is missing */
+  plait_rank_info *infos;     /* by rank */
+  const plait_rank_info *own; /* among them from the start */
+  int32_t arrived;            /* processes, even those that disagree with this one */
+  int32_t expected;           /* the largest size that any has named */
+  plait_time reply_time;      /* when the reply goes out, whoever is missing */
   plait_bootstrap_reply reply;
 } plait_gather_state;
 

@@ -127,12 +127,26 @@ static plait_status find_master(const plait_settings *settings, const plait_laun
                     *endpoint->host ? "MASTER_PORT" : "MASTER_ADDR", launcher->size);
 }
 
+/* Slurm sorts a step's hosts, and says nowhere which of them has task 0. So if the ranks meet on
+ * the first host, whichever task is first there serves them. */
+static void choose_slurm_server(plait_tcp_rendezvous *rendezvous) {
+  const char *list = plait_variable("SLURM_STEP_NODELIST"),
+             *node = plait_variable("SLURMD_NODENAME");
+  const char *task = plait_variable("SLURM_LOCALID");
+  char first[PLAIT_HOST_CAPACITY];
+  if (!list || !node || !task || !plait_first_of_host_list(list, first) ||
+      strcmp(first, rendezvous->endpoint->host) != 0)
+    return;
+  rendezvous->served_by_first_task = true;
+  rendezvous->is_server = strcmp(node, first) == 0 && strtol(task, NULL, 10) == 0;
+}
+
 static plait_status open_tcp(const plait_settings *settings, const plait_launcher *launcher,
                              plait_endpoint *endpoint, plait_exchange **exchange) {
-  plait_status status = plait_endpoint_resolve(endpoint);
-  if (status != PLAIT_OK) return status;
-  return launcher->rank == 0 ? plait_tcp_server_open(settings, endpoint, exchange)
-                             : plait_tcp_client_open(settings, endpoint, exchange);
+  plait_tcp_rendezvous rendezvous = {.endpoint = endpoint, .is_server = launcher->rank == 0};
+  if (launcher->kind == PLAIT_LAUNCHER_SLURM) choose_slurm_server(&rendezvous);
+  return rendezvous.is_server ? plait_tcp_server_open(settings, rendezvous, exchange)
+                              : plait_tcp_client_open(settings, rendezvous, exchange);
 }
 
 static plait_status open_url(const plait_settings *settings, const plait_launcher *launcher,
@@ -150,7 +164,8 @@ static plait_status open_launcher(const plait_settings *settings, const plait_la
                                   plait_exchange **exchange) {
   return launcher->offer == PLAIT_OFFERS_PMIX
              ? plait_pmix_exchange_open(settings, launcher->rank, launcher->size, exchange)
-             : plait_pmi_exchange_open(settings, exchange);
+             : plait_pmi_exchange_open(settings, launcher->offer == PLAIT_OFFERS_PMI_PORT,
+                                       exchange);
 }
 
 static bool agent_owns_port(const plait_settings *settings, const plait_launcher *launcher) {

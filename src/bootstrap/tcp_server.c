@@ -1,4 +1,4 @@
-/* The rendezvous that rank 0 serves, on the caller's thread and only during start-up.
+/* The rendezvous that one rank serves, on the caller's thread and only during start-up.
  *
  * After the handshake a client sends its rank info in each round, and gets the reply with those of
  * all ranks. Its first rank info is acknowledged by one byte. Until then its connection is pending
@@ -34,6 +34,7 @@ typedef struct client {
 typedef struct server {
   plait_exchange exchange;
   const plait_settings *settings;
+  const char *name; /* of this process, for messages */
   plait_credentials credentials;
   plait_address address;
   plait_blocking_poller poller;
@@ -44,6 +45,7 @@ typedef struct server {
   int replies_left;
   plait_gather_state gather; /* of the current round */
   char refusal[160];         /* why a connection that spoke plait's protocol was last refused */
+  char lookup_failure[160];  /* why the endpoint's name did not resolve at the start, if so */
 } server;
 
 static void free_client(client *one) {
@@ -124,7 +126,7 @@ static void on_accepted(void *user, plait_handshake *handshake, const void *firs
   if (!one) return;
   plait_gather_state_add(&self->gather, &info);
   plait_address own = plait_ip_of_socket(stream.descriptor);
-  if (info.machine != self->gather.infos[0].machine && !plait_ip_is_loopback(&own))
+  if (info.machine != self->gather.own->machine && !plait_ip_is_loopback(&own))
     self->exchange.reachable_address = own;
   if (plait_stream_send(&one->stream, &(struct iovec){"", 1}, 1) != 1) lose_client(one);
 }
@@ -135,12 +137,13 @@ static void on_dropped(void *user, const plait_handshake *handshake, const char 
     plait_gather_state_fail(&self->gather, plait_fail(PLAIT_ERR_SYSTEM, "%s", reason));
   if (handshake->status != PLAIT_ERR_AUTH) return;
   (void)snprintf(self->refusal, sizeof self->refusal, "%s", reason);
-  plait_log(self->settings->log, PLAIT_LOG_INFO, "rank 0 refused a connection: %s", self->refusal);
+  plait_log(self->settings->log, PLAIT_LOG_INFO, "%s refused a connection: %s", self->name,
+            self->refusal);
   /* Another version can prove nothing, so it must not end a job that has a secret. */
   if (handshake->other_version && !self->settings->secret) {
     self->gather.arrived++;
-    plait_gather_state_fail(&self->gather,
-                            plait_fail(PLAIT_ERR_MISMATCH, "rank 0 refused a rank: %s", reason));
+    plait_gather_state_fail(
+        &self->gather, plait_fail(PLAIT_ERR_MISMATCH, "%s refused a rank: %s", self->name, reason));
   }
 }
 
@@ -152,9 +155,9 @@ static void on_cannot_accept(void *user, int code) {
       plait_gather_state_is_final(gather))
     return;
   plait_gather_state_fail(gather, plait_fail_system(code,
-                                                    "rank 0 needs a descriptor for each of %d "
+                                                    "%s needs a descriptor for each of %d "
                                                     "ranks: raise ulimit -n, or set PLAIT_STORE",
-                                                    gather->infos[0].size));
+                                                    self->name, gather->own->size));
   gather->reply_time = 0;
 }
 
@@ -192,9 +195,10 @@ static void gather_infos(server *self) {
 /* The likeliest cause of a timeout is a rank that dials another address, or was refused. */
 static void explain_timeout(const server *self, plait_bootstrap_reply *reply) {
   size_t used = strlen(reply->message);
-  (void)snprintf(reply->message + used, sizeof reply->message - used, "; rank 0 listened on %s%s%s",
-                 plait_address_describe(&self->address).text,
-                 *self->refusal ? " and refused a connection because " : "", self->refusal);
+  (void)snprintf(reply->message + used, sizeof reply->message - used, "; %s listened on %s%s%s%s%s",
+                 self->name, plait_address_describe(&self->address).text,
+                 *self->refusal ? " and refused a connection because " : "", self->refusal,
+                 *self->lookup_failure ? "; when it began, " : "", self->lookup_failure);
 }
 
 /* ---- Replying ---- */
@@ -203,8 +207,7 @@ static void explain_timeout(const server *self, plait_bootstrap_reply *reply) {
 static void send_reply(client *to) {
   const plait_gather_state *gather = &to->server->gather;
   size_t head = sizeof gather->reply;
-  size_t infos =
-      gather->reply.status == PLAIT_OK ? gather->infos[0].size * sizeof(plait_rank_info) : 0;
+  size_t infos = gather->reply.status == PLAIT_OK ? gather->own->size * sizeof(plait_rank_info) : 0;
   size_t of_head = PLAIT_MIN(to->moved, head);
   size_t of_infos = to->moved - of_head;
   struct iovec parts[] = {{(char *)&gather->reply + of_head, head - of_head},
@@ -243,7 +246,7 @@ static plait_status reply_to_all(server *self) {
 static plait_status allgather(plait_exchange *exchange, const plait_rank_info *mine,
                               plait_rank_info *all) {
   server *self = PLAIT_CONTAINER(exchange, server, exchange);
-  PLAIT_ASSERT(mine->rank == 0 && self->replies_left == 0);
+  PLAIT_ASSERT(self->replies_left == 0);
   plait_status status = self->listener >= 0 ? start_accepting(self, mine->size) : PLAIT_OK;
   if (status != PLAIT_OK) return status;
   self->gather = plait_gather_state_start(self->settings, mine, all);
@@ -287,14 +290,20 @@ static int listen_at(const plait_settings *settings, plait_address *address) {
   }
 }
 
-plait_status plait_tcp_server_open(const plait_settings *settings, const plait_endpoint *endpoint,
+plait_status plait_tcp_server_open(const plait_settings *settings, plait_tcp_rendezvous rendezvous,
                                    plait_exchange **exchange) {
+  plait_endpoint *endpoint = rendezvous.endpoint;
+  const char *name = plait_tcp_server_name(&rendezvous);
+  /* The server does not wait for its name, which may resolve only once it is listening. */
+  plait_status resolved = plait_endpoint_resolve(endpoint);
+  if (resolved != PLAIT_OK && resolved != PLAIT_ERR_ARGUMENT) return resolved;
+  plait_error_text lookup_failure = plait_error_keep();
   plait_address address = plait_endpoint_server_address(endpoint);
   int listener = listen_at(settings, &address);
   if (listener < 0 && errno == EADDRINUSE)
-    return plait_tcp_client_open(settings, endpoint, exchange);
+    return plait_tcp_client_open(settings, rendezvous, exchange);
   if (listener < 0)
-    return plait_fail_system(errno, "rank 0 cannot listen on %s (%s)",
+    return plait_fail_system(errno, "%s cannot listen on %s (%s)", name,
                              plait_address_describe(&address).text, endpoint->port_setting);
   server *self = malloc(sizeof *self);
   if (!self) {
@@ -303,9 +312,13 @@ plait_status plait_tcp_server_open(const plait_settings *settings, const plait_e
   }
   *self = (server){.exchange = {.allgather = allgather, .close = close_server},
                    .settings = settings,
+                   .name = name,
                    .credentials = {.secret = settings->secret},
                    .address = address,
                    .listener = listener};
+  if (resolved != PLAIT_OK)
+    (void)snprintf(self->lookup_failure, sizeof self->lookup_failure, "%.*s",
+                   (int)sizeof self->lookup_failure - 1, lookup_failure.text);
   plait_blocking_poller_init(&self->poller);
   *exchange = &self->exchange;
   return PLAIT_OK;

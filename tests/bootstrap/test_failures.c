@@ -233,6 +233,7 @@ Test(failures, redis_is_named_and_its_password_is_not, .fini = rendezvous_end) {
   set_variable("PLAIT_STORE", "redis://%s", place);
   CHECK_FAILS(gather(&peers), PLAIT_ERR_AUTH, "Redis", "NOAUTH");
   set_variable("PLAIT_STORE", "redis://127.0.0.1:%d", free_port());
-  CHECK_FAILS(gather(&peers), PLAIT_ERR_SYSTEM, "Redis", "refused");
+  setenv("PLAIT_TIMEOUT", "0.3", 1);
+  CHECK_FAILS(gather(&peers), PLAIT_ERR_TIMEOUT, "PLAIT_TIMEOUT", "Redis", "refused");
   free(place);
 }

@@ -55,13 +55,20 @@ Test(input, a_bad_setting_is_refused_at_once_by_name, .timeout = 20) {
 }
 
 /* In a namespace, so that no name server is asked. */
-Test(input, a_host_that_does_not_resolve_is_refused, .timeout = 30) {
+Test(input, a_host_that_never_resolves_is_the_cause_of_the_timeout, .timeout = 30) {
   network_create(0);
-  plait_peer_table peers;
-  use_environment(PAIR "MASTER_ADDR=nowhere.invalid;MASTER_PORT=80");
-  CHECK_FAILS(gather(&peers), PLAIT_ERR_ARGUMENT, "MASTER_ADDR", "nowhere.invalid", "resolve");
-  use_environment("SLURM_PROCID=0;SLURM_STEP_NUM_TASKS=2;SLURM_STEP_NODELIST=n[07-09].invalid");
-  CHECK_FAILS(gather(&peers), PLAIT_ERR_ARGUMENT, "SLURM_STEP_NODELIST", "n07.invalid");
+  static const char *const cases[][3] = {
+      {PAIR "MASTER_ADDR=nowhere.invalid;MASTER_PORT=80", "MASTER_ADDR", "nowhere.invalid"},
+      {PAIR "PLAIT_STORE=tcp://nowhere.invalid:80", "PLAIT_STORE", "nowhere.invalid"},
+      {"SLURM_PROCID=0;SLURM_STEP_NUM_TASKS=2;SLURM_STEP_NODELIST=n[07-09].invalid",
+       "SLURM_STEP_NODELIST", "n07.invalid"},
+  };
+  for (size_t i = 0; i < PLAIT_LENGTH(cases); i++) {
+    use_environment(cases[i][0]);
+    setenv("PLAIT_TIMEOUT", "0.2", 1);
+    plait_peer_table peers;
+    CHECK_FAILS(gather(&peers), PLAIT_ERR_TIMEOUT, "does not resolve", cases[i][1], cases[i][2]);
+  }
 }
 
 Test(input, each_launcher_is_known_by_its_variables) {

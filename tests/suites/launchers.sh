@@ -31,9 +31,6 @@ works() { expect 0 'the job went well' "$@"; }
 # twice LAUNCHER: a script for sh that runs two programs of two ranks in turn.
 twice() { echo "$job $1 2 >/dev/null && PLAIT_TRANSPORT=tcp $job $1 2"; }
 
-# After it a process sees none of its ancestors.
-hidden=(unshare --pid --fork --mount-proc)
-
 # in_manual START LAUNCHER: the manual's command that starts so, with a ./program that expects it.
 in_manual() {
   local command
@@ -73,6 +70,7 @@ check_open_mpi() {
   works "${mpirun[@]}" -x PLAIT_TRANSPORT=tcp "$job" mpirun 3
   works "${mpirun[@]}" "$job-open-mpi" mpirun 3
   works "${mpirun[@]}" -x MPI_ORDER=late "$job-open-mpi" mpirun 3
+  works "$job-open-mpi" none 1
   works "${mpirun[@]}" -x MPI_LIBRARY=libmpi.so "$job" mpirun 3
   works mpirun.openmpi --oversubscribe -n 2 sh -c "$(twice mpirun)"
   works env RANK=0 WORLD_SIZE=1 "${mpirun[@]}" "$job" mpirun 3
@@ -132,9 +130,27 @@ check_mpich() {
 }
 
 prepare_slurm() {
-  need_packages slurmctld slurmd slurm-client openmpi-bin
+  need_packages slurmctld slurmd slurm-client
+  prepare_open_mpi
+  (prepare_open_mpi_5)
+  (prepare_mpich)
   torch_environment
 }
+
+# start_node N: a further host with a slurmd.
+start_node() {
+  echo "10.77.0.$1 node$1" >>"$scratch/hosts"
+  ip netns add "node$1"
+  ip link add "port$1" up master switch type veth peer name eth0 netns "node$1"
+  ip -n "node$1" -batch - <<<"link set lo up
+    link set eth0 up
+    address add 10.77.0.$1/24 dev eth0"
+  nsenter --net="/run/netns/node$1" unshare --uts sh -c "hostname node$1 && slurmd"
+}
+
+# typed TEXT COMMAND: a script for sh that runs the command on a terminal, and types the text there.
+typed() { echo "echo '$1; exit' | script --quiet --return --command '$2' /dev/null"; }
+
 check_slurm() {
   export SLURM_CONF=$scratch/slurm.conf
   cat >"$SLURM_CONF" <<END
@@ -146,24 +162,56 @@ ProctrackType=proctrack/pgid
 SlurmdParameters=config_overrides
 SlurmUser=root
 StateSaveLocation=$scratch
-SlurmdSpoolDir=$scratch
+SlurmdSpoolDir=$scratch/%n
+TmpFS=$scratch/%n
 SlurmctldPidFile=$scratch/slurmctld.pid
-SlurmdPidFile=$scratch/slurmd.pid
+SlurmdPidFile=$scratch/%n.pid
 SlurmctldLogFile=$scratch/slurmctld.log
-SlurmdLogFile=$scratch/slurmd.log
-NodeName=node1 CPUs=8
-PartitionName=all Nodes=node1 Default=YES
+SlurmdLogFile=$scratch/%n.log
+SchedulerParameters=bf_interval=1
+NodeName=node[1-3] CPUs=8
+PartitionName=all Nodes=ALL Default=YES
 END
+  mkdir "$scratch"/node{1,2,3}
+  start_node 2
+  start_node 3
   slurmctld
   slurmd
   in_manual srun srun
   local kind
   for kind in none pmi2 pmix; do
     works srun --mpi=$kind -n 3 "$job" srun 3
+    works srun --mpi=$kind -n 2 sh -c "$(twice srun)"
   done
   works salloc -n 3 "$job" none 1
   works salloc -n 3 mpirun.openmpi --bind-to none -n 2 "$job" mpirun 2
   works srun -n 1 torchrun --standalone --nproc-per-node 2 --no-python "$job" torchrun 2
+
+  # Task 0 is not on the first host of the list.
+  works srun -m arbitrary -w node3,node1,node1,node2 -n 4 "$job" srun 4 3
+  works env MASTER_ADDR=node1 MASTER_PORT=29500 srun -m arbitrary -w node2,node1 -n 2 "$job" srun 2 2
+  works srun -n 1 -w node3 "$job" srun 3 2 : -n 2 -w node2 "$job" srun 3 2
+
+  works srun --mpi=pmi2 -N 3 sh -c "$job srun 3 3 >/dev/null && $job srun 3 3"
+
+  # In a PID namespace a rank cannot see which of its ancestors set which variables.
+  local hidden=(unshare --pid --fork --mount-proc)
+  works srun -n 1 "$environments/mpich/bin/mpiexec" -launcher fork -n 2 "${hidden[@]}" "$job" mpiexec 2
+  works srun -n 1 --mpi=pmi2 "$environments/mpich/bin/mpiexec" -launcher fork -pmi-port -n 2 \
+    "${hidden[@]}" "$job" mpiexec 2
+
+  # Over UCX, MPICH 5.0 by itself sometimes fails in MPI_Init under this Slurm.
+  export MPIR_CVAR_CH4_NETMOD=ofi
+  local order
+  for order in early late; do
+    works env MPI_ORDER=$order srun --mpi=pmi2 -n 2 "$job-mpich" srun 2
+    works env MPI_ORDER=$order srun --mpi=pmix -n 2 "$job-open-mpi" srun 2
+    works env MPI_ORDER=$order srun --mpi=pmix -n 2 "$job-open-mpi-5" srun 2
+  done
+
+  expect fails 'shell of srun --pty' sh -c "$(typed "$job srun 4" 'srun -n 4 --pty bash')"
+  works sh -c "$(typed "srun --overlap -n 4 $job srun 4" 'srun -n 4 --pty bash')"
+  works script --quiet --return --command "srun -n 4 --pty $job srun 4" /dev/null
 }
 
 prepare_torchrun() { torch_environment; }
@@ -197,10 +245,9 @@ END
 }
 
 # No cluster runs here: four processes stand for the pods, with the recipe's command and variables.
-prepare_pods() { need_packages python3-yaml; }
+prepare_pods() { need_packages python3-yaml redis-server; }
 check_pods() {
   write_program environment
-  echo '10.77.0.200 train-0.train' >>"$scratch/hosts"
   code_in docs/launching.md yaml | /usr/bin/python3 -c '
 import shlex, sys, yaml
 _, job = yaml.safe_load_all(sys.stdin)
@@ -209,7 +256,31 @@ variables = [v["name"] + "=" + v.get("value", "sesame") for v in pod["env"]]
 for index in range(job["spec"]["completions"]):
     print(shlex.join([f"JOB_COMPLETION_INDEX={index}", *variables, *pod["command"]]))
 ' >"$scratch/pods"
+  # The name comes into being only after the pods have started.
+  (sleep 1 && echo '10.77.0.200 train-0.train' >>"$scratch/hosts") &
   (cd "$scratch" && works xargs --arg-file pods --max-lines=1 --max-procs 0 env)
+
+  # Here it first leads to a pod that is gone.
+  echo '10.77.0.99 moving' >>"$scratch/hosts"
+  local corrected
+  corrected=$(sed 's/10.77.0.99/10.77.0.200/' "$scratch/hosts")
+  (sleep 1 && echo "$corrected" >"$scratch/hosts") &
+  works env PLAIT_STORE=tcp://moving:29500 "$out/plait-run" -n 2 "$job" environment 2
+
+  # A name server that never answers makes each lookup take 2 seconds, which count as waiting.
+  printf 'nameserver 10.77.0.99\noptions timeout:2 attempts:1\n' >"$scratch/resolv.conf"
+  mount --bind "$scratch/resolv.conf" /etc/resolv.conf
+  expect fails 'does not resolve' timeout 10 env PLAIT_TIMEOUT=3 RANK=1 WORLD_SIZE=2 \
+    MASTER_ADDR=nowhere.invalid MASTER_PORT=29500 "$job" environment 2
+
+  # Redis starts late, and then takes a second to load its data.
+  local redis=(redis-server --bind 127.0.0.1 --dir "$scratch" --logfile /dev/null)
+  "${redis[@]}" &
+  until redis-cli ping >/dev/null 2>&1; do sleep 0.05; done
+  redis-cli eval 'for i = 1, 1000 do redis.call("set", i, "some value") end' 0 >/dev/null
+  redis-cli shutdown save
+  (sleep 1 && "${redis[@]}" --key-load-delay 1000 --loading-process-events-interval-bytes 1024) &
+  works env PLAIT_STORE=redis://localhost "$out/plait-run" -n 2 "$job" environment 2
 }
 
 prepare_many_hosts() { :; }

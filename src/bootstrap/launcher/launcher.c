@@ -66,9 +66,16 @@ static bool is_part_of_slurm(plait_launcher_kind kind) {
   return kind == PLAIT_LAUNCHER_PMIX && job && strncmp(job, "slurm.", strlen("slurm.")) == 0;
 }
 
+/* In a process that no launcher started, MPI_Init of Open MPI 4 sets PMIx's variables itself. It
+ * names its job by a number, unlike a launcher that such a process may have run. */
+static bool is_mpi_singleton(void) {
+  const char *mode = plait_variable("OMPI_MCA_ess"), *job = plait_variable("PMIX_NAMESPACE");
+  return mode && strcmp(mode, "singleton") == 0 && job && !job[strspn(job, "0123456789")];
+}
+
 static bool is_present(plait_launcher_kind kind) {
   const launcher_row *row = &table[kind];
-  if (is_part_of_slurm(kind)) return false;
+  if (is_part_of_slurm(kind) || (kind == PLAIT_LAUNCHER_PMIX && is_mpi_singleton())) return false;
   if (plait_variable(row->markers[0])) return true;
   /* Half of a pair is a mistake to report, and no job of one, if it says that there are others. */
   if (kind == PLAIT_LAUNCHER_ENVIRONMENT) return plait_variable(row->size);
@@ -146,19 +153,21 @@ static plait_launcher_kind find_innermost(int *shortage) {
 }
 
 static plait_launcher_offer find_offer(plait_launcher_kind kind) {
-  bool has_pmi = plait_variable("PMI_FD") || plait_variable("PMI_PORT");
   switch (kind) {
     case PLAIT_LAUNCHER_OPEN_MPI:
     case PLAIT_LAUNCHER_JSRUN:
     case PLAIT_LAUNCHER_PMIX:
-      return PLAIT_OFFERS_PMIX;
-    case PLAIT_LAUNCHER_PMI:
-    case PLAIT_LAUNCHER_PMI_PORT:
     case PLAIT_LAUNCHER_PALS:
-      return !has_pmi && plait_variable("PMIX_NAMESPACE") ? PLAIT_OFFERS_PMIX : PLAIT_OFFERS_PMI;
+      return PLAIT_OFFERS_PMIX;
+    case PLAIT_LAUNCHER_PMI_PORT:
+      return PLAIT_OFFERS_PMI_PORT;
+    case PLAIT_LAUNCHER_PMI:
+      if (plait_variable("PMI_FD")) return PLAIT_OFFERS_PMI_FD;
+      if (plait_variable("PMI_PORT")) return PLAIT_OFFERS_PMI_PORT;
+      return plait_variable("PMIX_NAMESPACE") ? PLAIT_OFFERS_PMIX : PLAIT_OFFERS_PMI_FD;
     case PLAIT_LAUNCHER_SLURM:
       if (is_part_of_slurm(PLAIT_LAUNCHER_PMIX)) return PLAIT_OFFERS_PMIX;
-      return plait_variable("PMI_FD") && !is_present(PLAIT_LAUNCHER_PMI) ? PLAIT_OFFERS_PMI
+      return plait_variable("PMI_FD") && !is_present(PLAIT_LAUNCHER_PMI) ? PLAIT_OFFERS_PMI_FD
                                                                          : PLAIT_OFFERS_NOTHING;
     default:
       return PLAIT_OFFERS_NOTHING;

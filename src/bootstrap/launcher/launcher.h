@@ -21,7 +21,12 @@ typedef enum {
   PLAIT_LAUNCHER_NONE,
 } plait_launcher_kind;
 
-typedef enum { PLAIT_OFFERS_NOTHING, PLAIT_OFFERS_PMI, PLAIT_OFFERS_PMIX } plait_launcher_offer;
+typedef enum {
+  PLAIT_OFFERS_NOTHING,
+  PLAIT_OFFERS_PMI_FD,
+  PLAIT_OFFERS_PMI_PORT,
+  PLAIT_OFFERS_PMIX
+} plait_launcher_offer;
 
 typedef struct {
   plait_launcher_kind kind;

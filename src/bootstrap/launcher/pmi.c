@@ -36,10 +36,9 @@ static struct {
 typedef struct {
   plait_exchange exchange;
   plait_deadline deadline;
+  bool on_port;
   char line[LINE_CAPACITY]; /* the last answer */
 } pmi_exchange;
-
-static bool uses_port(void) { return !plait_variable("PMI_FD") && plait_variable("PMI_PORT"); }
 
 /* Copies the value of name=value. False if the line has none, or it does not fit. */
 static bool find_field(const char *line, const char *name, char *value, size_t capacity) {
@@ -93,7 +92,7 @@ PLAIT_PRINTF(2, 3) static plait_status request(pmi_exchange *self, const char *f
                       "start-up timed out (PLAIT_TIMEOUT): not every rank came, and the "
                       "launcher's PMI does not say which");
   return plait_fail(status, "the launcher's PMI (%s) failed: %s",
-                    uses_port() ? "PMI_PORT" : "PMI_FD", plait_last_error());
+                    self->on_port ? "PMI_PORT" : "PMI_FD", plait_last_error());
 }
 
 static plait_status allgather(plait_exchange *exchange, const plait_rank_info *mine,
@@ -166,19 +165,18 @@ static plait_status request_init(pmi_exchange *self) {
 
 /* Slurm ignores every init but a task's first, and so whoever sends the second waits for ever. An
  * MPI library has no other way to start, but plait has. */
-static plait_status start_slurm_session(pmi_exchange *self, int socket) {
+static plait_status init_under_slurm(pmi_exchange *self) {
   bool has_mpi;
   if (!plait_os_has_library("libmpi", &has_mpi) && plait_is_shortage(errno))
     return plait_fail_system(errno, "cannot tell whether the program uses MPI");
   if (has_mpi) return plait_fail(PLAIT_ERR_UNSUPPORTED, "Slurm's PMI is left to the MPI library");
-  use_socket(socket, false);
   plait_deadline whole = self->deadline;
   self->deadline = plait_deadline_start(whole.settings, SLURM_INIT_TIMEOUT);
   plait_status status = request_init(self);
   self->deadline = whole;
   if (status == PLAIT_ERR_TIMEOUT)
     return plait_fail(PLAIT_ERR_UNSUPPORTED, "Slurm's PMI (PMI_FD) already has a client");
-  return status == PLAIT_OK ? read_kvs_name(self) : status;
+  return status;
 }
 
 static plait_status start_session_on_descriptor(pmi_exchange *self) {
@@ -189,15 +187,16 @@ static plait_status start_session_on_descriptor(pmi_exchange *self) {
   if (status != PLAIT_OK) return status;
   if (!socket_identity(socket))
     return plait_fail(PLAIT_ERR_UNSUPPORTED, "the socket in PMI_FD is not open in this process");
-  if (!is_open(socket))
+  use_socket(socket, false);
+  /* MPI_LOCALNRANKS comes from MPICH's mpiexec, which may run inside Slurm's step. */
+  bool is_slurm = plait_variable("PMI_JOBID") && plait_variable("SLURM_STEP_ID") &&
+                  !plait_variable("MPI_LOCALNRANKS");
+  status = is_slurm ? init_under_slurm(self) : request_init(self);
+  session.broken = status != PLAIT_OK;
+  if (status == PLAIT_ERR_PEER_LOST)
     return plait_fail(PLAIT_ERR_UNSUPPORTED,
                       "the launcher has closed PMI_FD, as it does once an earlier program of this "
                       "rank has ended, or MPI_Finalize was called");
-  if (plait_variable("PMI_JOBID") && plait_variable("SLURM_STEP_ID") &&
-      !plait_variable("MPI_LOCALNRANKS"))
-    return start_slurm_session(self, socket);
-  use_socket(socket, false);
-  status = request_init(self);
   return status == PLAIT_OK ? read_kvs_name(self) : status;
 }
 
@@ -216,7 +215,8 @@ static bool leads_to(int socket, const plait_endpoint *server) {
 static int find_socket_of_mpi(const plait_endpoint *server) {
   long limit = PLAIT_MIN(sysconf(_SC_OPEN_MAX), MAX_SEARCHED_DESCRIPTORS);
   for (int socket = 0; socket < limit; socket++)
-    if (leads_to(socket, server) && is_open(socket) && !(has_socket() && socket == session.socket))
+    if (leads_to(socket, server) && is_open(socket) &&
+        !(session.dialled && has_socket() && socket == session.socket))
       return socket;
   return -1;
 }
@@ -248,6 +248,7 @@ static plait_status find_server(plait_endpoint *server, int32_t *id) {
   char *address;
   plait_status status = plait_variable_copy("PMI_PORT", &address);
   if (status != PLAIT_OK) return status;
+  if (!address) return plait_fail(PLAIT_ERR_UNSUPPORTED, "the launcher gave no PMI_PORT");
   *server = (plait_endpoint){.host_setting = "PMI_PORT", .port_setting = "PMI_PORT"};
   if (!plait_endpoint_parse(server, address, strlen(address)) || !server->port)
     status = plait_fail(PLAIT_ERR_UNSUPPORTED, "PMI_PORT is \"%.64s\", and not HOST:PORT", address);
@@ -277,12 +278,18 @@ static plait_status refresh_session_on_port(pmi_exchange *self) {
   plait_status status = find_server(&server, &id);
   if (status != PLAIT_OK) return status;
   int socket = find_socket_of_mpi(&server);
-  bool dials = socket < 0;
-  if (dials && is_usable()) return PLAIT_OK;
-  if (dials) status = dial(self, &server, &socket);
-  if (status != PLAIT_OK) return status;
-  use_socket(socket, dials);
-  status = identify(self, id);
+  if (socket < 0 && is_usable()) return PLAIT_OK;
+  if (socket >= 0) {
+    use_socket(socket, false);
+    status = identify(self, id);
+  }
+  /* MPI_Finalize may return just before the launcher closes that socket. */
+  if (socket < 0 || status == PLAIT_ERR_PEER_LOST) {
+    status = dial(self, &server, &socket);
+    if (status != PLAIT_OK) return status;
+    use_socket(socket, true);
+    status = identify(self, id);
+  }
   if (status == PLAIT_OK) status = request_init(self);
   if (status == PLAIT_OK) status = read_kvs_name(self);
   if (status == PLAIT_OK) status = skip_used_keys(self);
@@ -294,7 +301,7 @@ static plait_status refresh_session_on_port(pmi_exchange *self) {
 
 static plait_status prepare_session(pmi_exchange *self) {
   bool forked = session.owner && session.owner != getpid();
-  if (uses_port() && !session.broken && !forked) return refresh_session_on_port(self);
+  if (self->on_port && !session.broken && !forked) return refresh_session_on_port(self);
   if (!session.owner) return start_session_on_descriptor(self);
   if (is_usable()) return PLAIT_OK;
   return plait_fail(PLAIT_ERR_UNSUPPORTED,
@@ -307,11 +314,13 @@ static void close_exchange(plait_exchange *exchange) {
   free(PLAIT_CONTAINER(exchange, pmi_exchange, exchange));
 }
 
-plait_status plait_pmi_exchange_open(const plait_settings *settings, plait_exchange **exchange) {
+plait_status plait_pmi_exchange_open(const plait_settings *settings, bool on_port,
+                                     plait_exchange **exchange) {
   pmi_exchange *self = malloc(sizeof *self);
   if (!self) return plait_fail_memory("the rendezvous");
   *self = (pmi_exchange){.exchange = {.allgather = allgather, .close = close_exchange},
-                         .deadline = plait_deadline_start(settings, settings->timeout)};
+                         .deadline = plait_deadline_start(settings, settings->timeout),
+                         .on_port = on_port};
   pthread_mutex_lock(&session.lock);
   plait_status status = prepare_session(self);
   if (status == PLAIT_OK)
@@ -322,10 +331,8 @@ plait_status plait_pmi_exchange_open(const plait_settings *settings, plait_excha
 }
 
 plait_status plait_pmi_get_rank(const plait_settings *settings, int32_t *rank, int32_t *size) {
-  if (!uses_port())
-    return plait_fail(PLAIT_ERR_UNSUPPORTED, "the launcher offers neither PMIx nor PMI_PORT");
   plait_exchange *exchange;
-  plait_status status = plait_pmi_exchange_open(settings, &exchange);
+  plait_status status = plait_pmi_exchange_open(settings, true, &exchange);
   if (status != PLAIT_OK) return status;
   *rank = session.rank;
   *size = session.size;

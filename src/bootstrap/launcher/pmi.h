@@ -9,6 +9,8 @@
 /* Asks the server in PMI_PORT. */
 plait_status plait_pmi_get_rank(const plait_settings *settings, int32_t *rank, int32_t *size);
 
-plait_status plait_pmi_exchange_open(const plait_settings *settings, plait_exchange **exchange);
+/* A process may have inherited either variable from an outer launcher, so the caller chooses. */
+plait_status plait_pmi_exchange_open(const plait_settings *settings, bool on_port,
+                                     plait_exchange **exchange);
 
 #endif

@@ -12,9 +12,14 @@ typedef struct {
   int socket;              /* -1 once it has failed */
 } plait_store_connection;
 
-/* Resolves the endpoint, and borrows it. Whether or not this succeeds, close the socket. */
+/* Borrows the endpoint, and waits within the timeout for its server to come up. Whether or not this
+ * succeeds, close the socket.
+ *
+ * `greet` may be NULL. It makes the first requests, without finishing them, and gets `user`. If it
+ * is PLAIT_ERR_PEER_LOST, the server is not ready, and is dialled again. */
 plait_status plait_store_connect(plait_store_connection *connection, const plait_settings *settings,
-                                 const char *server, plait_endpoint *endpoint);
+                                 const char *server, plait_endpoint *endpoint,
+                                 plait_status (*greet)(void *user), void *user);
 /* Starts a request. */
 plait_status plait_store_send(plait_store_connection *connection, const void *bytes, size_t size);
 /* Ends a request. A failure closes the socket, since an answer may be left half read. Its error

@@ -14,7 +14,7 @@
 
 typedef struct {
   plait_store_connection connection;
-  const char *job; /* it starts every key */
+  const plait_url *url; /* its job starts every key */
   redisReader *reader;
   redisReply *reply; /* to the last command */
 } redis_store;
@@ -35,6 +35,8 @@ static plait_status read_reply(redis_store *self) {
   self->reply = reply;
   if (self->reply->type != REDIS_REPLY_ERROR) return PLAIT_OK;
   const char *words = self->reply->str;
+  if (strncmp(words, "LOADING", strlen("LOADING")) == 0)
+    return plait_fail(PLAIT_ERR_PEER_LOST, "it is still loading its data");
   bool denied = strstr(words, "NOAUTH") || strstr(words, "NOPERM");
   return plait_fail(denied ? PLAIT_ERR_AUTH : PLAIT_ERR_SYSTEM, "it answered %.200s", words);
 }
@@ -57,14 +59,14 @@ static plait_status ask(redis_store *self, const char *format, ...) {
 static plait_status set(void *user, const char *key, const void *value, size_t size) {
   redis_store *self = user;
   return plait_store_finish_request(&self->connection,
-                                    ask(self, "SET %s:%s %b", self->job, key, value, size));
+                                    ask(self, "SET %s:%s %b", self->url->job, key, value, size));
 }
 
 static plait_status get(void *user, const char *key, double seconds, void *value, size_t capacity,
                         size_t *size) {
   (void)seconds;
   redis_store *self = user;
-  plait_status status = ask(self, "GET %s:%s", self->job, key);
+  plait_status status = ask(self, "GET %s:%s", self->url->job, key);
   if (status != PLAIT_OK) return plait_store_finish_request(&self->connection, status);
   if (self->reply->type != REDIS_REPLY_STRING) return PLAIT_ERR_TIMEOUT;
   *size = self->reply->len;
@@ -74,7 +76,7 @@ static plait_status get(void *user, const char *key, double seconds, void *value
 
 static void remove_key(void *user, const char *key) {
   redis_store *self = user;
-  (void)plait_store_finish_request(&self->connection, ask(self, "DEL %s:%s", self->job, key));
+  (void)plait_store_finish_request(&self->connection, ask(self, "DEL %s:%s", self->url->job, key));
 }
 
 static void close_store(void *user) {
@@ -85,27 +87,32 @@ static void close_store(void *user) {
   free(self);
 }
 
-static plait_status log_in(redis_store *self, const plait_url *url) {
+static plait_status log_in(void *user) {
+  redis_store *self = user;
+  const plait_url *url = self->url;
+  /* An earlier connection may have left half an answer. */
+  if (self->reader) redisReaderFree(self->reader);
+  self->reader = redisReaderCreate();
+  if (!self->reader) return plait_fail_memory("the store");
   plait_status status = PLAIT_OK;
   if (*url->password)
     status = *url->user ? ask(self, "AUTH %s %s", url->user, url->password)
                         : ask(self, "AUTH %s", url->password);
   /* The server's own words may repeat the password. */
-  if (status != PLAIT_OK && self->reply)
+  if (status != PLAIT_OK && status != PLAIT_ERR_PEER_LOST && self->reply)
     status = plait_fail(PLAIT_ERR_AUTH, "it refused the user or the password");
   if (status == PLAIT_OK && *url->database) status = ask(self, "SELECT %s", url->database);
-  return plait_store_finish_request(&self->connection, status);
+  /* A server that is starting, or a proxy in front of it, accepts connections before it serves. */
+  return status == PLAIT_OK ? ask(self, "GET %s:plait.call", url->job) : status;
 }
 
 plait_status plait_redis_store_open(const plait_settings *settings, plait_url *url,
                                     plait_store_client *store) {
   redis_store *self = malloc(sizeof *self);
   if (!self) return plait_fail_memory("the store");
-  *self = (redis_store){.connection.socket = -1, .job = url->job, .reader = redisReaderCreate()};
+  *self = (redis_store){.url = url};
   plait_status status =
-      self->reader ? plait_store_connect(&self->connection, settings, "Redis", &url->endpoint)
-                   : plait_fail_memory("the store");
-  if (status == PLAIT_OK) status = log_in(self, url);
+      plait_store_connect(&self->connection, settings, "Redis", &url->endpoint, log_in, self);
   if (status != PLAIT_OK) {
     close_store(self);
     return status;

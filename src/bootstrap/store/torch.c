@@ -95,7 +95,8 @@ plait_status plait_torch_store_open(const plait_settings *settings, plait_endpoi
   if (!connection) return plait_fail_memory("the store");
   request validation = {1, {VALIDATE}};
   append(&validation, &magic, sizeof magic);
-  plait_status status = plait_store_connect(connection, settings, "torchrun's store", endpoint);
+  plait_status status =
+      plait_store_connect(connection, settings, "torchrun's store", endpoint, NULL, NULL);
   if (status == PLAIT_OK)
     status = plait_store_finish_request(
         connection, plait_store_send(connection, validation.bytes, validation.size));
