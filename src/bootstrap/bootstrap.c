@@ -60,13 +60,16 @@ static plait_status exchange_addresses(const plait_settings *settings, plait_exc
   return status == PLAIT_OK ? exchanged : plait_fail(status, "%s", own.text);
 }
 
-static plait_status run_rendezvous(const plait_settings *settings, const plait_launcher *launcher,
+static plait_status run_rendezvous(const plait_settings *settings, plait_launcher *launcher,
                                    plait_url *url, plait_rank_info *mine, plait_rank_info *all,
                                    plait_peer_table *peers, bool *networked) {
   plait_exchange *exchange;
   plait_status status = listen_locally(mine, peers);
   if (status == PLAIT_OK) status = plait_rendezvous_open(settings, launcher, url, &exchange);
   if (status != PLAIT_OK) return status;
+  /* A rendezvous through PMIx now holds the session. Any other ensures that all ranks have left it.
+   */
+  plait_launcher_free(launcher);
   status = allgather(settings, exchange, mine, all);
   *networked = status == PLAIT_OK && plait_network_is_needed(all);
   if (*networked) status = exchange_addresses(settings, exchange, mine, all, peers);
@@ -89,7 +92,7 @@ static void fill_peer_table(plait_peer_table *peers, const plait_rank_info *all,
   }
 }
 
-static plait_status start_up(const plait_settings *settings, const plait_launcher *launcher,
+static plait_status start_up(const plait_settings *settings, plait_launcher *launcher,
                              plait_peer_table *peers) {
   plait_url url;
   plait_rank_info mine;

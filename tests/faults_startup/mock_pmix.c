@@ -31,7 +31,7 @@ void finish_pmix(void) {
 #ifdef PLAIT_HAVE_PMIX
 #include <pmix.h>
 
-static int rounds;
+static int rounds, fences;
 
 static pmix_status_t outcome(const char *name) {
   return fault_injector_fails(name, 0) ? PMIX_ERR_NOMEM : PMIX_SUCCESS;
@@ -63,8 +63,9 @@ static pmix_status_t fence(const pmix_proc_t *ranks, size_t rank_count, const pm
   (void)ranks, (void)rank_count, (void)info, (void)count;
   if (outcome("PMIx_Fence_nb") != PMIX_SUCCESS) return PMIX_ERR_NOMEM;
   pmix->arrivals++;
-  while (pmix->arrivals < RANKS * rounds && !*pmix->failed) test_sleep(0.001);
-  if (pmix->arrivals >= RANKS * rounds)
+  fences++;
+  while (pmix->arrivals < RANKS * fences && !*pmix->failed) test_sleep(0.001);
+  if (pmix->arrivals >= RANKS * fences)
     done(outcome("PMIx's fence"), user);
   else
     outstanding = done;

@@ -53,7 +53,7 @@ static void run_rank_or_launcher(test_rank *self) {
   }
   if (run->launch == UNDER_PMIX) {
     set_variable("PMIX_RANK", "%d", self->rank);
-    set_variable("PMIX_NAMESPACE", "job");
+    set_variable("PMIX_NAMESPACE", "job-%d", self->port);
     use_pmix(&run->pmix, self->rank);
   }
   if (run->launch == UNDER_PMI) {

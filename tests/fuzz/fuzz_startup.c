@@ -129,7 +129,8 @@ static void check_peer_table(const plait_peer_table *peers) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   enum { SERVED, TORCH, REDIS, FRAMEWORK, PMI, WAYS };
   static const plait_store store = {sizeof store, NULL, store_set, store_get};
-  memset(&world, 0, sizeof world);
+  /* The clock must never go back, or the one for timeouts would stand still. */
+  world = (__typeof__(world)){.now = world.now};
   world.input = (fuzz_input){bytes, size};
   int way = take_byte(&world.input) % WAYS, rank = take_byte(&world.input) % RANKS;
   int launcher_socket = socket(AF_UNIX, SOCK_STREAM, 0);

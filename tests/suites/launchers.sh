@@ -28,8 +28,9 @@ expect() {
 
 works() { expect 0 'the job went well' "$@"; }
 
-# twice LAUNCHER: a script for sh that runs two programs of two ranks in turn.
-twice() { echo "$job $1 2 >/dev/null && PLAIT_TRANSPORT=tcp $job $1 2"; }
+# twice LAUNCHER: a script for sh that runs two programs of two ranks in turn. Rank 0 starts the
+# second while rank 1 is still in the first.
+twice() { echo "LINGER=1 $job $1 2 >/dev/null && PLAIT_TRANSPORT=tcp $job $1 2"; }
 
 # in_manual START LAUNCHER: the manual's command that starts so, with a ./program that expects it.
 in_manual() {
@@ -93,6 +94,7 @@ check_open_mpi_5() {
   export PRTE_ALLOW_RUN_AS_ROOT=1 PRTE_ALLOW_RUN_AS_ROOT_CONFIRM=1
   export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
   in_manual prterun pmix
+  works prterun -n 12 "$job" pmix 12
   works prterun -n 1 "$job" pmix 1
   works env RANK=0 WORLD_SIZE=1 prterun -n 2 "$job" pmix 2
   works prterun -n 2 env "PLAIT_STORE=file://$scratch" "$job" pmix 2

@@ -34,13 +34,13 @@ typedef struct {
   const char *variable; /* by which it was recognised, for messages */
   int32_t rank, size;
   plait_launcher_offer offer; /* its own means for the ranks to find each other */
-  plait_pmix_client *pmix;    /* if that gave the size. Its session must outlast the rendezvous. */
+  plait_pmix_client *pmix;    /* if that gave the size. Free it once the rendezvous is open. */
 } plait_launcher;
 
 /* It asks the launcher for the size if no variable gives it. On failure there is nothing to free.
  */
 plait_status plait_launcher_find(const plait_settings *settings, plait_launcher *launcher);
-/* It leaves the last error alone. */
+/* It may be called twice, and leaves the last error and the other fields alone. */
 void plait_launcher_free(plait_launcher *launcher);
 
 #endif

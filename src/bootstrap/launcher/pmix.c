@@ -3,10 +3,7 @@
  * The library is loaded and initialised for one start-up only, and then finalised and unloaded, for
  * the sake of an MPI library that starts later. Open MPI 5 aborts if it finds PMIx initialised, and
  * an Open MPI that brings a PMIx of its own would be linked with the loaded one instead. The
- * exception is a PMIx that cannot connect twice; see must_stay_connected.
- *
- * A server fails the fences that are under way when a client disconnects. That does no harm here,
- * since no rank finishes creating a communicator before all have left this start-up. */
+ * exception is a PMIx that cannot connect twice; see must_stay_connected. */
 #include "bootstrap/launcher/pmix.h"
 
 #ifdef PLAIT_HAVE_PMIX
@@ -19,7 +16,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
 #include "base/mutex.h"
+#include "bootstrap/launcher/session_marker.h"
 #include "net/deadline.h"
 #include "os/poll.h"
 
@@ -48,6 +47,7 @@ static struct {
   plait_mutex lock;    /* held from open to close */
   _Atomic bool broken; /* a fence is outstanding or there is no server: it cannot be finalised */
   unsigned rounds;
+  bool marked_until_exit;
   /* What an outstanding fence uses, on PMIx's thread. */
   pmix_proc_t everyone;
   pmix_info_t collect;
@@ -60,6 +60,10 @@ typedef struct {
   plait_exchange exchange;
   const plait_settings *settings;
   plait_pmix_client *client;
+  const char *job;
+  int32_t rank, size;
+  bool needs_marker;
+  int marker; /* or -1 */
 } pmix_exchange;
 
 static plait_status check(const plait_pmix_client *client, pmix_status_t code, const char *call) {
@@ -240,9 +244,28 @@ static plait_status choose_key(const plait_pmix_client *client, pmix_key_t key) 
   }
 }
 
+static plait_status await_other_sessions(const pmix_exchange *self) {
+  plait_deadline deadline = plait_deadline_start(self->settings, self->settings->timeout);
+  return plait_session_marker_await_none(self->job, self->rank, self->size, &deadline);
+}
+
+/* It follows a fence, so no rank can still be waiting for the markers of an earlier session. Its
+ * own fence ensures that no rank leaves before all have their markers. */
+static plait_status mark_session(pmix_exchange *self) {
+  self->needs_marker = false;
+  self->marker = plait_session_marker_create(self->job, self->rank);
+  if (self->marker < 0 && errno != EADDRINUSE)
+    return plait_fail_system(errno, "cannot listen on a Unix socket");
+  if (must_stay_connected(self->client)) {
+    session.marked_until_exit = true;
+    self->marker = -1;
+  }
+  return fence(self);
+}
+
 static plait_status allgather(plait_exchange *exchange, const plait_rank_info *mine,
                               plait_rank_info *all) {
-  const pmix_exchange *self = PLAIT_CONTAINER(exchange, pmix_exchange, exchange);
+  pmix_exchange *self = PLAIT_CONTAINER(exchange, pmix_exchange, exchange);
   const plait_pmix_client *client = self->client;
   pmix_key_t key;
   pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)mine, sizeof *mine}};
@@ -252,12 +275,15 @@ static plait_status allgather(plait_exchange *exchange, const plait_rank_info *m
   if (status == PLAIT_OK) status = fence(self);
   for (int32_t rank = 0; rank < mine->size && status == PLAIT_OK; rank++)
     status = fetch(client, key, rank, &all[rank]);
-  return status;
+  return status == PLAIT_OK && self->needs_marker ? mark_session(self) : status;
 }
 
 static void close_exchange(plait_exchange *exchange) {
   pmix_exchange *self = PLAIT_CONTAINER(exchange, pmix_exchange, exchange);
   plait_pmix_disconnect(self->client);
+  plait_close(self->marker);
+  /* The next fence may be an MPI library's, which knows nothing of the markers. */
+  if (self->marker >= 0 && !session.broken) (void)await_other_sessions(self);
   plait_mutex_unlock(&session.lock);
   free(self);
 }
@@ -267,14 +293,21 @@ plait_status plait_pmix_exchange_open(const plait_settings *settings, int32_t ra
   pmix_exchange *self = malloc(sizeof *self);
   if (!self) return plait_fail_memory("the rendezvous");
   *self = (pmix_exchange){.exchange = {.allgather = allgather, .close = close_exchange},
-                          .settings = settings};
+                          .settings = settings,
+                          .job = plait_variable("PMIX_NAMESPACE"),
+                          .rank = rank,
+                          .size = size,
+                          .marker = -1};
   plait_mutex_lock(&session.lock);
+  self->needs_marker = !session.marked_until_exit;
   int32_t known_rank, known_size;
   plait_status status = plait_pmix_connect(&self->client, &known_rank, &known_size);
   if (status == PLAIT_OK && (known_rank != rank || known_size != size))
     status = plait_fail(PLAIT_ERR_UNSUPPORTED,
                         "PMIx belongs to another launcher, which calls this process rank %d of %d",
                         known_rank, known_size);
+  if (status == PLAIT_OK && self->needs_marker && must_stay_connected(self->client))
+    status = await_other_sessions(self);
   if (status == PLAIT_OK)
     *exchange = &self->exchange;
   else

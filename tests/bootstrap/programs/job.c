@@ -3,13 +3,14 @@
  *
  * Built with WITH_MPI it uses MPI too, from before plait's first communicator, or with
  * MPI_ORDER=late from after it. Built without, it loads the library in MPI_LIBRARY, if that is set,
- * after its first communicator, as Python would. */
+ * after its first communicator, as Python would. With LINGER set, rank 1 is slow to exit. */
 #include <dlfcn.h>
 #include <plait/plait.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #ifdef WITH_MPI
 #include <mpi.h>
@@ -86,6 +87,7 @@ int main(int count, char **arguments) {
 #endif
   call_mpi("MPI_Finalize");
   end(second);
+  if (rank == 1 && getenv("LINGER")) sleep(1);
   if (rank == 0) puts("the job went well");
   return EXIT_SUCCESS;
 }
