@@ -43,6 +43,9 @@ static pmix_status_t init(pmix_proc_t *self, pmix_info_t *info, size_t count) {
   return outcome("PMIx_Init");
 }
 
+/* As if an MPI library had come first, which makes plait do the most. */
+static int initialized(void) { return 1; }
+
 static pmix_status_t finalize(const pmix_info_t *info, size_t count) {
   (void)info, (void)count;
   return PMIX_SUCCESS;
@@ -101,6 +104,7 @@ static void *find_function(const char *name) {
     const char *name;
     void (*function)(void);
   } functions[] = {{"PMIx_Init", (void (*)(void))init},
+                   {"PMIx_Initialized", (void (*)(void))initialized},
                    {"PMIx_Finalize", (void (*)(void))finalize},
                    {"PMIx_Put", (void (*)(void))put},
                    {"PMIx_Commit", (void (*)(void))commit},

@@ -106,7 +106,7 @@ check_open_mpi_5() {
     works prterun -n 2 sh -c 'PALS_RANKID=$PMIX_RANK exec $0 pmix 2' "$job"
   }
   expect fails 'PMIX_RANK says' env PMIX_RANK=0 PMIX_NAMESPACE=gone "$job" none 1
-  works mpirun -n 2 "$job-open-mpi-5" mpirun 2
+  works mpirun -n 2 sh -c "$job mpirun 2 >/dev/null && $job-open-mpi-5 mpirun 2"
   works env MPI_ORDER=late mpirun -n 2 "$job-open-mpi-5" mpirun 2
   # plait finds the system's PMIx, and this Open MPI needs its own.
   works env "MPI_LIBRARY=$OPEN_MPI_5/lib/libmpi.so" mpirun -n 2 "$job" mpirun 2

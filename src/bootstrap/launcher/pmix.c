@@ -23,7 +23,10 @@
 #include "os/poll.h"
 
 #define PMIX_FUNCTIONS(X) \
+  X(Initialized)          \
   X(Init) X(Finalize) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string) X(Get_version)
+
+enum { MAX_LISTED_RANKS = 256 };
 
 struct plait_pmix_client {
   void *library;
@@ -46,15 +49,20 @@ static struct {
 static struct {
   plait_mutex lock;    /* held from open to close */
   _Atomic bool broken; /* a fence is outstanding or there is no server: it cannot be finalised */
+  char first_job_id[2 * PLAIT_JOB_ID_BYTES + 1]; /* empty until the first round has succeeded */
   unsigned rounds;
   bool marked_until_exit;
+  /* Under connect_lock. Whether another library had initialised PMIx when plait first connected. */
+  bool has_connected, joined_mpi;
   /* What an outstanding fence uses, on PMIx's thread. */
-  pmix_proc_t everyone;
   pmix_info_t collect;
   plait_mutex wakeup_lock;
   int wakeup; /* -1 once nobody waits */
   _Atomic pmix_status_t outcome;
 } session = {.lock = PLAIT_MUTEX_INITIALIZER, .wakeup_lock = PLAIT_MUTEX_INITIALIZER};
+
+/* The ranks of the current fence, which may stay outstanding. */
+static pmix_proc_t everyone[MAX_LISTED_RANKS];
 
 typedef struct {
   plait_exchange exchange;
@@ -103,6 +111,8 @@ static plait_status load(plait_pmix_client *client) {
 
 /* After a failure the library stays loaded, since it may have left a thread running. */
 static plait_status initialize(plait_pmix_client *client) {
+  if (!session.has_connected) session.joined_mpi = client->Initialized();
+  session.has_connected = true;
   pmix_status_t code = client->Init(&client->self, NULL, 0);
   if (check(client, code, "Init") == PLAIT_OK) return PLAIT_OK;
   /* With no server it has made itself a job of one, and PMIx 4 would crash in finalising that. */
@@ -148,8 +158,10 @@ plait_status plait_pmix_connect(plait_pmix_client **connected, int32_t *rank, in
 }
 
 /* Before version 5, a library reads the job's description from its server's shared memory, to which
- * only the first connection of a rank gets access. An MPI library that starts later needs that. */
+ * only the first connection of a rank gets access. An MPI library that starts later needs that.
+ * Open MPI 4's mpirun may miscount its ranks after one has disconnected, with any version. */
 static bool must_stay_connected(const plait_pmix_client *client) {
+  if (plait_variable("OMPI_MCA_orte_hnp_uri")) return true;
   if (!plait_variable("PMIX_DSTORE_21_BASE_PATH") && !plait_variable("PMIX_DSTORE_ESH_BASE_PATH"))
     return false;
   const char *version = client->Get_version();
@@ -188,13 +200,23 @@ static plait_status check_fence(const plait_pmix_client *client, pmix_status_t c
   return code == PMIX_OPERATION_SUCCEEDED ? PLAIT_OK : check(client, code, "Fence");
 }
 
+/* A server can mistake a client's orderly exit for a death. From then on it ends a fence of "all
+ * ranks" without that rank, but still honours a list. A large job's list would cost too much. */
+static size_t list_everyone(const pmix_exchange *self) {
+  bool lists = self->size <= MAX_LISTED_RANKS;
+  size_t count = lists ? (size_t)self->size : 1;
+  for (size_t i = 0; i < count; i++) {
+    everyone[i] = self->client->self;
+    everyone[i].rank = lists ? (pmix_rank_t)i : PMIX_RANK_WILDCARD;
+  }
+  return count;
+}
+
 static plait_status await_fence(const pmix_exchange *self) {
-  session.everyone = self->client->self;
-  session.everyone.rank = PMIX_RANK_WILDCARD;
+  size_t count = list_everyone(self);
   session.collect =
       (pmix_info_t){.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
-  pmix_status_t code =
-      self->client->Fence_nb(&session.everyone, 1, &session.collect, 1, on_fence, NULL);
+  pmix_status_t code = self->client->Fence_nb(everyone, count, &session.collect, 1, on_fence, NULL);
   if (code != PMIX_SUCCESS) return check_fence(self->client, code);
   plait_deadline deadline = plait_deadline_start(self->settings, self->settings->timeout);
   plait_status status = plait_deadline_wait_for(&deadline, session.wakeup, POLLIN);
@@ -231,12 +253,20 @@ static plait_status fetch(const plait_pmix_client *client, const char *key, int3
   return PLAIT_OK;
 }
 
-/* Programs that run in turn under one launcher share its keys, and a key that is written again may
- * keep its old value. So this skips those that an earlier program of this rank has written. */
+/* Programs that run in turn under one launcher share its keys, and a client keeps the old values
+ * that it has once fetched along with any other. So all keys but the first hold a random id. The
+ * first needs care only if an MPI library has been fetching, and then skips the keys that this rank
+ * has used. A PMIx that must stay connected reads fresh values, and is unreliable about those keys.
+ */
 static plait_status choose_key(const plait_pmix_client *client, pmix_key_t key) {
+  if (*session.first_job_id) {
+    (void)snprintf(key, sizeof(pmix_key_t), "plait.%s.%u", session.first_job_id, session.rounds++);
+    return PLAIT_OK;
+  }
   pmix_info_t at_once = {.key = PMIX_IMMEDIATE, .value = {.type = PMIX_BOOL, .data.flag = true}};
-  for (;;) {
-    (void)snprintf(key, sizeof(pmix_key_t), "plait.%u", session.rounds++);
+  for (unsigned number = 0;; number++) {
+    (void)snprintf(key, sizeof(pmix_key_t), "plait.%u", number);
+    if (!session.joined_mpi || must_stay_connected(client)) return PLAIT_OK;
     pmix_value_t *value = NULL;
     pmix_status_t code = get(client, client->self.rank, key, &at_once, &value);
     if (code != PMIX_SUCCESS) return code == PMIX_ERR_NOMEM ? check(client, code, "Get") : PLAIT_OK;
@@ -275,6 +305,8 @@ static plait_status allgather(plait_exchange *exchange, const plait_rank_info *m
   if (status == PLAIT_OK) status = fence(self);
   for (int32_t rank = 0; rank < mine->size && status == PLAIT_OK; rank++)
     status = fetch(client, key, rank, &all[rank]);
+  if (status == PLAIT_OK && !*session.first_job_id)
+    plait_hex_encode(all[0].nonce, sizeof all[0].nonce, session.first_job_id);
   return status == PLAIT_OK && self->needs_marker ? mark_session(self) : status;
 }
 
