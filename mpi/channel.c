@@ -16,7 +16,7 @@ enum {
   /* What each message is taken to cost in that queue, on top of its data. */
   QUEUE_ENTRY_BYTES = 4096,
   /* Room for all the eager messages that a sender's credits allow. */
-  MOST_BUFFERED_BYTES = 320 * 1024
+  MOST_BUFFERED_BYTES = PLAIT_EAGER_BUFFER
 };
 
 struct plait_mpi_buffer {

@@ -1,7 +1,7 @@
 /* The interface between plait and a transport. A link is a reliable, ordered, two-way connection
  * between two ranks. It carries whole messages, each a header of PLAIT_HEADER_BYTES and up to
- * PLAIT_MESSAGE_MAX bytes of data. The transport does not look into the header: tags, matching and
- * chunking all belong to the layers above it.
+ * PLAIT_MESSAGE_MAX bytes of data, or over TCP up to PLAIT_TCP_MESSAGE_MAX. The transport does not
+ * look into the header: tags, matching and chunking all belong to the layers above it.
  *
  * A transport embeds a plait_link in a struct of its own and fills in a plait_transport. How a link
  * is opened is no part of this interface. There are no request objects and no completion queue:
@@ -33,7 +33,7 @@ enum {
   PLAIT_EAGER_LIMIT = 64 * 1024,
   /* A link for send and receive should take this much of such messages, with 128 bytes extra for
    * each, while its peer reads nothing. Otherwise a sender has to wake the peer, which is slow. */
-  PLAIT_EAGER_BUFFER = 512 * 1024,
+  PLAIT_EAGER_BUFFER = 448 * 1024 + PLAIT_EAGER_LIMIT,
   /* The most chunks by which a stage of a collective runs behind the stage before it. That many
    * replies may wait on a link, unread, while their receiver goes on sending. */
   PLAIT_MAX_PIPELINE_LAG = 2,

@@ -230,7 +230,7 @@ enum {
  * was registered for; an element of a vector dtype includes all its lanes. x comes from lower ranks
  * than y. The operation must be associative, and need not be commutative. The buffers are aligned
  * and do not overlap. The function may run on a progress thread of plait's, and must not call
- * plait. Returning anything but 0 aborts the collective on every rank. */
+ * plait. Returning anything but 0 aborts the communicator on every rank. */
 typedef int32_t (*plait_reduce_fn)(void *x, const void *y, size_t n, void *user);
 
 /* Finds a built-in reduction: sum, prod, min, max, avg, band, bor or bxor. NULL for any other
@@ -256,9 +256,10 @@ PLAIT_API void plait_reduction_destroy(PLAIT_TAKE plait_reduction *r);
  * DLTensor structs and the counts are copied, but the data and the reduction must stay valid until
  * the request has ended.
  *
- * Every rank must issue a communicator's collectives in the same order. Elements are matched in
- * row-major order, whatever the shapes and strides, and all counts are in elements. To work in
- * place, pass the same tensor as `in` and `out`. */
+ * Every rank must issue a communicator's collectives in the same order. A call that is refused
+ * counts in that order too. Elements are matched in row-major order, whatever the shapes and
+ * strides, and all counts are in elements. To work in place, pass the same tensor as `in` and
+ * `out`. */
 
 PLAIT_API plait_status plait_allreduce(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
                                        const DLTensor *out, PLAIT_KEEP const plait_reduction *r,

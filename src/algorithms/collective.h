@@ -22,14 +22,14 @@ typedef enum {
 /* What the input or the output of a collective covers. */
 typedef enum {
   PLAIT_NO_TENSOR,
-  PLAIT_FLAT,       /* a whole tensor, of the same length on every rank */
-  PLAIT_OWN_BLOCK,  /* this rank's block */
-  PLAIT_ALL_BLOCKS, /* a block for each rank */
-} plait_extent;
+  PLAIT_WHOLE_TENSOR, /* a whole tensor, of the same length on every rank */
+  PLAIT_OWN_BLOCK,    /* this rank's block */
+  PLAIT_ALL_BLOCKS,   /* a block for each rank */
+} plait_operand_kind;
 
 typedef struct {
   const char *name;
-  plait_extent in, out;
+  plait_operand_kind in, out;
   bool reduces;
   /* Whether only the root has an input, or an output. A rank can finish such a call without
    * receiving from all the others, so it does not yet know that their calls matched. */

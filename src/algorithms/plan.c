@@ -39,9 +39,9 @@ static void assert_transfers(const plait_plan *plan, const plait_transfer *trans
 
 static void assert_stage(const plait_plan *plan, int32_t index, int32_t rank, int32_t size) {
   const plait_stage *stage = &plan->stages[index];
-  PLAIT_ASSERT(index == 0 || stage->delay >= stage[-1].delay);
+  PLAIT_ASSERT(index == 0 || stage->depth >= stage[-1].depth);
   PLAIT_ASSERT(stage->source >= PLAIT_BUFFER_OUT && stage->source < index);
-  PLAIT_ASSERT(stage->source < 0 || plan->stages[stage->source].last_read >= stage->delay);
+  PLAIT_ASSERT(stage->source < 0 || plan->stages[stage->source].last_reader_depth >= stage->depth);
   PLAIT_ASSERT(stage->target == PLAIT_BUFFER_OUT || (stage->target == index && plan->has_scratch));
   PLAIT_ASSERT(is_within(stage->own, plan->unit_count));
   PLAIT_ASSERT(is_within(stage->result, plan->unit_count));

@@ -3,7 +3,7 @@
  *
  * A plan knows nothing of lengths or dtypes, so its ranges count units. In allreduce, reduce and
  * broadcast, the units are equal parts of a chunk. In a collective with a block for each rank, a
- * unit is the slice of one block that belongs to the chunk. */
+ * unit is the part of one block that belongs to the chunk. */
 #ifndef PLAIT_ALGORITHMS_PLAN_H
 #define PLAIT_ALGORITHMS_PLAN_H
 
@@ -25,23 +25,25 @@ typedef struct {
 enum { PLAIT_BUFFER_IN = -1, PLAIT_BUFFER_OUT = -2 };
 
 typedef struct {
-  /* The stage's depth in the pipeline: it runs `delay` times the planner's `lag` chunks behind the
-   * first. Two ranks agree on the difference in delay between the stages that use their link, so
+  /* The stage's depth in the pipeline: it runs `depth` times the planner's `lag` chunks behind the
+   * first. Two ranks agree on the difference in depth between the stages that use their link, so
    * both see the messages on that link in the same order. */
-  int32_t delay;
-  int32_t source;     /* the buffer that is sent from, and that `own` comes from */
-  int32_t target;     /* the buffer that is received or reduced into */
-  plait_range own;    /* what this rank itself contributes to the result */
-  plait_range result; /* what `target` holds after the stage */
-  int32_t last_read;  /* the delay of the last stage whose source is this one's buffer */
+  int32_t depth;
+  int32_t source;            /* the buffer that is sent from, and that `own` comes from */
+  int32_t target;            /* the buffer that is received or reduced into */
+  plait_range own;           /* what this rank itself contributes to the result */
+  plait_range result;        /* what `target` holds after the stage */
+  int32_t last_reader_depth; /* the depth of the last stage whose source is this one's buffer */
 
   /* If set, the stage reduces `own` and the received messages, all of which cover `result`. The
    * operands are in the order of `receives`, with `own` inserted at `own_index`. Otherwise the
    * stage copies them to `target`. */
   bool reduces;
   int32_t own_index;
-  /* These are passed to the reducer, and plait_reduce_args explains them. */
-  bool opens_tier, closes_tier, last;
+  /* For the reducer. A tier is the part of the reduction inside the hosts, or the part across them.
+   * These say that the stage is the first reduction of its tier, the last of it, and the last of
+   * all. */
+  bool tier_bottom, tier_top, covers_all_ranks;
   int32_t tier_ranks;
 
   int32_t send_count, receive_count;
@@ -55,7 +57,7 @@ typedef struct {
   int32_t unit_count;
   const int32_t *blocks; /* the rank of each unit, for a collective over blocks */
   /* These bound the messages of all ranks alike. No message is longer than a chunk divided by
-   * `fewest_parts` or, in a collective over blocks, than `most_blocks` slices. */
+   * `fewest_parts` or, in a collective over blocks, than `most_blocks` units. */
   int32_t fewest_parts, most_blocks;
   bool has_partials; /* some stage passes partial results on, in the reducer's `partial_dtype` */
   /* If the call is in place, the plan overwrites data that it has sent, with no sign that the peer
@@ -76,8 +78,8 @@ void plait_plan_finish(plait_plan *plan, int32_t rank, int32_t size);
 void plait_plan_free(plait_plan *plan);
 
 /* The algorithms. Each replaces what `plan` held. `root` is ignored where there is none. */
-plait_status plait_plan_butterfly(plait_plan *plan, const plait_tree *tree,
-                                  plait_collective collective, int32_t rank, int32_t root);
+plait_status plait_plan_on_tree(plait_plan *plan, const plait_tree *tree,
+                                plait_collective collective, int32_t rank, int32_t root);
 plait_status plait_plan_chain(plait_plan *plan, const plait_topology *topology, int32_t rank,
                               int32_t root);
 plait_status plait_plan_pairwise(plait_plan *plan, const plait_topology *topology, int32_t rank);

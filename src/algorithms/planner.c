@@ -68,6 +68,8 @@ static void fill_choices(plait_planner *planner, plait_transport_choice transpor
       [PLAIT_SCATTER] = {knomial, knomial, 0, message},
   };
   memcpy(planner->choices, choices, sizeof choices);
+  for (int32_t c = PLAIT_BARRIER; c < PLAIT_COLLECTIVE_COUNT; c++)
+    PLAIT_ASSERT(choices[c].message_bytes > 0);
   planner->lag = networked ? PLAIT_MAX_PIPELINE_LAG : 0;
 }
 
@@ -96,7 +98,7 @@ static plait_status build(plait_planner *planner, plait_plan *plan, plait_algori
   plait_tree *tree = &planner->trees[algorithm];
   plait_status status =
       tree->nodes ? PLAIT_OK : plait_tree_init(tree, topology, (plait_shape)algorithm);
-  return status != PLAIT_OK ? status : plait_plan_butterfly(plan, tree, collective, rank, root);
+  return status != PLAIT_OK ? status : plait_plan_on_tree(plan, tree, collective, rank, root);
 }
 
 plait_status plait_planner_build(plait_planner *planner, plait_collective collective, bool large,

@@ -6,7 +6,7 @@
 #include "algorithms/plan.h"
 #include "base/settings.h"
 
-/* The first three are built by butterfly.c, each on the tree of the same name. */
+/* The first three are built by tree_plan.c, each on the tree of the same name. */
 typedef enum {
   PLAIT_ALGORITHM_KNOMIAL = PLAIT_SHAPE_KNOMIAL,
   PLAIT_ALGORITHM_RECURSIVE_DOUBLING = PLAIT_SHAPE_RECURSIVE_DOUBLING,

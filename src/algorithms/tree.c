@@ -72,7 +72,7 @@ static void build_bottom(const tier_builder *tier, plait_tree_node *node, int32_
         .first = leaf_position(tier, leaf), .end = leaf_position(tier, leaf + 1), .parts = 1};
     if (tier->host < 0) build_tier(tier->tree, child, leaf, tier->leaf_parts);
   }
-  node->opens_tier = true;
+  node->tier_bottom = true;
   choose_aggregators(tier, node, radix);
 }
 
@@ -112,7 +112,7 @@ static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int
     build_bottom(&tier, top, 0, leaves, leaves);
   else
     build_level(&tier, top, 0, floor_log2(leaves));
-  top->closes_tier = true;
+  top->tier_top = true;
 }
 
 static int32_t count_rails(const plait_topology *topology, plait_shape shape) {

@@ -29,8 +29,8 @@ typedef struct {
   int32_t aggregating_children;
   /* How many ranks hold the node's result, each a part of it or, in recursive doubling, a copy. */
   int32_t parts;
-  int32_t tier_ranks;           /* the ranks under the node's whole tier */
-  bool opens_tier, closes_tier; /* it is at the bottom of its tier, or at the top */
+  int32_t tier_ranks;         /* the ranks under the node's whole tier */
+  bool tier_bottom, tier_top; /* it is at the bottom of its tier, or at the top */
 } plait_tree_node;
 
 typedef struct {

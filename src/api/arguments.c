@@ -210,7 +210,7 @@ static plait_status check_tensors(const plait_comm *comm, const plait_arguments 
   if (has_in) call->in = (plait_operand){.views = in, .view_count = 1};
   if (has_out) call->out = (plait_operand){.views = out, .view_count = 1};
   call->signature.dtype = (has_in ? in : out)->dtype;
-  if (info->in != PLAIT_FLAT) return check_blocks(comm, a, request, in, out);
+  if (info->in != PLAIT_WHOLE_TENSOR) return check_blocks(comm, a, request, in, out);
 
   call->signature.count = (has_in ? in : out)->count;
   if (!has_in || !has_out) return PLAIT_OK;
@@ -267,6 +267,6 @@ plait_status plait_arguments_check(const plait_comm *comm, const plait_arguments
   if (a->listed) return check_list(comm, a, request);
   plait_status status = check_tensors(comm, a, request);
   if (status == PLAIT_OK && info->reduces) status = check_reduction(comm, a, call);
-  if (status == PLAIT_OK && info->in != PLAIT_FLAT) status = check_element_fits(comm, call);
+  if (status == PLAIT_OK && info->in != PLAIT_WHOLE_TENSOR) status = check_element_fits(comm, call);
   return status;
 }

@@ -25,10 +25,12 @@ static inline plait_status plait_enter(const plait_comm *comm, const char *funct
 plait_status plait_check_struct(const char *function, const char *name, const void *argument,
                                 size_t least);
 
-/* Uses up the number of a collective that is refused, and keeps the last error. */
+/* Ranks number their collectives, and compare the numbers. One that is refused still takes its
+ * sequence number, so that the next is a mismatch unless every rank was refused. This takes it, and
+ * keeps the last error. */
 void plait_skip_call(plait_comm *comm);
 
-/* As plait_enter, for a call that uses up a number also when it is refused. */
+/* As plait_enter, for a call that takes a sequence number also when it is refused. */
 static inline plait_status plait_enter_collective(plait_comm *comm, const char *function,
                                                   bool blocks) {
   plait_status status = plait_enter(comm, function, blocks);
@@ -39,12 +41,14 @@ static inline plait_status plait_enter_collective(plait_comm *comm, const char *
 /* A request is on the heap if the program has asked for a `handle`, and otherwise on the stack. */
 static inline void plait_request_prepare(plait_request *request, plait_time timeout,
                                          plait_request **handle) {
-  plait_request_init(request, handle ? 2 : 0);
+  enum { PROGRAM_AND_QUEUE = 2 };
+  plait_request_init(request, handle ? PROGRAM_AND_QUEUE : 0);
   request->timeout = timeout;
   if (handle) request->generation = plait_fork_generation();
 }
 
-/* Runs or starts the request if `checked` is PLAIT_OK, and otherwise only frees it. */
+/* `checked` is the result of checking the arguments. If it is PLAIT_OK, this runs or starts the
+ * request. It frees the request unless that has been started. */
 static inline plait_status plait_request_issue(plait_work_queue *queue, plait_request *request,
                                                plait_status checked, plait_request **handle) {
   if (checked == PLAIT_OK && handle) {
@@ -53,7 +57,7 @@ static inline plait_status plait_request_issue(plait_work_queue *queue, plait_re
     if (checked == PLAIT_OK) return PLAIT_OK;
     *handle = NULL;
   }
-  plait_status status = checked == PLAIT_OK ? plait_caller_run(queue, request) : checked;
+  plait_status status = checked == PLAIT_OK ? plait_caller_run_blocking(queue, request) : checked;
   if (request->owned) free(request->owned);
   if (handle) free(request);
   return status;

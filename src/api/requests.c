@@ -33,14 +33,14 @@ static bool has_ended(const plait_request *request) {
 
 int32_t plait_test(const plait_request *request) {
   if (has_ended(request)) return 1;
-  plait_caller_watch((plait_request *)request);
+  plait_caller_mark_watched((plait_request *)request);
   return 0;
 }
 
 int32_t plait_wait_for(plait_request *request, double seconds) {
   if (has_ended(request)) return 1;
   if (plait_in_callback()) return 0;
-  return plait_caller_await(request, plait_now() + plait_time_from_seconds(seconds));
+  return plait_caller_wait_until(request, plait_now() + plait_time_from_seconds(seconds));
 }
 
 plait_status plait_request_on_completion(plait_request *request, plait_completion_fn fn,
@@ -48,13 +48,13 @@ plait_status plait_request_on_completion(plait_request *request, plait_completio
   plait_status status = check(request, __func__);
   if (status != PLAIT_OK) return status;
   if (!fn) return plait_fail(PLAIT_ERR_ARGUMENT, "%s: fn is NULL", __func__);
-  plait_caller_watch(request);
+  plait_caller_mark_watched(request);
   if (plait_request_set_callback(request, fn, user)) return PLAIT_OK;
   return plait_fail(PLAIT_ERR_ARGUMENT, "%s: the request has a callback already", __func__);
 }
 
 void plait_request_release(plait_request *request) {
   if (!request || is_inherited(request)) return;
-  plait_caller_watch(request);
+  plait_caller_mark_watched(request);
   plait_request_unreference(request);
 }

@@ -19,7 +19,7 @@ plait_status plait_set_next_timeout(double seconds) {
   return plait_timeout_from_seconds(__func__, seconds, &next_timeout);
 }
 
-plait_time plait_take_own_next_timeout(void) {
+plait_time plait_take_thread_timeout(void) {
   plait_time timeout = next_timeout;
   next_timeout = 0;
   return timeout;

@@ -13,12 +13,12 @@ plait_status plait_timeout_from_seconds(const char *function, double seconds, pl
 
 /* Whether any thread has ever set one. It spares other programs the cost of a thread-local. */
 extern _Atomic bool plait_next_timeout_is_used;
-plait_time plait_take_own_next_timeout(void);
+plait_time plait_take_thread_timeout(void);
 
 /* What plait_set_next_timeout has left for this call, or 0. */
 static inline plait_time plait_take_next_timeout(void) {
   return atomic_load_explicit(&plait_next_timeout_is_used, memory_order_relaxed)
-             ? plait_take_own_next_timeout()
+             ? plait_take_thread_timeout()
              : 0;
 }
 

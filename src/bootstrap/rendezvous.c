@@ -151,11 +151,18 @@ static plait_status open_tcp(const plait_settings *settings, const plait_launche
 
 static plait_status open_url(const plait_settings *settings, const plait_launcher *launcher,
                              plait_url *url, plait_exchange **exchange) {
-  if (url->scheme == PLAIT_URL_TCP) return open_tcp(settings, launcher, &url->endpoint, exchange);
   plait_store_client store;
-  plait_status status = url->scheme == PLAIT_URL_FILE
-                            ? plait_directory_store_open(url->path, &store)
-                            : plait_redis_store_open(settings, url, &store);
+  plait_status status = PLAIT_ERR_UNSUPPORTED;
+  switch (url->scheme) {
+    case PLAIT_URL_TCP:
+      return open_tcp(settings, launcher, &url->endpoint, exchange);
+    case PLAIT_URL_FILE:
+      status = plait_directory_store_open(url->path, &store);
+      break;
+    case PLAIT_URL_REDIS:
+      status = plait_redis_store_open(settings, url, &store);
+      break;
+  }
   return status == PLAIT_OK ? plait_store_exchange_open(settings, store, exchange) : status;
 }
 

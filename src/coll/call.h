@@ -16,7 +16,7 @@ typedef struct {
 } plait_operand;
 
 /* Whether it is one view, whose elements are back to back. */
-static inline bool plait_operand_is_dense(const plait_operand *operand) {
+static inline bool plait_operand_is_contiguous(const plait_operand *operand) {
   return operand->view_count == 1 && operand->views->dimension_count == 0;
 }
 

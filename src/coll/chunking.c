@@ -1,17 +1,18 @@
-/* The arithmetic of chunks, and the one place where a collective touches a tensor's layout. */
+/* The arithmetic of chunks, and copying slices of any layout. */
 #include "coll/chunking.h"
 
 #include "link.h"
 
 /* Parts begin on a cache line where the dtype allows it, and always on a byte. */
-static uint32_t choose_granule(uint32_t bits) {
+static uint32_t choose_granule_log2(uint32_t bits) {
   uint32_t twos = (uint32_t)__builtin_ctz(bits);
   if (bits == 1U << twos) return twos < 9 ? 9 - twos : 0;
   return twos < 3 ? 3 - twos : 0;
 }
 
 static char *dense_base(const plait_operand *operand) {
-  return plait_operand_is_dense(operand) && !operand->block_starts ? operand->views->base : NULL;
+  return plait_operand_is_contiguous(operand) && !operand->block_starts ? operand->views->base
+                                                                        : NULL;
 }
 
 void plait_chunking_init(plait_chunking *chunking, const plait_call *call, const plait_plan *plan,
@@ -26,7 +27,7 @@ void plait_chunking_init(plait_chunking *chunking, const plait_call *call, const
     chunking->dense[1] = dense_base(&call->out);
     chunking->element_bytes = plait_dtype_bits(dtype) / 8;
   }
-  chunking->granule = choose_granule(plait_dtype_bits(dtype));
+  chunking->granule_log2 = choose_granule_log2(plait_dtype_bits(dtype));
   uint64_t message_bits = 8 * message_bytes;
   /* With uneven blocks, another rank may have a longer one, and then divides this one as below. */
   if (!call->signature.uneven && total <= message_bits &&
@@ -34,11 +35,12 @@ void plait_chunking_init(plait_chunking *chunking, const plait_call *call, const
     return;
 
   uint64_t fitting = message_bits / (bits * (uint64_t)plan->most_blocks);
-  uint64_t granules = fitting >> chunking->granule;
+  uint64_t granules = fitting >> chunking->granule_log2;
   if (plan->blocks)
-    chunking->length = granules > 0 ? granules << chunking->granule : PLAIT_MAX(fitting, 1);
+    chunking->length = granules > 0 ? granules << chunking->granule_log2 : PLAIT_MAX(fitting, 1);
   else
-    chunking->length = PLAIT_MAX(granules, 1) * (uint64_t)plan->fewest_parts << chunking->granule;
+    chunking->length = PLAIT_MAX(granules, 1) * (uint64_t)plan->fewest_parts
+                       << chunking->granule_log2;
   chunking->length = PLAIT_MIN(chunking->length, total);
   chunking->chunk_count = plait_divide_up(total, chunking->length);
 }
@@ -49,8 +51,8 @@ uint64_t plait_chunking_block_length(const plait_chunking *chunking, const plait
   return starts ? starts[rank + 1] - starts[rank] : chunking->call->signature.count;
 }
 
-static uint64_t block_slice_start(const plait_chunking *chunking, const plait_operand *operand,
-                                  int32_t rank, uint64_t chunk) {
+static uint64_t start_in_block(const plait_chunking *chunking, const plait_operand *operand,
+                               int32_t rank, uint64_t chunk) {
   const uint64_t *starts = operand->block_starts;
   return (starts ? starts[rank] : (uint64_t)rank * chunking->call->signature.count) +
          chunk * chunking->length;
@@ -75,7 +77,7 @@ uint64_t plait_chunking_bound(const plait_chunking *chunking, plait_range range)
   uint64_t units = (uint64_t)(range.end - range.first);
   if (chunking->plan->blocks) return chunking->length * units;
   return chunking->length * units / (uint64_t)chunking->plan->unit_count +
-         (UINT64_C(2) << chunking->granule);
+         (UINT64_C(2) << chunking->granule_log2);
 }
 
 /* The view that holds element `first`, which becomes an index into that view. */
@@ -98,7 +100,7 @@ void plait_slice_of_any_tensor(plait_slice *slice, const plait_chunking *chunkin
   const plait_call *call = chunking->call;
   const plait_collective_info *info = &plait_collectives[call->signature.collective];
   const plait_operand *operand = buffer == PLAIT_BUFFER_IN ? &call->in : &call->out;
-  plait_extent extent = buffer == PLAIT_BUFFER_IN ? info->in : info->out;
+  plait_operand_kind kind = buffer == PLAIT_BUFFER_IN ? info->in : info->out;
   *slice = (plait_slice){.count = plait_chunking_count(chunking, operand, chunk, range),
                          .dtype = call->signature.dtype,
                          .operand = operand,
@@ -106,14 +108,14 @@ void plait_slice_of_any_tensor(plait_slice *slice, const plait_chunking *chunkin
                          .chunk = chunk};
   if (slice->count == 0) return;
   slice->bytes = plait_dtype_bytes(slice->dtype, slice->count);
-  if (extent == PLAIT_FLAT) {
+  if (kind == PLAIT_WHOLE_TENSOR) {
     slice->first += plait_chunking_unit_start(
         chunking, plait_chunking_share(chunking, call->signature.count, chunk), range.first);
-  } else if (extent == PLAIT_ALL_BLOCKS && range.end - range.first > 1) {
+  } else if (kind == PLAIT_ALL_BLOCKS && range.end - range.first > 1) {
     slice->blocks = range;
     return;
-  } else if (extent == PLAIT_ALL_BLOCKS) {
-    slice->first = block_slice_start(chunking, operand, chunking->plan->blocks[range.first], chunk);
+  } else if (kind == PLAIT_ALL_BLOCKS) {
+    slice->first = start_in_block(chunking, operand, chunking->plan->blocks[range.first], chunk);
   }
   uint64_t first = slice->first;
   const plait_view *view = find_view(operand, &first);
@@ -165,7 +167,7 @@ void plait_slice_copy(const plait_slice *slice, const plait_chunking *chunking, 
     int32_t rank = chunking->plan->blocks[unit];
     uint64_t count = plait_chunking_share(
         chunking, plait_chunking_block_length(chunking, slice->operand, rank), slice->chunk);
-    move_run(slice->operand, block_slice_start(chunking, slice->operand, rank, slice->chunk), count,
+    move_run(slice->operand, start_in_block(chunking, slice->operand, rank, slice->chunk), count,
              packed, done, writes);
     done += count;
   }

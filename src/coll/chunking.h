@@ -11,8 +11,8 @@ typedef struct {
   const plait_call *call;
   const plait_plan *plan;
   uint64_t chunk_count;
-  uint64_t length;  /* of a chunk of a flat tensor, or of the slice that a chunk has of a block */
-  uint32_t granule; /* log2 of the elements that stay together */
+  uint64_t length; /* of a chunk of a flat tensor, or of the part that a chunk has of a block */
+  uint32_t granule_log2; /* log2 of the elements that stay together */
   /* For the input and the output: the first element, if the tensor is whole bytes back to back and
    * its blocks are even. Nearly every call's are, and their slices take a few instructions. */
   char *dense[2];
@@ -33,9 +33,10 @@ static inline uint64_t plait_chunking_share(const plait_chunking *chunking, uint
 static inline uint64_t plait_chunking_unit_start(const plait_chunking *chunking, uint64_t length,
                                                  int32_t unit) {
   if (unit == 0 || unit == chunking->plan->unit_count) return unit == 0 ? 0 : length;
-  uint64_t granules = (length + (UINT64_C(1) << chunking->granule) - 1) >> chunking->granule;
+  uint64_t granules =
+      (length + (UINT64_C(1) << chunking->granule_log2) - 1) >> chunking->granule_log2;
   uint64_t start = granules * (uint64_t)unit / (uint64_t)chunking->plan->unit_count
-                   << chunking->granule;
+                   << chunking->granule_log2;
   return PLAIT_MIN(start, length);
 }
 
@@ -58,7 +59,7 @@ typedef struct {
   const plait_operand *operand; /* NULL for scratch memory */
   char *scratch;
   uint64_t first;
-  plait_range blocks; /* empty, unless they are a slice of each of these */
+  plait_range blocks; /* empty, unless they are a part of each of these */
   uint64_t chunk;
 } plait_slice;
 

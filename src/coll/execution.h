@@ -3,7 +3,7 @@
 #ifndef PLAIT_COLL_EXECUTION_H
 #define PLAIT_COLL_EXECUTION_H
 
-#include "base/store_choice.h"
+#include "base/copy_mode.h"
 #include "coll/list_check.h"
 #include "coll/scratch.h"
 #include "coll/zero_copy.h"
@@ -11,11 +11,16 @@
 #include "progress/link_table.h"
 #include "progress/traffic.h"
 
-/* After PLAIT_FAILED the communicator has a sticky error. */
-typedef enum { PLAIT_STALLED, PLAIT_MOVED, PLAIT_FINISHED, PLAIT_FAILED } plait_step_result;
+/* What one poll of a call has done. After PLAIT_FAILED the communicator has a sticky error. */
+typedef enum { PLAIT_NO_PROGRESS, PLAIT_MOVED, PLAIT_FINISHED, PLAIT_FAILED } plait_poll_result;
 
 /* Points at a step, which is one stage of the plan for one chunk. In tick t, a stage works on chunk
- * t - lag * delay. Steps are ordered by tick and then by stage. */
+ * t - lag * depth. Steps are ordered by tick and then by stage. With two stages and a lag of 2:
+ *
+ *   tick                      | 0  1  2  3  4  5
+ *   chunk in stage 0, depth 0 | 0  1  2  3  -  -
+ *   chunk in stage 1, depth 1 | -  -  0  1  2  3
+ */
 typedef struct {
   uint64_t tick, chunk;
   int32_t stage;
@@ -29,7 +34,7 @@ typedef struct {
   plait_regions *regions; /* may be NULL */
   plait_traffic traffic;
   plait_scratch scratch;
-  plait_store_choice stores;
+  plait_copy_mode copy_mode;
 
   const plait_call *call;
   plait_chunking chunking; /* on the small-message path, only its plan is set */
@@ -37,7 +42,7 @@ typedef struct {
   bool may_stream;   /* the output is larger than the cache, and the call does not read it */
   bool headers_vary; /* in the pipeline, not every header is the call's signature */
   plait_cursor send, receive;
-  uint32_t packed; /* a bit for each send whose message is ready in `outgoing` */
+  uint32_t ready_sends; /* a bit for each send whose message is ready in `outgoing` */
   struct {
     const void *data;
     size_t bytes;
@@ -51,8 +56,8 @@ typedef struct {
 } plait_execution;
 
 /* NULL until the link is open. */
-static inline plait_link *plait_execution_link(plait_execution *e, int32_t peer) {
-  return plait_link_table_get(e->links, PLAIT_COLLECTIVE_LINK, peer);
+static inline plait_link *plait_execution_find_or_connect(plait_execution *e, int32_t peer) {
+  return plait_link_table_find_or_connect(e->links, PLAIT_COLLECTIVE_LINK, peer);
 }
 
 /* True if the message matches all the same, as one of a list may. Otherwise it reports a mismatch.
@@ -83,7 +88,7 @@ static inline void plait_execution_receive_all(plait_execution *e, const plait_s
                                                size_t bytes) {
   for (uint32_t left = e->receive.pending; left; left &= left - 1) {
     int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
-    plait_link *link = plait_execution_link(e, peer);
+    plait_link *link = plait_execution_find_or_connect(e, peer);
     if (!link || !plait_execution_receive(e, link, peer, index, &e->call->signature, bytes, NULL))
       continue;
     e->receive.pending &= ~(1U << index);
@@ -94,7 +99,8 @@ static inline void plait_execution_receive_all(plait_execution *e, const plait_s
 static inline void plait_execution_release_all(plait_execution *e, const plait_stage *stage,
                                                size_t bytes) {
   for (int32_t index = 0; index < stage->receive_count; index++)
-    plait_traffic_release(&e->traffic, plait_execution_link(e, stage->receives[index].peer), bytes);
+    plait_traffic_release(&e->traffic,
+                          plait_execution_find_or_connect(e, stage->receives[index].peer), bytes);
 }
 
 #endif

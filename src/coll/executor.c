@@ -9,7 +9,7 @@ static bool must_fail(const plait_executor *self) {
   return plait_sticky_error_fails(&self->execution.control->error, self->number);
 }
 
-static plait_step_result fail_to_start(const plait_execution *e, plait_status status) {
+static plait_poll_result fail_to_start(const plait_execution *e, plait_status status) {
   plait_control_fail(e->control, status, "%s failed on %s: %s",
                      plait_signature_title(&e->call->signature).text,
                      plait_control_own_name(e->control).text, plait_last_error());
@@ -17,7 +17,7 @@ static plait_step_result fail_to_start(const plait_execution *e, plait_status st
 }
 
 /* Gives PLAIT_MOVED unless the call ends at once. */
-static plait_step_result start(plait_executor *self, plait_call *call) {
+static plait_poll_result start(plait_executor *self, plait_call *call) {
   plait_execution *e = &self->execution;
   plait_signature *signature = &call->signature;
   e->call = call;
@@ -47,7 +47,7 @@ static plait_step_result start(plait_executor *self, plait_call *call) {
   return status == PLAIT_OK ? PLAIT_MOVED : fail_to_start(e, status);
 }
 
-static plait_step_result step(plait_executor *self) {
+static plait_poll_result poll_call(plait_executor *self) {
   if (must_fail(self)) return PLAIT_FAILED;
   self->execution.traffic.moved = false;
   return self->path == PLAIT_SMALL_MESSAGE_PATH ? plait_small_message_advance(&self->execution)
@@ -80,19 +80,19 @@ static bool advance(void *worker) {
   if (!request) return false;
   plait_call *call = plait_request_call(request);
   bool starts = self->path == PLAIT_NOT_STARTED;
-  plait_step_result result = PLAIT_MOVED;
+  plait_poll_result result = PLAIT_MOVED;
   if (starts) {
     plait_request_begin(self->queue, request);
     result = start(self, call);
   }
-  if (result == PLAIT_MOVED) result = step(self);
+  if (result == PLAIT_MOVED) result = poll_call(self);
   if (result == PLAIT_FAILED) abandon(self);
   if (result == PLAIT_FINISHED) {
     plait_call_history_complete(&self->execution.control->history, call->signature.collective);
     self->path = PLAIT_NOT_STARTED;
     plait_request_complete(self->queue, plait_request_fifo_pop(&self->requests));
   }
-  return starts || result != PLAIT_STALLED;
+  return starts || result != PLAIT_NO_PROGRESS;
 }
 
 static void list_waits(void *worker, plait_wait_list *waits) {

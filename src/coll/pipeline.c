@@ -1,7 +1,11 @@
 /* Two cursors walk the steps of a call, in an order that all ranks share. One does each step's
  * sends, and the other its receives and its reduction. The receiving cursor never passes the
  * sending one, so nothing is overwritten before it has been sent. The earliest unfinished step of
- * the whole job can always move, however little the links buffer, so there is no deadlock. */
+ * the whole job can always move, however little the links buffer, so there is no deadlock.
+ *
+ * In an allreduce, a rank sends a slice to the rank that reduces it, and gets the result back in
+ * the next stage. That second message is called the reply. Over shared memory the reduction writes
+ * it directly, which saves a copy. */
 #include "coll/pipeline.h"
 
 #include "coll/reduce_stage.h"
@@ -22,29 +26,29 @@ static bool at_end(const plait_execution *e, const plait_cursor *cursor) {
 }
 
 /* Moves on to the next step that has a chunk. */
-static const plait_stage *step(const plait_execution *e, plait_cursor *cursor) {
+static const plait_stage *next_step(const plait_execution *e, plait_cursor *cursor) {
   for (;;) {
     if (++cursor->stage >= e->chunking.plan->stage_count) {
       cursor->stage = 0;
       if (++cursor->tick >= e->tick_count) return NULL;
     }
     const plait_stage *stage = stage_at(e, cursor);
-    cursor->chunk = cursor->tick - e->lag * (uint64_t)stage->delay;
+    cursor->chunk = cursor->tick - e->lag * (uint64_t)stage->depth;
     if (cursor->chunk < e->chunking.chunk_count) return stage;
   }
 }
 
-static void step_sends(plait_execution *e) {
+static void next_send_step(plait_execution *e) {
   PLAIT_ASSERT(e->send.pending == 0);
-  const plait_stage *stage = step(e, &e->send);
+  const plait_stage *stage = next_step(e, &e->send);
   e->send.pending = stage ? (1U << stage->send_count) - 1 : 0;
-  e->packed = 0;
+  e->ready_sends = 0;
 }
 
-static void step_receives(plait_execution *e) {
+static void next_receive_step(plait_execution *e) {
   PLAIT_ASSERT(e->receive.pending == 0);
   PLAIT_ASSERT(is_past(&e->send, e->receive.tick, e->receive.stage));
-  const plait_stage *stage = step(e, &e->receive);
+  const plait_stage *stage = next_step(e, &e->receive);
   e->receive.pending = stage ? (1U << stage->receive_count) - 1 : 0;
   e->held = 0;
   if (stage && !stage->reduces && !plait_range_is_empty(stage->own) &&
@@ -80,8 +84,8 @@ static const plait_signature *header_for(const plait_execution *e, const plait_o
  */
 static char *place_of_reply(plait_execution *e, const plait_stage *stage,
                             const plait_transfer *transfer) {
-  if (e->call->signature.collective != PLAIT_ALLREDUCE || !stage->last || !stage->opens_tier ||
-      e->chunking.plan->overwrites_sent)
+  if (e->call->signature.collective != PLAIT_ALLREDUCE || !stage->covers_all_ranks ||
+      !stage->tier_bottom || e->chunking.plan->overwrites_sent)
     return NULL;
   plait_slice slice;
   find_slice(e, &slice, PLAIT_BUFFER_OUT, e->send.chunk, transfer->range);
@@ -104,9 +108,9 @@ static bool try_send_zero_copy(plait_execution *e, plait_link *link, const plait
 /* Whether the transfer is done. The first chunk travels even if it is empty, for its signature. */
 static bool try_send(plait_execution *e, const plait_stage *stage, int32_t index) {
   const plait_transfer *transfer = &stage->sends[index];
-  plait_link *link = plait_execution_link(e, transfer->peer);
+  plait_link *link = plait_execution_find_or_connect(e, transfer->peer);
   if (!link) return false;
-  if (!(e->packed >> index & 1)) {
+  if (!(e->ready_sends >> index & 1)) {
     plait_slice slice;
     find_slice(e, &slice, stage->source, e->send.chunk, transfer->range);
     if (slice.count == 0 && e->send.chunk > 0) return true;
@@ -119,7 +123,7 @@ static bool try_send(plait_execution *e, const plait_stage *stage, int32_t index
     }
     e->outgoing[index].data = data;
     e->outgoing[index].bytes = slice.bytes;
-    e->packed |= 1U << index;
+    e->ready_sends |= 1U << index;
   }
   plait_signature copy;
   return plait_traffic_send(&e->traffic, link, header_for(e, &e->call->in, transfer->peer, &copy),
@@ -127,13 +131,13 @@ static bool try_send(plait_execution *e, const plait_stage *stage, int32_t index
 }
 
 static bool source_is_ready(const plait_execution *e, const plait_stage *stage) {
-  /* Within a host an exchange keeps in step, so that each message can be made in the buffer that
-   * the last one came in. */
+  /* Within a host, where there is no lag, an exchange runs in lockstep, so that each message can be
+   * made in the buffer that the last one came in. */
   if (e->send.chunk > e->receive.chunk && stage->receive_count > 0 && e->lag == 0 &&
       e->zero_copy.count == 0)
     return false;
   if (stage->source == PLAIT_BUFFER_IN) return true;
-  return is_past(&e->receive, e->send.chunk + e->lag * (uint64_t)stage[-1].delay,
+  return is_past(&e->receive, e->send.chunk + e->lag * (uint64_t)stage[-1].depth,
                  e->send.stage - 1);
 }
 
@@ -148,7 +152,7 @@ static void advance_sends(plait_execution *e) {
       e->traffic.moved = true;
     }
     if (e->send.pending) return;
-    step_sends(e);
+    next_send_step(e);
     e->traffic.moved = true;
   }
 }
@@ -165,9 +169,9 @@ static inline bool try_receive(plait_execution *e, plait_link *link, int32_t pee
 static void write_to_large_output(plait_execution *e, const plait_slice *slice,
                                   const void *packed) {
   plait_time began = plait_now();
-  (plait_store_choice_streams(&e->stores) ? plait_copy_streaming : plait_copy)(slice->span, packed,
+  (plait_copy_mode_streams(&e->copy_mode) ? plait_copy_streaming : plait_copy)(slice->span, packed,
                                                                                slice->bytes);
-  plait_store_choice_record(&e->stores, slice->bytes, plait_now() - began);
+  plait_copy_mode_record(&e->copy_mode, slice->bytes, plait_now() - began);
 }
 
 static void write_slice(plait_execution *e, const plait_slice *slice, const void *packed) {
@@ -191,7 +195,7 @@ static void copy_own(plait_execution *e, const plait_stage *stage) {
   }
 }
 
-static plait_step_result receive_and_copy(plait_execution *e, const plait_stage *stage, bool sent) {
+static plait_poll_result receive_and_copy(plait_execution *e, const plait_stage *stage, bool sent) {
   if (e->receive.pending & own_copy) {
     copy_own(e, stage);
     e->receive.pending &= ~own_copy;
@@ -201,7 +205,7 @@ static plait_step_result receive_and_copy(plait_execution *e, const plait_stage 
       e->call->in_place && e->chunking.plan->overwrites_sent && stage->source == PLAIT_BUFFER_IN;
   for (uint32_t left = e->receive.pending; left; left &= left - 1) {
     int32_t index = __builtin_ctz(left), peer = stage->receives[index].peer;
-    plait_link *link = plait_execution_link(e, peer);
+    plait_link *link = plait_execution_find_or_connect(e, peer);
     if (!link) continue;
     plait_slice slice;
     find_slice(e, &slice, stage->target, e->receive.chunk, stage->receives[index].range);
@@ -215,20 +219,20 @@ static plait_step_result receive_and_copy(plait_execution *e, const plait_stage 
     e->receive.pending &= ~(1U << index);
     e->traffic.moved = true;
   }
-  return e->receive.pending || !sent ? PLAIT_STALLED : PLAIT_FINISHED;
+  return e->receive.pending || !sent ? PLAIT_NO_PROGRESS : PLAIT_FINISHED;
 }
 
 /* If the sends are waiting for just this result, the reduction writes it into their messages too.
  */
-static void add_replies(plait_execution *e, const plait_stage *stage, plait_reduce_args *args,
-                        size_t bytes) {
-  if (!stage->last || !stage->opens_tier || at_end(e, &e->send) ||
+static void write_replies_too(plait_execution *e, const plait_stage *stage, plait_reduce_args *args,
+                              size_t bytes) {
+  if (!stage->covers_all_ranks || !stage->tier_bottom || at_end(e, &e->send) ||
       e->send.stage != e->receive.stage + 1 || e->send.chunk != e->receive.chunk)
     return;
   const plait_stage *next = stage + 1;
   for (int32_t index = 0; index < next->send_count; index++) {
     plait_range range = next->sends[index].range;
-    plait_link *link = plait_execution_link(e, next->sends[index].peer);
+    plait_link *link = plait_execution_find_or_connect(e, next->sends[index].peer);
     if (range.first != stage->result.first || range.end != stage->result.end || !link ||
         !link->transport->reserve_reply)
       continue;
@@ -237,7 +241,7 @@ static void add_replies(plait_execution *e, const plait_stage *stage, plait_redu
     args->targets[args->target_count++] = reply;
     e->outgoing[index].data = reply;
     e->outgoing[index].bytes = bytes;
-    e->packed |= 1U << index;
+    e->ready_sends |= 1U << index;
   }
 }
 
@@ -246,24 +250,24 @@ static bool reduce_sources(plait_execution *e, const plait_stage *stage, const p
   find_slice(e, &result, stage->target, e->receive.chunk, stage->result);
   plait_reduce_args args;
   plait_reduce_stage_prepare(e, stage, &args);
-  add_replies(e, stage, &args, result.bytes);
+  write_replies_too(e, stage, &args, result.bytes);
   return plait_reduce_stage_run_on_slices(e, &args, stage->own_index, own, &result);
 }
 
-static plait_step_result receive_and_reduce(plait_execution *e, const plait_stage *stage,
+static plait_poll_result receive_and_reduce(plait_execution *e, const plait_stage *stage,
                                             bool sent) {
   plait_slice own;
   find_slice(e, &own, stage->source, e->receive.chunk, stage->own);
   if (own.count == 0 && e->receive.chunk > 0) {
     e->receive.pending = 0;
-    return sent ? PLAIT_FINISHED : PLAIT_STALLED;
+    return sent ? PLAIT_FINISHED : PLAIT_NO_PROGRESS;
   }
   plait_execution_receive_all(e, stage, own.bytes);
-  if (e->receive.pending || !sent) return PLAIT_STALLED;
+  if (e->receive.pending || !sent) return PLAIT_NO_PROGRESS;
   if (own.count > 0 && !reduce_sources(e, stage, &own)) return PLAIT_FAILED;
-  step_receives(e);
+  next_receive_step(e);
   /* Replies leave before anything else is done, as other ranks are waiting for them. */
-  if (e->packed) advance_sends(e);
+  if (e->ready_sends) advance_sends(e);
   plait_execution_release_all(e, stage, own.bytes);
   return PLAIT_MOVED;
 }
@@ -271,30 +275,31 @@ static plait_step_result receive_and_reduce(plait_execution *e, const plait_stag
 /* ---- The whole call ---- */
 
 /* The program may reuse its tensors only when the peers have read all that was sent zero-copy. */
-static plait_step_result finish(plait_execution *e) {
+static plait_poll_result finish(plait_execution *e) {
   PLAIT_ASSERT(at_end(e, &e->send));
   if (e->zero_copy.count == 0) return PLAIT_FINISHED;
   size_t before = e->zero_copy.exposed_count;
   e->unacknowledged = plait_zero_copy_unacknowledged(&e->zero_copy);
   if (e->unacknowledged >= 0)
-    return e->traffic.moved || e->zero_copy.exposed_count < before ? PLAIT_MOVED : PLAIT_STALLED;
+    return e->traffic.moved || e->zero_copy.exposed_count < before ? PLAIT_MOVED
+                                                                   : PLAIT_NO_PROGRESS;
   plait_zero_copy_end(&e->zero_copy);
   return PLAIT_FINISHED;
 }
 
-plait_step_result plait_pipeline_advance(plait_execution *e) {
+plait_poll_result plait_pipeline_advance(plait_execution *e) {
   advance_sends(e);
   if (!at_end(e, &e->receive)) {
     const plait_stage *stage = stage_at(e, &e->receive);
     bool sent = is_past(&e->send, e->receive.tick, e->receive.stage);
-    plait_step_result result =
+    plait_poll_result result =
         stage->reduces ? receive_and_reduce(e, stage, sent) : receive_and_copy(e, stage, sent);
     if (result == PLAIT_FAILED) return result;
-    if (result == PLAIT_FINISHED) step_receives(e);
-    e->traffic.moved |= result != PLAIT_STALLED;
+    if (result == PLAIT_FINISHED) next_receive_step(e);
+    e->traffic.moved |= result != PLAIT_NO_PROGRESS;
   }
   if (at_end(e, &e->receive)) return finish(e);
-  return e->traffic.moved ? PLAIT_MOVED : PLAIT_STALLED;
+  return e->traffic.moved ? PLAIT_MOVED : PLAIT_NO_PROGRESS;
 }
 
 /* An output that cannot stay in the cache need not be read into it to be overwritten, unless it is
@@ -317,14 +322,14 @@ plait_status plait_pipeline_start(plait_execution *e, const plait_plan *plan,
   plait_status status = plait_scratch_prepare(&e->scratch, &e->chunking, e->lag);
   if (status != PLAIT_OK) return status;
   e->tick_count =
-      e->chunking.chunk_count + e->lag * (uint64_t)plan->stages[plan->stage_count - 1].delay;
+      e->chunking.chunk_count + e->lag * (uint64_t)plan->stages[plan->stage_count - 1].depth;
   if (e->regions && e->regions->count > 0 &&
       !(plait_call_may_overwrite_input(call) && plan->overwrites_sent) &&
       plait_dtype_bytes(call->signature.dtype, e->chunking.length) >= PLAIT_ZERO_COPY_MIN)
     plait_zero_copy_begin(&e->zero_copy, e->regions, call);
   e->send = e->receive = (plait_cursor){.stage = -1};
-  step_sends(e);
-  step_receives(e);
+  next_send_step(e);
+  next_receive_step(e);
   return PLAIT_OK;
 }
 

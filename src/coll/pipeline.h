@@ -10,8 +10,8 @@
 plait_status plait_pipeline_start(plait_execution *e, const plait_plan *plan,
                                   uint64_t message_bytes, int32_t lag);
 /* Does a bounded amount of work. */
-plait_step_result plait_pipeline_advance(plait_execution *e);
-/* It reads only the cursors, so it serves the small-message path too. */
+plait_poll_result plait_pipeline_advance(plait_execution *e);
+/* It serves the small-message path too, which sets the fields that this reads. */
 void plait_pipeline_list_waits(plait_execution *e, plait_wait_list *waits);
 
 #endif

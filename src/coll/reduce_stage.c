@@ -22,9 +22,9 @@ typedef struct {
   size_t element_bytes;
   const plait_view *view; /* NULL for a slice that has a span */
   plait_run run;
-} segment;
+} run_cursor;
 
-static bool begin_segment(segment *s, const plait_slice *slice) {
+static bool begin_runs(run_cursor *s, const plait_slice *slice) {
   s->address = slice->span;
   s->count = slice->count;
   s->element_bytes = slice->bytes / slice->count;
@@ -40,7 +40,7 @@ static bool begin_segment(segment *s, const plait_slice *slice) {
   return true;
 }
 
-static inline void advance_segment(segment *s, uint64_t count) {
+static inline void advance_in_runs(run_cursor *s, uint64_t count) {
   s->address += count * s->element_bytes;
   s->count -= count;
   if (s->count > 0 || !s->view) return;
@@ -65,8 +65,8 @@ static inline void prefetch_run(const char *address, int64_t stride, size_t byte
   }
 }
 
-static bool reduce_segments(const plait_execution *e, plait_reduce_args *args, int32_t own_index,
-                            segment *own, segment *result, uint64_t left) {
+static bool reduce_runs(const plait_execution *e, plait_reduce_args *args, int32_t own_index,
+                        run_cursor *own, run_cursor *result, uint64_t left) {
   for (; left > 0; left -= args->count) {
     args->count = PLAIT_MIN(left, PLAIT_MIN(own->count, result->count));
     args->sources[own_index] = own->address;
@@ -78,8 +78,8 @@ static bool reduce_segments(const plait_execution *e, plait_reduce_args *args, i
       args->sources[i] = (const char *)args->sources[i] + bytes;
     for (int32_t i = 1; i < args->target_count; i++)
       args->targets[i] = (char *)args->targets[i] + args->count * result->element_bytes;
-    advance_segment(own, args->count);
-    advance_segment(result, args->count);
+    advance_in_runs(own, args->count);
+    advance_in_runs(result, args->count);
   }
   return true;
 }
@@ -87,10 +87,10 @@ static bool reduce_segments(const plait_execution *e, plait_reduce_args *args, i
 bool plait_reduce_stage_run_on_slices(const plait_execution *e, plait_reduce_args *args,
                                       int32_t own_index, const plait_slice *own,
                                       const plait_slice *result) {
-  segment from, to;
+  run_cursor from, to;
   if (!(own->span && result->span) && plait_dtype_bits(e->call->signature.dtype) % 8 == 0 &&
-      begin_segment(&from, own) && begin_segment(&to, result))
-    return reduce_segments(e, args, own_index, &from, &to, own->count);
+      begin_runs(&from, own) && begin_runs(&to, result))
+    return reduce_runs(e, args, own_index, &from, &to, own->count);
 
   plait_staging *staging = e->scratch.staging;
   args->count = own->count;

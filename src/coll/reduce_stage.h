@@ -13,9 +13,9 @@ static inline void plait_reduce_stage_prepare(const plait_execution *e, const pl
                                               plait_reduce_args *args) {
   args->source_count = stage->receive_count + 1;
   args->target_count = 1;
-  args->opens_tier = stage->opens_tier;
-  args->closes_tier = stage->closes_tier;
-  args->last = stage->last;
+  args->tier_bottom = stage->tier_bottom;
+  args->tier_top = stage->tier_top;
+  args->covers_all_ranks = stage->covers_all_ranks;
   args->tier_ranks = stage->tier_ranks;
   args->source_ranks = stage->source_ranks;
   args->workspace = e->scratch.staging->workspace;

@@ -6,8 +6,8 @@
 #include "base/error.h"
 
 static DLDataType result_dtype(const plait_chunking *chunking, const plait_stage *stage) {
-  return stage->reduces && !stage->closes_tier ? chunking->call->reducer.partial_dtype
-                                               : chunking->call->signature.dtype;
+  return stage->reduces && !stage->tier_top ? chunking->call->reducer.partial_dtype
+                                            : chunking->call->signature.dtype;
 }
 
 plait_status plait_scratch_init(plait_scratch *scratch) {
@@ -26,7 +26,7 @@ plait_status plait_scratch_prepare(plait_scratch *scratch, const plait_chunking 
                                      plait_chunking_bound(chunking, stage->result));
     scratch->buffers[index].start = total;
     scratch->buffers[index].stride = (bytes / PLAIT_CACHE_LINE + 1) * PLAIT_CACHE_LINE;
-    scratch->buffers[index].depth = lag * (uint64_t)(stage->last_read - stage->delay) + 1;
+    scratch->buffers[index].depth = lag * (uint64_t)(stage->last_reader_depth - stage->depth) + 1;
     total += scratch->buffers[index].stride * scratch->buffers[index].depth;
   }
   if (total > scratch->capacity) {

@@ -13,9 +13,9 @@ void plait_small_message_start(plait_execution *e, const plait_plan *plan, size_
 }
 
 static inline char *address_of(const plait_execution *e, const plait_operand *operand,
-                               plait_extent extent, plait_range range) {
+                               plait_operand_kind kind, plait_range range) {
   if (e->small_message_bytes == 0) return NULL;
-  size_t block = extent == PLAIT_ALL_BLOCKS ? (size_t)e->chunking.plan->blocks[range.first] : 0;
+  size_t block = kind == PLAIT_ALL_BLOCKS ? (size_t)e->chunking.plan->blocks[range.first] : 0;
   return operand->views->base + block * e->small_message_bytes;
 }
 
@@ -41,20 +41,21 @@ static bool write_output(plait_execution *e, const plait_stage *stage,
   return true;
 }
 
-plait_step_result plait_small_message_advance(plait_execution *e) {
+plait_poll_result plait_small_message_advance(plait_execution *e) {
   const plait_stage *stage = e->chunking.plan->stages;
   const plait_signature *signature = &e->call->signature;
   const plait_collective_info *info = &plait_collectives[signature->collective];
   size_t bytes = e->small_message_bytes;
   for (uint32_t left = e->send.pending; left; left &= left - 1) {
     const plait_transfer *transfer = &stage->sends[__builtin_ctz(left)];
-    plait_link *link = plait_execution_link(e, transfer->peer);
+    plait_link *link = plait_execution_find_or_connect(e, transfer->peer);
     if (link && plait_traffic_send(&e->traffic, link, signature,
                                    address_of(e, &e->call->in, info->in, transfer->range), bytes))
       e->send.pending &= ~(left & -left);
   }
   plait_execution_receive_all(e, stage, bytes);
-  if (e->send.pending | e->receive.pending) return e->traffic.moved ? PLAIT_MOVED : PLAIT_STALLED;
+  if (e->send.pending | e->receive.pending)
+    return e->traffic.moved ? PLAIT_MOVED : PLAIT_NO_PROGRESS;
   if (bytes > 0 && !write_output(e, stage, info)) return PLAIT_FAILED;
   plait_execution_release_all(e, stage, bytes);
   return PLAIT_FINISHED;

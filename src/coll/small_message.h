@@ -7,8 +7,8 @@
 
 #include "coll/execution.h"
 
-static inline bool plait_operand_is_packed(const plait_operand *operand) {
-  return operand->view_count == 0 || plait_operand_is_dense(operand);
+static inline bool plait_operand_is_absent_or_contiguous(const plait_operand *operand) {
+  return operand->view_count == 0 || plait_operand_is_contiguous(operand);
 }
 
 /* `bytes` is the length of a flat tensor, or of a block. It must be one chunk also on ranks that
@@ -17,11 +17,11 @@ static inline bool plait_small_message_suits(const plait_call *call, const plait
                                              uint64_t bytes, uint64_t message_bytes) {
   return plan->is_one_step && bytes < PLAIT_ZERO_COPY_MIN &&
          bytes * sizeof(float) <= message_bytes && !call->signature.uneven &&
-         call->signature.dtype.bits % 8 == 0 && plait_operand_is_packed(&call->in) &&
-         plait_operand_is_packed(&call->out);
+         call->signature.dtype.bits % 8 == 0 && plait_operand_is_absent_or_contiguous(&call->in) &&
+         plait_operand_is_absent_or_contiguous(&call->out);
 }
 
 void plait_small_message_start(plait_execution *e, const plait_plan *plan, size_t bytes);
-plait_step_result plait_small_message_advance(plait_execution *e);
+plait_poll_result plait_small_message_advance(plait_execution *e);
 
 #endif

@@ -1,6 +1,6 @@
 /* The control thread of a context, with its libuv loop. It dials and accepts connections, and keeps
- * the control channel. It moves no tensor and runs none of the user's code, so it is always ready
- * to notice a failure. */
+ * the control channel. If MPI is the transport, it also makes progress in MPI. It runs no call and
+ * none of the user's code, so it is always ready to notice a failure. */
 #ifndef PLAIT_COMM_CONTROL_THREAD_H
 #define PLAIT_COMM_CONTROL_THREAD_H
 

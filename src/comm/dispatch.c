@@ -119,7 +119,8 @@ static void on_connected(void *user, const plait_connection *connection) {
       return;
     }
     /* A connection from the lower rank only asks the higher one to dial. */
-    if (!connection->dialled && rank != comm->rank) plait_link_table_get(&comm->links, kind, rank);
+    if (!connection->dialled && rank != comm->rank)
+      plait_link_table_find_or_connect(&comm->links, kind, rank);
   }
   plait_stream stream = connection->stream;
   plait_close(connection->passed_descriptor);

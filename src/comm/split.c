@@ -29,7 +29,7 @@ static plait_status run(plait_comm *comm, plait_collective collective, split_ent
     request.call.signature.count = request.call.longest_block = 1;
     request.call.in_place = true;
   }
-  return plait_caller_run(comm->executor.queue, &request.request);
+  return plait_caller_run_blocking(comm->executor.queue, &request.request);
 }
 
 static int compare_entries(const void *left, const void *right) {

@@ -9,11 +9,12 @@ enum { PLAIT_CONTROL_MESSAGE_MAX = 128 + PLAIT_ERROR_CAPACITY };
 
 /* The flags of a report. The first four hold for one report, and the others for good. */
 enum {
-  PLAIT_REPORT_BUSY = 1,         /* the rank is inside a call */
-  PLAIT_REPORT_STALLED = 2,      /* and that call makes no progress */
-  PLAIT_REPORT_ASKS_CHANGED = 4, /* ranks that have entered a call since their last should report */
-  PLAIT_REPORT_ASKS_ALL = 8,     /* every rank should report */
-  PLAIT_REPORT_LEAVING = 16,     /* it is in plait_comm_destroy, and still reads control messages */
+  PLAIT_REPORT_BUSY = 1,    /* the rank is inside a call */
+  PLAIT_REPORT_STALLED = 2, /* and that call makes no progress */
+  PLAIT_REPORT_ASKS_CHANGED =
+      4, /* ranks that have entered a call since their last report should report */
+  PLAIT_REPORT_ASKS_ALL = 8, /* every rank should report */
+  PLAIT_REPORT_LEAVING = 16, /* it is in plait_comm_destroy, and still reads control messages */
   PLAIT_REPORT_LEFT = 32,
   PLAIT_REPORT_SHRINKING = 64, /* it has entered plait_comm_shrink */
   PLAIT_REPORT_DECIDED = 128,  /* and its proposal is final */

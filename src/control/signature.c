@@ -93,8 +93,8 @@ plait_call_text plait_signature_describe(const plait_signature *signature) {
     (void)snprintf(root, sizeof root, ", root %d", signature->root);
   size_t length = strlen(call.text);
   (void)snprintf(call.text + length, sizeof call.text - length, " of %s%" PRIu64 " x %s%s%s",
-                 info->in != PLAIT_FLAT && !signature->uneven ? "blocks of " : "", signature->count,
-                 plait_dtype_describe(signature->dtype).text, reduction, root);
+                 info->in != PLAIT_WHOLE_TENSOR && !signature->uneven ? "blocks of " : "",
+                 signature->count, plait_dtype_describe(signature->dtype).text, reduction, root);
   return call;
 }
 

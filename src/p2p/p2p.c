@@ -52,7 +52,7 @@ static void admit(void *worker, plait_request *generic) {
   plait_p2p_peer *peer = rank == PLAIT_ANY_SOURCE ? NULL : plait_p2p_peer_of(self, rank);
   plait_request_begin(self->queue, generic);
   if (has_failed(self))
-    plait_p2p_add_request(self, request, peer); /* the next step abandons it */
+    plait_p2p_add_request(self, request, peer); /* the next poll abandons it */
   else if (peer && request->call.kind == PLAIT_SEND)
     admit_send(self, peer, request);
   else
@@ -153,7 +153,7 @@ void plait_p2p_drain(plait_p2p *p2p) {
   if (!request) return;
   plait_request_init(request, 1);
   request->internal = true;
-  if (plait_caller_delegate(p2p->queue, request) != PLAIT_OK) free(request);
+  if (plait_caller_submit_without_driving(p2p->queue, request) != PLAIT_OK) free(request);
 }
 
 /* ---- Creating and freeing ---- */

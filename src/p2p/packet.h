@@ -20,7 +20,7 @@ enum {
   PLAIT_EAGER_ALLOWANCE = 256 * 1024,
   /* What a message counts for beyond its data. */
   PLAIT_HEADER_COST = 128,
-  /* Credits ride on any packet. They get one of their own once this many are due. */
+  /* Credits piggyback on any packet. They get one of their own once this many are due. */
   PLAIT_CREDIT_BATCH = 128 * 1024,
   /* What a sender starts with: enough for the longest short message, when the allowance is used up
    * and the receiver is holding back nearly a batch. */
@@ -53,6 +53,7 @@ _Static_assert(sizeof(plait_packet) == PLAIT_HEADER_BYTES, "a packet fills a hea
 /* The credits that a message with this much data takes. */
 static inline uint64_t plait_eager_cost(uint64_t bytes) { return bytes + PLAIT_HEADER_COST; }
 
+_Static_assert(PLAIT_EAGER_LIMIT <= PLAIT_MESSAGE_MAX, "an eager message is one packet");
 _Static_assert((int)PLAIT_CREDITS <= (int)PLAIT_EAGER_BUFFER, "a link holds what credits allow");
 
 /* For a packet that has found no room in the link. A fragment just waits, since its receive is

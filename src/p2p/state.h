@@ -62,7 +62,7 @@ typedef struct {
   plait_list peers;
   plait_list active_peers; /* those that have requests, and some that lately had */
   int32_t links_seen;
-  bool polls_all; /* the next step reads every link, and not only the active peers' */
+  bool polls_all; /* the next poll reads every link, and not only the active peers' */
 
   plait_matching matching;
   plait_queue_table awaiting_cts; /* sends, by peer and id */

@@ -7,10 +7,10 @@
 #define INTERRUPT_INTERVAL (50 * PLAIT_MILLISECOND)
 
 enum {
-  /* A wait that is over within this many steps is not worth reading the clock for. */
-  UNTIMED_STEPS = 16,
+  /* A wait that is over within this many polls is not worth reading the clock for. */
+  UNTIMED_POLLS = 16,
   /* Enough for a collective to send its first messages. A short one may end within them. */
-  STEPS_AT_START = 4
+  POLLS_AT_START = 4
 };
 
 /* ---- Driving ---- */
@@ -38,14 +38,14 @@ static void sleep_on_links(plait_work_queue *queue, plait_time now, plait_time d
 
 /* Until the request is done, or the deadline has passed. */
 static void drive(plait_work_queue *queue, const plait_request *request, plait_time deadline) {
-  for (int32_t idle_steps = 0; !atomic_load_explicit(&request->done, memory_order_relaxed);) {
+  for (int32_t idle_polls = 0; !atomic_load_explicit(&request->done, memory_order_relaxed);) {
     if (plait_work_queue_progress(queue)) {
-      idle_steps = 0;
+      idle_polls = 0;
       if (deadline < PLAIT_NEVER && plait_now() >= deadline) return;
       continue;
     }
-    if (idle_steps < UNTIMED_STEPS && !plait_backoff_core_is_shared(&queue->backoff)) {
-      idle_steps++;
+    if (idle_polls < UNTIMED_POLLS && !plait_backoff_core_is_shared(&queue->backoff)) {
+      idle_polls++;
       continue;
     }
     plait_time now = plait_now();
@@ -83,7 +83,7 @@ static inline bool claim_and_admit(plait_work_queue *queue, plait_request *reque
     return false;
   }
   request->queue = queue;
-  request->direct = true;
+  request->caller_only = true;
   plait_work_queue_admit(queue, request);
   return true;
 }
@@ -116,7 +116,7 @@ static void await_locked(plait_work_queue *queue, plait_request *request, plait_
   plait_progress_thread_hand_over(queue);
 }
 
-void plait_caller_watch(plait_request *request) {
+void plait_caller_mark_watched(plait_request *request) {
   uint8_t interest = PLAIT_NOT_AWAITED;
   if (request->done || request->interest != interest ||
       !atomic_compare_exchange_strong(&request->interest, &interest, PLAIT_WATCHED))
@@ -130,7 +130,7 @@ static void mark_awaited(plait_request *request) {
   atomic_store_explicit(&request->interest, PLAIT_AWAITED, memory_order_relaxed);
 }
 
-bool plait_caller_await(plait_request *request, plait_time deadline) {
+bool plait_caller_wait_until(plait_request *request, plait_time deadline) {
   if (request->done) return true;
   if (deadline >= PLAIT_NEVER) mark_awaited(request);
   plait_work_queue *queue = request->queue;
@@ -142,7 +142,7 @@ bool plait_caller_await(plait_request *request, plait_time deadline) {
     await_locked(queue, request, deadline);
     plait_mutex_unlock(&queue->lock);
   }
-  plait_caller_watch(request);
+  plait_caller_mark_watched(request);
   return request->done;
 }
 
@@ -156,13 +156,13 @@ static void drop_queues_reference(plait_request *request) {
 
 void plait_caller_wait(plait_request *request) {
   plait_work_queue *queue = request->queue;
-  if (request->events || !plait_work_queue_claim(queue)) {
-    plait_caller_await(request, PLAIT_NEVER);
+  if (request->completion_flags || !plait_work_queue_claim(queue)) {
+    plait_caller_wait_until(request, PLAIT_NEVER);
     return;
   }
   /* No other thread may use it any more, so it can end as a blocking call does. */
   if (!request->done && !queue->has_submitted) {
-    request->direct = true;
+    request->caller_only = true;
     plait_work_queue_count_pending(queue, -1);
     drop_queues_reference(request);
   }
@@ -171,7 +171,7 @@ void plait_caller_wait(plait_request *request) {
   leave(queue);
 }
 
-plait_status plait_caller_run(plait_work_queue *queue, plait_request *request) {
+plait_status plait_caller_run_blocking(plait_work_queue *queue, plait_request *request) {
   mark_awaited(request);
   /* The outcome is read before this thread leaves, after which another may destroy the queue. */
   if (claim_and_admit(queue, request, false)) {
@@ -218,22 +218,22 @@ static plait_status submit(plait_work_queue *queue, plait_request *request, bool
   return closing ? refuse_while_closing() : PLAIT_OK;
 }
 
-plait_status plait_caller_delegate(plait_work_queue *queue, plait_request *request) {
+plait_status plait_caller_submit_without_driving(plait_work_queue *queue, plait_request *request) {
   plait_status status = queue->thread ? PLAIT_OK : start_progress_thread(queue);
   return status == PLAIT_OK ? submit(queue, request, true) : status;
 }
 
 /* No other request may end here, as the caller may hold a lock that its callback takes. A send or a
- * receive makes its first step when it is admitted. A collective needs steps of the whole queue, so
- * it gets them only if it is alone there. */
+ * receive sends its first packet when it is admitted. A collective needs polls of the whole queue,
+ * so it gets them only if it is alone there. */
 plait_status plait_caller_start(plait_work_queue *queue, plait_request *request) {
   plait_status status = queue->thread ? PLAIT_OK : start_progress_thread(queue);
   if (status != PLAIT_OK) return status;
-  bool needs_steps = !queue->ops->concurrent;
-  if (!claim_and_admit(queue, request, needs_steps)) return submit(queue, request, false);
-  for (int32_t steps = 0; needs_steps && steps < STEPS_AT_START && !request->done; steps++)
+  bool needs_polls = !queue->ops->concurrent;
+  if (!claim_and_admit(queue, request, needs_polls)) return submit(queue, request, false);
+  for (int32_t polls = 0; needs_polls && polls < POLLS_AT_START && !request->done; polls++)
     if (!queue->ops->advance(queue->worker)) break;
-  request->direct = false;
+  request->caller_only = false;
   if (request->done && request->status == PLAIT_OK)
     request->queue = NULL;
   else

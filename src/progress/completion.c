@@ -7,7 +7,8 @@
 
 #include "progress/traffic.h"
 
-/* The bits of a request's `events`. Whoever sets the later of ENDED and CALLBACK_READY calls it. */
+/* The bits of a request's `completion_flags`. Whoever sets the later of ENDED and CALLBACK_READY
+ * calls it. */
 enum { ENDED = 1, HAS_CALLBACK = 2, CALLBACK_READY = 4 };
 
 static _Thread_local struct {
@@ -61,7 +62,7 @@ static void call_with_all_that_it_defers(const plait_request *request, plait_com
 }
 
 void plait_request_run_deferred_callback(plait_request *request) {
-  if (!(request->events & HAS_CALLBACK)) return;
+  if (!(request->completion_flags & HAS_CALLBACK)) return;
   plait_request_fifo all = callbacks.deferred;
   callbacks.deferred = (plait_request_fifo){0};
   bool found = false;
@@ -73,10 +74,10 @@ void plait_request_run_deferred_callback(plait_request *request) {
 }
 
 bool plait_request_set_callback(plait_request *request, plait_completion_fn fn, void *user) {
-  if (atomic_fetch_or(&request->events, HAS_CALLBACK) & HAS_CALLBACK) return false;
+  if (atomic_fetch_or(&request->completion_flags, HAS_CALLBACK) & HAS_CALLBACK) return false;
   request->callback = fn;
   request->callback_user = user;
-  if (!(atomic_fetch_or(&request->events, CALLBACK_READY) & ENDED)) return true;
+  if (!(atomic_fetch_or(&request->completion_flags, CALLBACK_READY) & ENDED)) return true;
   if (callbacks.running) {
     request->references++;
     plait_request_fifo_push(&callbacks.deferred, request);
@@ -99,7 +100,7 @@ static void add_to_timeline(const plait_work_queue *queue, const plait_request *
 }
 
 static void complete_pending(plait_work_queue *queue, plait_request *request) {
-  if (atomic_fetch_or(&request->events, ENDED) & CALLBACK_READY)
+  if (atomic_fetch_or(&request->completion_flags, ENDED) & CALLBACK_READY)
     call_with_all_that_it_defers(request, request->callback, request->callback_user);
   plait_work_queue_count_pending(queue, -1);
   /* Once it is done, a request on another thread's stack is gone. */
@@ -119,11 +120,12 @@ void plait_request_complete(plait_work_queue *queue, plait_request *request) {
   if (!request->internal) plait_work_queue_end_idle(queue);
   plait_counter_add(&queue->calls, !request->internal);
   if (request->began) add_to_timeline(queue, request);
-  if (request->direct) {
+  if (request->caller_only) {
     /* Another request's callback may have given it one while plait_wait was driving. */
-    if (request->events & CALLBACK_READY)
+    if (request->completion_flags & CALLBACK_READY)
       call_with_all_that_it_defers(request, request->callback, request->callback_user);
-    atomic_store_explicit(&request->events, request->events | ENDED, memory_order_relaxed);
+    atomic_store_explicit(&request->completion_flags, request->completion_flags | ENDED,
+                          memory_order_relaxed);
     atomic_store_explicit(&request->done, true, memory_order_relaxed);
   } else {
     complete_pending(queue, request);

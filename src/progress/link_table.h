@@ -60,8 +60,8 @@ static inline plait_link *plait_link_table_find(const plait_link_table *table, p
 void plait_link_table_connect(plait_link_table *table, plait_link_kind kind, int32_t peer);
 
 /* As plait_link_table_find, but a link that is missing is opened for a later try. */
-static inline plait_link *plait_link_table_get(plait_link_table *table, plait_link_kind kind,
-                                               int32_t peer) {
+static inline plait_link *plait_link_table_find_or_connect(plait_link_table *table,
+                                                           plait_link_kind kind, int32_t peer) {
   plait_link *link = plait_link_table_find(table, kind, peer);
   if (!link) plait_link_table_connect(table, kind, peer);
   return link;

@@ -1,6 +1,6 @@
 /* The thread that drives a work queue while no caller does. Each queue has its own, from the first
- * call that returns a request until the communicator is destroyed. So a slow completion callback or
- * a user's reduction holds up no other queue, and not the control thread.
+ * call that does not block, or is refused, until the communicator is destroyed. So a slow
+ * completion callback or a user's reduction holds up no other queue, and not the control thread.
  *
  * Each function but plait_progress_thread_join needs the queue's lock. */
 #ifndef PLAIT_PROGRESS_PROGRESS_THREAD_H

@@ -19,12 +19,12 @@ typedef enum {
 } plait_interest;
 
 struct plait_request {
-  _Atomic int32_t references; /* the user's and the queue's; 0 on the stack */
-  bool internal;              /* it is no call of the user's */
-  bool direct;                /* its caller is running it, and no other thread uses it */
-  _Atomic uint8_t events;     /* its end and its callback, which may come in either order */
-  _Atomic bool done;          /* the callback has run too, and `status` is set */
-  _Atomic uint8_t interest;   /* a plait_interest */
+  _Atomic int32_t references;       /* the user's and the queue's; 0 on the stack */
+  bool internal;                    /* it is no call of the user's */
+  bool caller_only;                 /* its caller is running it, and no other thread uses it */
+  _Atomic uint8_t completion_flags; /* its end and its callback, which may come in either order */
+  _Atomic bool done;                /* the callback has run too, and `status` is set */
+  _Atomic uint8_t interest;         /* a plait_interest */
   plait_status status;
   const char *message;
   plait_time timeout;              /* its own, or 0 for the communicator's */

@@ -9,7 +9,7 @@
 
 typedef struct {
   _Atomic uint64_t sent, received; /* written by the queue's driver, and read by any thread */
-  bool moved;                      /* since the worker cleared it, if only by part of a message */
+  bool moved;                      /* some bytes have moved since the worker cleared this */
 } plait_traffic;
 
 /* For a counter that one thread at a time writes. */

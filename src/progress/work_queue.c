@@ -1,4 +1,4 @@
-/* How requests enter a work queue, and one step of its driver. */
+/* How requests enter a work queue, and one poll by its driver. */
 #include "progress/work_queue.h"
 
 #include <stdlib.h>

@@ -2,9 +2,9 @@
  * and one for its sends and receives. The queue knows nothing of what a request does. That is the
  * business of its worker, which is coll/executor.c or p2p/p2p.c.
  *
- * A worker never blocks, and has no thread. To make progress, a thread claims the queue and calls
- * the worker again and again. That thread is the queue's driver, and there is one at a time: a
- * caller that waits (caller.h), or else the queue's progress thread (progress_thread.h). */
+ * A worker is code, and not a thread. It never blocks. To make progress, a thread claims the queue
+ * and calls the worker again and again. That thread is the queue's driver, and there is one at a
+ * time: a caller that waits (caller.h), or else the queue's progress thread (progress_thread.h). */
 #ifndef PLAIT_PROGRESS_WORK_QUEUE_H
 #define PLAIT_PROGRESS_WORK_QUEUE_H
 
@@ -60,7 +60,7 @@ typedef struct plait_work_queue {
 
   /* The driver's. Any thread may read the atomic members. */
   plait_owner driver;
-  _Atomic int32_t pending;  /* requests that the worker has, but for one that is `direct` */
+  _Atomic int32_t pending;  /* requests that the worker has, but for one that is `caller_only` */
   _Atomic bool handed_over; /* a caller has left some behind; the progress thread clears this */
   _Atomic uint64_t calls, waited;
   plait_time idle_since; /* or 0 while work moves */
@@ -81,7 +81,7 @@ typedef struct plait_work_queue {
   pthread_cond_t changed;                         /* a request is done, or the driver has left */
   plait_request_fifo submitted;                   /* the worker has not seen these yet */
   _Atomic int32_t waiters;                        /* callers who would drive it */
-  _Atomic(struct plait_progress_thread *) thread; /* NULL until a call first returns a request */
+  _Atomic(struct plait_progress_thread *) thread; /* NULL until one is first needed */
   /* The sticky error's message, once a request has ended with it, and whether the program has been
    * given that. */
   char error_message[PLAIT_ERROR_CAPACITY];

@@ -1,4 +1,4 @@
-/* The built-in reductions. Two sources go through one kernel. More sources are reduced one block at
+/* The built-in reductions. Two sources go through one kernel. More sources are reduced one tile at
  * a time, so that the intermediate results stay in the first-level cache. */
 #include "reduce/builtin.h"
 
@@ -6,12 +6,12 @@
 #include "reduce/float_mode.h"
 #include "reduce/kernels.h"
 
-enum { BLOCK_BYTES = 4096 };
+enum { TILE_BYTES = 4096 };
 
-/* The workspace holds one block for unpacking 4-bit values, and then one for each stack entry. */
-static char *staging_block(const plait_reduce_args *args) { return args->workspace; }
-static char *stack_block(const plait_reduce_args *args, int32_t index) {
-  return (char *)args->workspace + (size_t)(index + 1) * BLOCK_BYTES;
+/* The workspace holds one tile for unpacking 4-bit values, and then one for each stack entry. */
+static char *staging_tile(const plait_reduce_args *args) { return args->workspace; }
+static char *stack_tile(const plait_reduce_args *args, int32_t index) {
+  return (char *)args->workspace + (size_t)(index + 1) * TILE_BYTES;
 }
 
 static char *second_target(const plait_reduce_args *args, size_t at) {
@@ -28,7 +28,7 @@ static void copy_to_targets(const plait_reduce_args *args, int32_t first, const 
     plait_copy((char *)args->targets[t] + at, result, bytes);
 }
 
-/* What stays the same for all the blocks of one call. */
+/* What stays the same for all the tiles of one call. */
 typedef struct {
   const plait_reducer *reducer;
   const plait_reduce_args *args;
@@ -74,8 +74,8 @@ static void widen(const reduce_state *state, const plait_kernels *kernels, int32
   const plait_dtype_row *row = state->reducer->row;
   const char *from = (const char *)state->args->sources[source] + stored_bytes(state, at);
   if (row->bits == 4) {
-    kernels->unpack_nibbles(from, staging_block(state->args), stored_bytes(state, bytes));
-    from = staging_block(state->args);
+    kernels->unpack_nibbles(from, staging_tile(state->args), stored_bytes(state, bytes));
+    from = staging_tile(state->args);
   }
   codec_of(kernels, row)->widen(from, floats, bytes / sizeof(float), weight_of(state, source), row);
 }
@@ -85,7 +85,7 @@ static void narrow(const reduce_state *state, const plait_kernels *kernels, cons
   const plait_dtype_row *row = state->reducer->row;
   size_t count = bytes / sizeof(float);
   char *to = (char *)state->args->targets[0] + stored_bytes(state, at);
-  char *staging = staging_block(state->args);
+  char *staging = staging_tile(state->args);
   codec_of(kernels, row)->narrow(floats, row->bits == 4 ? staging : to, count, row);
   if (row->bits == 4) {
     staging[count] = 0;
@@ -94,7 +94,7 @@ static void narrow(const reduce_state *state, const plait_kernels *kernels, cons
   copy_to_targets(state->args, 1, to, stored_bytes(state, at), stored_bytes(state, bytes));
 }
 
-static void reduce_block(const reduce_state *state, size_t at, size_t bytes) {
+static void reduce_tile(const reduce_state *state, size_t at, size_t bytes) {
   const plait_reduce_args *args = state->args;
   const plait_kernels *kernels = plait_kernels_fitting(state->reducer->kernels, bytes);
   plait_combine_fn *const *combine = kernels->combine[state->reducer->operand];
@@ -102,20 +102,20 @@ static void reduce_block(const reduce_state *state, size_t at, size_t bytes) {
   int32_t depth = 0;
   for (int32_t source = 0; source < args->source_count; source++) {
     PLAIT_ASSERT(depth < PLAIT_REDUCE_STACK_DEPTH);
-    if (state->widens) widen(state, kernels, source, at, bytes, stack_block(args, depth));
+    if (state->widens) widen(state, kernels, source, at, bytes, stack_tile(args, depth));
     stack[depth] =
-        state->widens ? stack_block(args, depth) : (const char *)args->sources[source] + at;
+        state->widens ? stack_tile(args, depth) : (const char *)args->sources[source] + at;
     depth++;
     /* The very last merge is left for the end, since it writes to the targets. */
     int32_t merges = plait_reduce_merges(source, args->source_count);
     for (merges -= source == args->source_count - 1; merges > 0; merges--) {
-      char *node = stack_block(args, --depth - 1);
+      char *node = stack_tile(args, --depth - 1);
       combine[state->inner](stack[depth - 1], stack[depth], node, NULL, bytes, &state->constants);
       stack[depth - 1] = node;
     }
   }
   PLAIT_ASSERT(depth == 2);
-  char *to = state->narrows ? stack_block(args, 0) : (char *)args->targets[0] + at;
+  char *to = state->narrows ? stack_tile(args, 0) : (char *)args->targets[0] + at;
   char *also = state->narrows ? NULL : second_target(args, at);
   combine[state->root](stack[0], stack[1], to, also, bytes, &state->constants);
   if (state->narrows)
@@ -124,9 +124,9 @@ static void reduce_block(const reduce_state *state, size_t at, size_t bytes) {
     copy_to_targets(args, 2, to, at, bytes);
 }
 
-static void reduce_blocks(const reduce_state *state, size_t bytes) {
-  for (size_t at = 0; at < bytes; at += BLOCK_BYTES)
-    reduce_block(state, at, PLAIT_MIN(bytes - at, BLOCK_BYTES));
+static void reduce_tiles(const reduce_state *state, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += TILE_BYTES)
+    reduce_tile(state, at, PLAIT_MIN(bytes - at, TILE_BYTES));
 }
 
 /* For the dtypes that need no conversion. */
@@ -138,12 +138,13 @@ static inline __attribute__((always_inline)) void reduce_as_stored(const plait_r
   if (is_pair(args)) {
     const plait_kernels *kernels = plait_kernels_fitting(reducer->kernels, bytes);
     plait_kernel_constants constants = {.divisor = args->tier_ranks};
-    kernels->combine[reducer->operand][args->last ? reducer->operation : inner_operation(reducer)](
-        args->sources[0], args->sources[1], args->targets[0], second_target(args, 0), bytes,
-        &constants);
+    kernels->combine[reducer->operand]
+                    [args->covers_all_ranks ? reducer->operation : inner_operation(reducer)](
+                        args->sources[0], args->sources[1], args->targets[0],
+                        second_target(args, 0), bytes, &constants);
   } else {
-    reduce_state state = make_state(reducer, args, args->last);
-    reduce_blocks(&state, bytes);
+    reduce_state state = make_state(reducer, args, args->covers_all_ranks);
+    reduce_tiles(&state, bytes);
   }
 }
 
@@ -184,9 +185,9 @@ int32_t plait_reduce_narrow_floats(const plait_reducer *reducer, const plait_red
   plait_reduce_assert_args(args);
   if (!args->count) return 0;
   plait_float_mode mode = plait_float_mode_enter();
-  reduce_state state = make_state(reducer, args, args->closes_tier);
-  state.widens = args->opens_tier;
-  state.narrows = args->closes_tier;
+  reduce_state state = make_state(reducer, args, args->tier_top);
+  state.widens = args->tier_bottom;
+  state.narrows = args->tier_top;
   if (reducer->type == PLAIT_REDUCTION_AVG) {
     /* Scaling keeps the sum from overflowing float32. A power of two changes no rounding. */
     state.scale = 1;
@@ -197,7 +198,7 @@ int32_t plait_reduce_narrow_floats(const plait_reducer *reducer, const plait_red
       reducer->row->bits >= 8) {
     add_narrow_pair(&state);
   } else {
-    reduce_blocks(&state, plait_dtype_bytes(reducer->partial_dtype, args->count));
+    reduce_tiles(&state, plait_dtype_bytes(reducer->partial_dtype, args->count));
   }
   plait_float_mode_leave(mode);
   return 0;

@@ -34,8 +34,8 @@ plait_status plait_reduction_call(const plait_reduction *r, DLDataType dtype, vo
                             .source_count = 2,
                             .target_count = 1,
                             .count = n,
-                            .opens_tier = true,
-                            .closes_tier = true,
+                            .tier_bottom = true,
+                            .tier_top = true,
                             .workspace = workspace};
   uint64_t bits = n * plait_dtype_bits(dtype), spare = -bits % 8;
   uint8_t last_byte = spare ? ((const uint8_t *)x)[bits / 8] : 0;

@@ -5,8 +5,8 @@
 #include "reduce/builtin.h"
 #include "reduce/float_mode.h"
 
-enum { BLOCK_BYTES = PLAIT_ELEMENT_MAX_BYTES };
-_Static_assert(PLAIT_REDUCE_STACK_DEPTH *BLOCK_BYTES <= PLAIT_REDUCE_WORKSPACE,
+enum { TILE_BYTES = PLAIT_ELEMENT_MAX_BYTES };
+_Static_assert(PLAIT_REDUCE_STACK_DEPTH *TILE_BYTES <= PLAIT_REDUCE_WORKSPACE,
                "the stack must fit");
 
 /* Whether `address` has the alignment that any C type of the element's size could need, up to a
@@ -16,12 +16,12 @@ static bool is_aligned(const void *address, uint32_t element_bits) {
   return (uintptr_t)address % (size & -size) == 0;
 }
 
-static char *stack_block(const plait_reduce_args *args, int32_t index) {
-  return (char *)args->workspace + (size_t)index * BLOCK_BYTES;
+static char *stack_tile(const plait_reduce_args *args, int32_t index) {
+  return (char *)args->workspace + (size_t)index * TILE_BYTES;
 }
 
-static int32_t reduce_block(const plait_reducer *reducer, const plait_reduce_args *args,
-                            uint64_t first, uint64_t count) {
+static int32_t reduce_tile(const plait_reducer *reducer, const plait_reduce_args *args,
+                           uint64_t first, uint64_t count) {
   uint32_t element_bits = plait_dtype_bits(reducer->dtype);
   uint64_t at = first * element_bits, bits = count * element_bits;
   int32_t depth = 0;
@@ -30,13 +30,13 @@ static int32_t reduce_block(const plait_reducer *reducer, const plait_reduce_arg
     const char *value = (const char *)args->sources[source] + at / 8;
     if (!merges || at % 8 || !is_aligned(value, element_bits)) {
       PLAIT_ASSERT(depth < PLAIT_REDUCE_STACK_DEPTH);
-      char *copy = stack_block(args, depth);
+      char *copy = stack_tile(args, depth);
       copy[(bits - 1) / 8] = 0;
       plait_copy_bits(copy, 0, args->sources[source], at, bits);
       value = copy;
     }
     for (; merges > 0; merges--) {
-      char *earlier = stack_block(args, --depth);
+      char *earlier = stack_tile(args, --depth);
       int32_t failure = reducer->function(earlier, value, count, reducer->user);
       if (failure) return failure;
       value = earlier;
@@ -45,7 +45,7 @@ static int32_t reduce_block(const plait_reducer *reducer, const plait_reduce_arg
   }
   PLAIT_ASSERT(depth == 1);
   for (int32_t t = 0; t < args->target_count; t++)
-    plait_copy_bits(args->targets[t], at, stack_block(args, 0), 0, bits);
+    plait_copy_bits(args->targets[t], at, stack_tile(args, 0), 0, bits);
   return 0;
 }
 
@@ -56,12 +56,12 @@ static int32_t reduce_all(const plait_reducer *reducer, const plait_reduce_args 
       is_aligned(args->sources[1], bits))
     return reducer->function(args->targets[0], args->sources[1], args->count, reducer->user);
 
-  /* With a multiple of eight elements, every block starts on a byte. */
-  uint64_t block = BLOCK_BYTES * 8 / bits;
-  if (block > 8) block -= block % 8;
+  /* With a multiple of eight elements, every tile starts on a byte. */
+  uint64_t tile = TILE_BYTES * 8 / bits;
+  if (tile > 8) tile -= tile % 8;
   int32_t failure = 0;
-  for (uint64_t first = 0; first < args->count && !failure; first += block)
-    failure = reduce_block(reducer, args, first, PLAIT_MIN(block, args->count - first));
+  for (uint64_t first = 0; first < args->count && !failure; first += tile)
+    failure = reduce_tile(reducer, args, first, PLAIT_MIN(tile, args->count - first));
   return failure;
 }
 

@@ -22,12 +22,12 @@ typedef struct {
    * one otherwise. No alignment is needed. Unused bits in a target's last byte may be overwritten.
    */
   void *targets[PLAIT_REDUCE_MAX_SOURCES + 1];
-  int32_t source_count; /* 2 or more */
-  int32_t target_count; /* 1 or more */
-  uint64_t count;       /* elements, each with all its lanes; may be 0 */
-  bool opens_tier;      /* the node is at the bottom of its tier, so the sources are in `dtype` */
-  bool closes_tier;     /* the node is at the top of its tier, so the targets are in `dtype` */
-  bool last;            /* the result covers every rank */
+  int32_t source_count;  /* 2 or more */
+  int32_t target_count;  /* 1 or more */
+  uint64_t count;        /* elements, each with all its lanes; may be 0 */
+  bool tier_bottom;      /* the node is at the bottom of its tier, so the sources are in `dtype` */
+  bool tier_top;         /* the node is at the top of its tier, so the targets are in `dtype` */
+  bool covers_all_ranks; /* the node is the root of the whole tree */
   /* Only avg uses these: how many ranks the whole tier covers and, if the node opens the tier, how
    * many each source covers. NULL means one each. */
   int32_t tier_ranks;

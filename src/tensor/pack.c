@@ -4,7 +4,7 @@
 
 #include "base/assert.h"
 #include "base/copy.h"
-#include "base/store_choice.h"
+#include "base/copy_mode.h"
 #include "tensor/runs.h"
 
 #define SPECIALISED static inline __attribute__((always_inline))
@@ -116,12 +116,12 @@ __attribute__((noinline)) static void pack_strided(const plait_view *view, uint6
 __attribute__((noinline)) static void unpack_strided(const plait_view *view, uint64_t first,
                                                      uint64_t count, char *packed,
                                                      uint64_t packed_bit) {
-  static _Thread_local plait_store_choice stores;
+  static _Thread_local plait_copy_mode mode;
   plait_time began = may_be_worth_streaming(view) ? plait_now() : 0;
   move_strided(view, first, count, packed, packed_bit, true,
-               began && plait_store_choice_streams(&stores));
+               began && plait_copy_mode_streams(&mode));
   if (began)
-    plait_store_choice_record(&stores, plait_dtype_bytes(view->dtype, count), plait_now() - began);
+    plait_copy_mode_record(&mode, plait_dtype_bytes(view->dtype, count), plait_now() - began);
 }
 
 SPECIALISED void move(const plait_view *view, uint64_t first, uint64_t count, char *packed,

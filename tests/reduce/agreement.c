@@ -128,8 +128,8 @@ static bool two_levels_agree(test_case *t) {
       plait_reduce_args args =
           root ? whole_reduction(partials, CAPACITY, radix, result, t->count)
                : whole_reduction(values[node * radix], CAPACITY, radix, partials[node], t->count);
-      args.opens_tier = !root;
-      args.closes_tier = args.last = root;
+      args.tier_bottom = !root;
+      args.tier_top = args.covers_all_ranks = root;
       args.tier_ranks = radix * radix;
       t->reducer.reduce(&t->reducer, &args);
     }

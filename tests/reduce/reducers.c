@@ -38,9 +38,9 @@ plait_reduce_args whole_reduction(const void *sources, size_t spacing, int32_t s
                             .source_count = source_count,
                             .target_count = 1,
                             .count = count,
-                            .opens_tier = true,
-                            .closes_tier = true,
-                            .last = true,
+                            .tier_bottom = true,
+                            .tier_top = true,
+                            .covers_all_ranks = true,
                             .tier_ranks = source_count,
                             .workspace = workspace};
   for (int32_t i = 0; i < source_count; i++)

@@ -121,7 +121,7 @@ Test(arithmetic, a_wide_mean_divides_only_at_the_last_node) {
   plait_reduce_args args = whole_reduction(values, sizeof(float), 3, &result, 1);
   reducer.reduce(&reducer, &args);
   cr_expect_eq(result, 5.0F / 3);
-  args.last = false;
+  args.covers_all_ranks = false;
   reducer.reduce(&reducer, &args);
   cr_expect_eq(result, 5);
 }

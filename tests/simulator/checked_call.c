@@ -126,7 +126,8 @@ static int64_t blocks_before(const checked_call *t, int32_t end, int32_t rank, b
   return total;
 }
 
-static int64_t tensor_length(const checked_call *t, plait_extent extent, int32_t rank, bool in) {
+static int64_t tensor_length(const checked_call *t, plait_operand_kind extent, int32_t rank,
+                             bool in) {
   if (extent == PLAIT_ALL_BLOCKS)
     return blocks_before(t, t->job->options.size, rank,
                          in && t->options.collective == PLAIT_ALLTOALL);
@@ -210,7 +211,7 @@ static void expect_result(const checked_call *t, int32_t rank) {
   if (t->in[rank] != got || (info->root_out && rank != s->root))
     expect_run(t, rank, t->in[rank], rank, 0, tensor_length(t, info->in, rank, true));
   if (info->out == PLAIT_NO_TENSOR || (info->root_out && rank != s->root)) return;
-  if (info->out == PLAIT_FLAT) expect_run(t, rank, got, source, 0, s->length);
+  if (info->out == PLAIT_WHOLE_TENSOR) expect_run(t, rank, got, source, 0, s->length);
   if (info->out == PLAIT_OWN_BLOCK)
     expect_run(t, rank, got, source, blocks_before(t, rank, 0, false), block_length(t, rank, 0));
   for (int32_t from = 0; info->out == PLAIT_ALL_BLOCKS && from < t->job->options.size; from++)

@@ -49,7 +49,7 @@ static void connect_link(simulated_rank *self, plait_link_kind kind, simulated_r
     if (plait_link_table_dials(&self->comm.links, other->comm.rank))
       memory_links_open(self, kind, other);
     else
-      plait_link_table_get(&other->comm.links, kind, self->comm.rank);
+      plait_link_table_find_or_connect(&other->comm.links, kind, self->comm.rank);
   } else if (partitioned || other->state != RANK_STOPPED) {
     job_schedule(job, (event){.time = job->now + (partitioned ? job_connect_timeout(job)
                                                               : job->network.latency),
@@ -243,7 +243,7 @@ void job_shrink(simulated_job *job, int32_t rank) {
 
 static void prepare_request(simulated_job *job, int32_t rank, plait_request *request) {
   plait_request_init(request, 0);
-  request->direct = true;
+  request->caller_only = true;
   request->interest = PLAIT_AWAITED;
   wake_soon(job, rank);
 }

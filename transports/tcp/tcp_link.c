@@ -42,16 +42,16 @@ typedef struct {
 static tcp_link *as_tcp(plait_link *link) { return PLAIT_CONTAINER(link, tcp_link, link); }
 
 /* Describes what is left of a message after `done` bytes, and returns the number of iovecs. */
-static int describe_remainder(buffer *own, const char *data, size_t bytes, size_t done,
+static int describe_remainder(buffer *link_buffer, const char *data, size_t bytes, size_t done,
                               struct iovec parts[2]) {
   if (done >= sizeof(prefix)) {
     parts[0] =
         (struct iovec){(char *)data + (done - sizeof(prefix)), sizeof(prefix) + bytes - done};
     return 1;
   }
-  bool contiguous = data == own->data || bytes == 0;
-  parts[0] =
-      (struct iovec){(char *)&own->prefix + done, sizeof(prefix) - done + (contiguous ? bytes : 0)};
+  bool contiguous = data == link_buffer->data || bytes == 0;
+  parts[0] = (struct iovec){(char *)&link_buffer->prefix + done,
+                            sizeof(prefix) - done + (contiguous ? bytes : 0)};
   parts[1] = (struct iovec){(char *)data, bytes};
   return contiguous ? 1 : 2;
 }

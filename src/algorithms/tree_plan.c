@@ -183,11 +183,11 @@ static void add_transfer(plait_transfer *transfers, int32_t *count, int32_t peer
   transfers[(*count)++] = (plait_transfer){peer, range};
 }
 
-static plait_stage *begin_stage(plan_builder *builder, int32_t delay) {
+static plait_stage *begin_stage(plan_builder *builder, int32_t depth) {
   PLAIT_ASSERT(builder->plan->stage_count < builder->plan->capacity);
   plait_stage *stage = &builder->plan->stages[builder->plan->stage_count];
   memset(stage, 0, offsetof(plait_stage, sends));
-  stage->delay = stage->last_read = delay;
+  stage->depth = stage->last_reader_depth = depth;
   stage->source = builder->buffer;
   stage->target = PLAIT_BUFFER_OUT;
   return stage;
@@ -197,7 +197,7 @@ static plait_stage *begin_stage(plan_builder *builder, int32_t delay) {
  * and belong there; others wait in the stage's own buffer. */
 static void end_stage(plan_builder *builder, plait_stage *stage, plait_range result) {
   if (!plait_range_is_empty(result)) {
-    bool final = !stage->reduces || stage->last;
+    bool final = !stage->reduces || stage->covers_all_ranks;
     bool belongs =
         result.first >= builder->output_range.first && result.end <= builder->output_range.end;
     stage->target = final && belongs ? PLAIT_BUFFER_OUT : builder->plan->stage_count;
@@ -214,7 +214,7 @@ static void end_stage(plan_builder *builder, plait_stage *stage, plait_range res
   } else {
     stage->own = empty_range;
   }
-  if (stage->source >= 0) builder->plan->stages[stage->source].last_read = stage->delay;
+  if (stage->source >= 0) builder->plan->stages[stage->source].last_reader_depth = stage->depth;
   builder->plan->stage_count++;
 }
 
@@ -226,9 +226,9 @@ static plait_range combined_range(const plait_stage *stage) {
   return result;
 }
 
-static void add_up_stage(plan_builder *builder, const node_exchange *exchange, int32_t delay) {
+static void add_up_stage(plan_builder *builder, const node_exchange *exchange, int32_t depth) {
   const plait_tree_node *node = exchange->node;
-  plait_stage *stage = begin_stage(builder, delay);
+  plait_stage *stage = begin_stage(builder, depth);
   /* Each member starts with a different aggregator, so that they do not all send to the same one at
    * once. */
   for (int32_t i = 1; i <= node->aggregating_children; i++) {
@@ -248,17 +248,17 @@ static void add_up_stage(plan_builder *builder, const node_exchange *exchange, i
   }
   bool reduces = plait_collectives[builder->collective].reduces;
   stage->reduces = reduces && exchange->aggregator >= 0;
-  stage->opens_tier = node->opens_tier;
-  stage->closes_tier = node->closes_tier;
-  stage->last = node == builder->tree->nodes;
+  stage->tier_bottom = node->tier_bottom;
+  stage->tier_top = node->tier_top;
+  stage->covers_all_ranks = node == builder->tree->nodes;
   stage->own_index = exchange->child;
   stage->tier_ranks = node->tier_ranks;
   end_stage(builder, stage, combined_range(stage));
 }
 
-static void add_down_stage(plan_builder *builder, const node_exchange *exchange, int32_t delay) {
+static void add_down_stage(plan_builder *builder, const node_exchange *exchange, int32_t depth) {
   const plait_tree_node *node = exchange->node;
-  plait_stage *stage = begin_stage(builder, delay);
+  plait_stage *stage = begin_stage(builder, depth);
   for (int32_t i = 1; exchange->aggregator >= 0 && i < node->child_count; i++) {
     int32_t child = (exchange->child + i) % node->child_count;
     add_transfer(stage->sends, &stage->send_count, exchange->members[child],
@@ -275,15 +275,16 @@ static void add_down_stage(plan_builder *builder, const node_exchange *exchange,
   end_stage(builder, stage, combined_range(stage));
 }
 
-static plait_range extent_range(const plan_builder *builder, plait_extent extent, int32_t rank) {
-  if (extent != PLAIT_OWN_BLOCK) return (plait_range){0, builder->plan->unit_count};
+static plait_range extent_range(const plan_builder *builder, plait_operand_kind kind,
+                                int32_t rank) {
+  if (kind != PLAIT_OWN_BLOCK) return (plait_range){0, builder->plan->unit_count};
   const plait_tree *tree = builder->tree;
   int32_t unit = find_block(tree, tree->part_of[rank], tree->topology->position_of[rank]);
   return (plait_range){unit, unit + 1};
 }
 
-plait_status plait_plan_butterfly(plait_plan *plan, const plait_tree *tree,
-                                  plait_collective collective, int32_t rank, int32_t root) {
+plait_status plait_plan_on_tree(plait_plan *plan, const plait_tree *tree,
+                                plait_collective collective, int32_t rank, int32_t root) {
   const plait_collective_info *info = &plait_collectives[collective];
   const plait_topology *topology = tree->topology;
   plan_builder builder;

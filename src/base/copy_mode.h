@@ -4,8 +4,8 @@
  * Copies are taken in phases. A phase uses one kind of store, for long enough that the cache's
  * write-backs count too, and its cost is that of its median copy. Most phases use the cheaper kind,
  * and now and then one tries the other again. */
-#ifndef PLAIT_BASE_STORE_CHOICE_H
-#define PLAIT_BASE_STORE_CHOICE_H
+#ifndef PLAIT_BASE_COPY_MODE_H
+#define PLAIT_BASE_COPY_MODE_H
 
 #include "base/clock.h"
 #include "base/common.h"
@@ -18,13 +18,11 @@ typedef struct {
   uint32_t phases, copies;
   float costs[2]; /* in nanoseconds a byte, by `ordinary` */
   float samples[PLAIT_COPIES_PER_PHASE];
-} plait_store_choice;
+} plait_copy_mode;
 
-static inline bool plait_store_choice_streams(const plait_store_choice *choice) {
-  return !choice->ordinary;
-}
+static inline bool plait_copy_mode_streams(const plait_copy_mode *mode) { return !mode->ordinary; }
 
 /* A copy with the chosen kind of store has taken this long. */
-void plait_store_choice_record(plait_store_choice *choice, size_t bytes, plait_time duration);
+void plait_copy_mode_record(plait_copy_mode *mode, size_t bytes, plait_time duration);
 
 #endif

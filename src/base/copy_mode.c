@@ -1,5 +1,5 @@
 /* Ends a phase, and picks the next one's kind of store. */
-#include "base/store_choice.h"
+#include "base/copy_mode.h"
 
 #include <stdlib.h>
 
@@ -16,13 +16,13 @@ static bool is_trial(uint32_t phase) {
   return (phase & (phase - 1)) == 0 ? phase >= 4 : phase % PLAIT_PHASES_PER_TRIAL == 0;
 }
 
-void plait_store_choice_record(plait_store_choice *choice, size_t bytes, plait_time duration) {
+void plait_copy_mode_record(plait_copy_mode *mode, size_t bytes, plait_time duration) {
   if (bytes < SHORTEST_TIMED) return;
-  choice->samples[choice->copies++] = (float)duration / (float)bytes;
-  if (choice->copies < PLAIT_COPIES_PER_PHASE) return;
-  qsort(choice->samples, PLAIT_COPIES_PER_PHASE, sizeof *choice->samples, compare);
-  choice->costs[choice->ordinary] = choice->samples[PLAIT_COPIES_PER_PHASE / 2];
-  choice->copies = 0;
+  mode->samples[mode->copies++] = (float)duration / (float)bytes;
+  if (mode->copies < PLAIT_COPIES_PER_PHASE) return;
+  qsort(mode->samples, PLAIT_COPIES_PER_PHASE, sizeof *mode->samples, compare);
+  mode->costs[mode->ordinary] = mode->samples[PLAIT_COPIES_PER_PHASE / 2];
+  mode->copies = 0;
   /* A kind that has not been timed yet costs 0, and so comes next. */
-  choice->ordinary = (choice->costs[true] < choice->costs[false]) != is_trial(++choice->phases);
+  mode->ordinary = (mode->costs[true] < mode->costs[false]) != is_trial(++mode->phases);
 }
