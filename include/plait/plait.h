@@ -89,7 +89,12 @@ typedef struct plait_config {
    * Returning anything but 0 aborts the communicator. */
   int32_t (*interrupted)(void *user);
   void *interrupted_user;
-  uint64_t reserved[16]; /* room for later fields, so that the size never changes */
+  union {
+    /* PLAIT_KEEPALIVE: seconds of silence after which a host counts as lost; default 20. Here it is
+     * 0 that means unset. */
+    double keepalive;
+    uint64_t reserved[16]; /* room for later fields, so that the size never changes */
+  };
 } plait_config;
 
 /* Marks every field unset. */

@@ -30,17 +30,19 @@ static PyObject *wrap_communicator(plait_status status, plait_comm *comm) {
 }
 
 PyObject *handle_create(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
-  static char *names[] = {"rank",      "size",  "master_addr", "master_port", "tls",  "timeout",
-                          "transport", "isa",   "interface",   "ports",       "host", "secret",
-                          "log",       "trace", "store_url",   "store",       NULL};
+  static char *names[] = {"rank",    "size",      "master_addr", "master_port", "tls",
+                          "timeout", "transport", "isa",         "interface",   "ports",
+                          "host",    "secret",    "log",         "trace",       "store_url",
+                          "store",   "keepalive", NULL};
   plait_config config;
   plait_config_init(&config);
   PyObject *object = NULL;
-  if (!PyArg_ParseTupleAndKeywords(
-          arguments, keywords, "|$iisiidsssssssssO:Communicator", names, &config.rank, &config.size,
-          &config.master_addr, &config.master_port, &config.tls, &config.timeout, &config.transport,
-          &config.isa, &config.network_interface, &config.ports, &config.host, &config.secret,
-          &config.log, &config.trace, &config.store_url, &object))
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$iisiidsssssssssOd:Communicator", names,
+                                   &config.rank, &config.size, &config.master_addr,
+                                   &config.master_port, &config.tls, &config.timeout,
+                                   &config.transport, &config.isa, &config.network_interface,
+                                   &config.ports, &config.host, &config.secret, &config.log,
+                                   &config.trace, &config.store_url, &object, &config.keepalive))
     return NULL;
   plait_store store = store_wrap(object);
   if (object) config.store = &store;

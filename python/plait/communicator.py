@@ -66,6 +66,7 @@ _SETTING_TYPES: dict[str, tuple[Any, str]] = {
     "master_port": (SupportsIndex, "an integer"),
     "tls": (SupportsIndex, "True or False"),
     "timeout": (SupportsFloat, "a number of seconds"),
+    "keepalive": (SupportsFloat, "a number of seconds"),
     "store": ((str, Store), "a URL, such as file:///folder, or an object with set and get"),
     "trace": ((str, os.PathLike), "a path"),
 }
@@ -91,6 +92,7 @@ class Communicator(Collectives[None]):
         master_port: int | None = None,
         store: Store | str | None = None,
         timeout: float | None = None,
+        keepalive: float | None = None,
         transport: str | None = None,
         interface: str | None = None,
         ports: str | None = None,
@@ -107,6 +109,8 @@ class Communicator(Collectives[None]):
             kind, description = _SETTING_TYPES.get(name, (str, "a string"))
             if not isinstance(value, kind):
                 raise TypeError(f"{name} must be {description}, not {type(value).__name__}")
+        if keepalive == 0:  # which the C library would take for unset
+            raise errors.ArgumentError("keepalive is 0, but keep-alives cannot be turned off")
         if trace is not None:
             settings["trace"] = os.fspath(trace)
         if isinstance(store, str):

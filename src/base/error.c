@@ -1,6 +1,7 @@
 /* The calling thread's last error, and the names of the statuses. */
 #include "base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,6 +31,8 @@ void plait_error_set_system(int code, const char *format, ...) {
   va_start(arguments, format);
   set_error(plait_os_error_text(code, buffer, sizeof buffer), format, arguments);
   va_end(arguments);
+  if (code == EMFILE && !strstr(last_error.text, "ulimit -n"))
+    plait_error_set("%s in this process: raise ulimit -n", last_error.text);
 }
 
 const char *plait_last_error(void) { return last_error.text; }

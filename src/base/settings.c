@@ -8,6 +8,8 @@
 #include <strings.h>
 
 enum { UNSET = -1, DEFAULT_TIMEOUT_SECONDS = 600 };
+/* The kernel times its probes in whole seconds, and stops retransmitting after 15 minutes. */
+enum { LEAST_KEEPALIVE_SECONDS = 3, MOST_KEEPALIVE_SECONDS = 900 };
 
 static const char blanks[] = " \t\r\n\v\f";
 
@@ -84,18 +86,25 @@ static plait_status set_timeout(const char *name, double seconds, plait_settings
   return PLAIT_OK;
 }
 
-static plait_status parse_timeout(const char *name, const char *text, plait_settings *settings) {
+static plait_status set_keepalive(const char *name, double seconds, plait_settings *settings) {
+  if (!(seconds >= LEAST_KEEPALIVE_SECONDS && seconds <= MOST_KEEPALIVE_SECONDS))
+    return plait_fail(PLAIT_ERR_ARGUMENT, "%s is %g, but must be from %d to %d seconds", name,
+                      seconds, LEAST_KEEPALIVE_SECONDS, MOST_KEEPALIVE_SECONDS);
+  settings->keepalive = plait_time_from_seconds(seconds);
+  return PLAIT_OK;
+}
+
+static plait_status parse_seconds(const char *name, const char *text, double *seconds) {
   /* The program's own locale may want a decimal comma. */
   locale_t c_locale = newlocale(LC_NUMERIC_MASK, "C", NULL);
   if (!c_locale) return plait_fail_memory(name);
   char *end;
-  double seconds = strtod_l(text, &end, c_locale);
+  *seconds = strtod_l(text, &end, c_locale);
   freelocale(c_locale);
   if (*end)
     return plait_fail(PLAIT_ERR_ARGUMENT,
-                      "%s is \"%.64s\", but must be a number of seconds, as 600 or 0.5", name,
-                      text);
-  return set_timeout(name, seconds, settings);
+                      "%s is \"%.64s\", but must be a number of seconds, as 60 or 7.5", name, text);
+  return PLAIT_OK;
 }
 
 static plait_status parse_transport(const char *name, const char *text, plait_settings *settings) {
@@ -140,14 +149,19 @@ typedef struct {
   /* If this is NULL, the string is stored unparsed, at `text_offset` in plait_settings. */
   plait_status (*parse)(const char *name, const char *text, plait_settings *settings);
   size_t text_offset;
+  /* FIELD_SECONDS has these in place of `parse`. */
+  plait_status (*set_seconds)(const char *name, double seconds, plait_settings *settings);
+  double unset_seconds;
 } setting;
 
 #define SOURCE(variable, field) \
 #variable, "plait_config." #field " (" #variable ")", offsetof(plait_config, field)
 #define PARSED(variable, field, kind, parse) \
-  { SOURCE(variable, field), kind, parse, 0 }
+  { SOURCE(variable, field), kind, parse, 0, NULL, 0 }
 #define STRING(variable, field) \
-  { SOURCE(variable, field), FIELD_TEXT, NULL, offsetof(plait_settings, field) }
+  { SOURCE(variable, field), FIELD_TEXT, NULL, offsetof(plait_settings, field), NULL, 0 }
+#define SECONDS(variable, field, set, unset) \
+  { SOURCE(variable, field), FIELD_SECONDS, NULL, 0, set, unset }
 
 /* RANK and WORLD_SIZE are not here: they are one launcher's variables among several. */
 static const setting isa_setting = PARSED(PLAIT_ISA, isa, FIELD_TEXT, parse_isa);
@@ -155,7 +169,9 @@ static const setting table[] = {
     STRING(MASTER_ADDR, master_addr),
     PARSED(MASTER_PORT, master_port, FIELD_INTEGER, parse_port),
     STRING(PLAIT_STORE, store_url),
-    PARSED(PLAIT_TIMEOUT, timeout, FIELD_SECONDS, parse_timeout),
+    SECONDS(PLAIT_TIMEOUT, timeout, set_timeout, UNSET),
+    /* A program that was built before this field existed leaves it 0. */
+    SECONDS(PLAIT_KEEPALIVE, keepalive, set_keepalive, 0),
     PARSED(PLAIT_TRANSPORT, transport, FIELD_TEXT, parse_transport),
     STRING(PLAIT_INTERFACE, network_interface),
     PARSED(PLAIT_PORTS, ports, FIELD_TEXT, parse_ports),
@@ -171,6 +187,16 @@ const char *plait_setting_variable(size_t index) {
   return index == PLAIT_LENGTH(table) ? isa_setting.variable : NULL;
 }
 
+static bool is_string(const setting *row) { return row->kind == FIELD_TEXT && !row->parse; }
+
+static plait_status parse_text(const setting *row, const char *name, const char *text,
+                               plait_settings *settings) {
+  if (row->parse) return row->parse(name, text, settings);
+  double seconds = 0;
+  plait_status status = parse_seconds(name, text, &seconds);
+  return status == PLAIT_OK ? row->set_seconds(name, seconds, settings) : status;
+}
+
 static char **string_field(const setting *row, plait_settings *settings) {
   return (char **)(void *)((char *)settings + row->text_offset);
 }
@@ -184,7 +210,8 @@ static plait_status read_setting(const setting *row, const plait_config *config,
   if (row->kind == FIELD_TEXT) {
     given = *(const char *const *)field;
   } else if (row->kind == FIELD_SECONDS) {
-    if (*(const double *)field != UNSET) return set_timeout(name, *(const double *)field, settings);
+    double seconds = *(const double *)field;
+    if (seconds != row->unset_seconds) return row->set_seconds(name, seconds, settings);
   } else if (*(const int32_t *)field != UNSET) {
     (void)snprintf(digits, sizeof digits, "%d", *(const int32_t *)field);
     given = digits;
@@ -196,11 +223,11 @@ static plait_status read_setting(const setting *row, const plait_config *config,
   }
   char *text = trimmed_copy(given);
   if (!text) return plait_fail_memory(name);
-  if (!row->parse) {
+  if (is_string(row)) {
     *string_field(row, settings) = text;
     return PLAIT_OK;
   }
-  plait_status status = row->parse(name, text, settings);
+  plait_status status = parse_text(row, name, text, settings);
   free(text);
   return status;
 }
@@ -254,6 +281,7 @@ plait_status plait_settings_read(const plait_config *config, plait_settings *set
   if (!config) config = &unset;
   *settings = (plait_settings){.master_port = UNSET,
                                .timeout = DEFAULT_TIMEOUT_SECONDS * PLAIT_SECOND,
+                               .keepalive = PLAIT_DEFAULT_KEEPALIVE,
                                .isa = PLAIT_ISA_AUTO};
   plait_status status = check_config(config);
   if (status != PLAIT_OK) return status;
@@ -276,7 +304,7 @@ plait_status plait_settings_read(const plait_config *config, plait_settings *set
 void plait_settings_free(plait_settings *settings) {
   if (settings->secret) explicit_bzero(settings->secret, strlen(settings->secret));
   for (size_t i = 0; i < PLAIT_LENGTH(table); i++) {
-    if (table[i].parse) continue;
+    if (!is_string(&table[i])) continue;
     free(*string_field(&table[i], settings));
     *string_field(&table[i], settings) = NULL;
   }

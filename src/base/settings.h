@@ -16,12 +16,15 @@ typedef enum {
 /* The values of PLAIT_TRANSPORT, indexed by plait_transport_choice and followed by NULL. */
 extern const char *const plait_transport_names[];
 
+#define PLAIT_DEFAULT_KEEPALIVE (20 * PLAIT_SECOND)
+
 /* The strings belong to this struct. They are trimmed, and NULL where nothing was set. */
 typedef struct {
   int32_t rank, size; /* -1: ask the launcher */
   char *master_addr;
   int32_t master_port; /* -1 if unset */
   plait_time timeout;
+  plait_time keepalive; /* the silence after which a host counts as lost */
   plait_transport_choice transport;
   plait_isa isa; /* the limit, for plait_isa_choose */
   plait_log_level log;

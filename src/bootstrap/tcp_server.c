@@ -169,6 +169,7 @@ static plait_status start_accepting(server *self, int32_t size) {
                                   .first_message_size = sizeof(plait_rank_info),
                                   .max_pending = self->max_clients,
                                   .max_pending_time = MAX_PENDING_TIME,
+                                  .keepalive = self->settings->keepalive,
                                   .user = self,
                                   .accepted = on_accepted,
                                   .dropped = on_dropped,

@@ -77,12 +77,13 @@ static void close_handles(void *argument) {
 void plait_context_release(plait_context *context) {
   if (--context->references > 0) return;
   PLAIT_ASSERT(!context->comms);
+  plait_control_channel_say_goodbye(context->control_channel);
   plait_control_thread_finish(&context->control_thread, close_handles, context);
   if (context->net_plugin) context->net_plugin->free(context->net_plugin);
   for (int32_t rank = 0; context->address_texts && rank < context->peers.size; rank++)
     free(context->address_texts[rank]);
   free(context->address_texts);
-  /* The listeners go first, so that a peer that hears the goodbye is refused if it dials again. */
+  /* The listeners go first, so that a peer whose connection ends is refused if it dials again. */
   plait_peer_table_free(&context->peers);
   plait_control_channel_close(context->control_channel);
   plait_trace_close(context->trace);

@@ -139,6 +139,14 @@ static void on_unreachable(void *user, int32_t peer, plait_connection_id id, pla
     fail_with(comm, comm->rank_of[peer], status, message);
 }
 
+/* The connection that is waiting may be for any communicator. */
+static void on_cannot_accept(void *user, const char *message) {
+  for (plait_comm *comm = ((plait_context *)user)->comms; comm; comm = comm->next)
+    if (comm->accepts_links && comm->size > 1)
+      plait_control_fail(&comm->control, PLAIT_ERR_SYSTEM, "%s %s",
+                         plait_control_own_name(&comm->control).text, message);
+}
+
 static void on_link_broken(void *user, uint64_t id, int32_t peer, const char *message) {
   plait_comm *comm = find(user, id, peer);
   if (comm) fail_with(comm, comm->rank_of[peer], PLAIT_ERR_SYSTEM, message);
@@ -193,13 +201,14 @@ static plait_status open_net_plugin(plait_context *context, const plait_plugin *
 plait_status plait_dispatch_open(plait_context *context, const plait_plugin *plugin) {
   plait_status status = plait_connection_manager_open(
       &context->control_thread.loop, &context->peers, &context->settings,
-      (plait_connection_manager_callbacks){context, on_connected, on_unreachable},
+      (plait_connection_manager_callbacks){context, on_connected, on_unreachable, on_cannot_accept},
       &context->connections);
   if (status == PLAIT_OK && context->settings.transport == PLAIT_TRANSPORT_MPI)
     status = open_net_plugin(context, plugin);
   if (status != PLAIT_OK) return status;
   return plait_control_channel_open(
       &context->control_thread.loop, context->connections, context->peers.size,
+      context->settings.keepalive,
       (plait_control_channel_callbacks){context, on_message, on_unknown_comm, on_ended, on_failed},
       &context->control_channel);
 }

@@ -165,6 +165,7 @@ static plait_status leave_control_plane(plait_comm *comm) {
 
 plait_status plait_comm_close(plait_comm *comm, plait_time own_timeout) {
   plait_context *context = comm->context;
+  plait_control_begin_leaving(&comm->control);
   plait_caller_close(comm->executor.queue);
   plait_caller_close(comm->p2p.queue);
   if (own_timeout) plait_control_set_timeout(&comm->control, own_timeout);

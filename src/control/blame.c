@@ -41,6 +41,15 @@ void plait_blame_missing(plait_gossip *gossip, int32_t rank, const char *title) 
                       "%s needs %s, which has exited or cannot be reached", title, name.text);
 }
 
+void plait_blame_reset(plait_gossip *gossip, int32_t rank, const char *title) {
+  if (plait_gossip_has_error(gossip)) return;
+  plait_raise_error(gossip, PLAIT_ERR_PEER_LOST,
+                    "%s failed because the connection between %s and %s was reset, by a firewall "
+                    "or an outage for example. Both ranks are alive, and a shrink keeps them",
+                    title, plait_gossip_rank_name(gossip, gossip->rank).text,
+                    plait_gossip_rank_name(gossip, rank).text);
+}
+
 bool plait_blame_timeout(plait_gossip *gossip, const char *title, plait_time timeout,
                          plait_blame_reason reason, const void *context) {
   if (plait_gossip_has_error(gossip)) return true;

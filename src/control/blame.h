@@ -16,6 +16,10 @@ void plait_raise_error_va(plait_gossip *gossip, plait_status status, const char 
 /* The call `title` needs a rank that has left or cannot be reached. */
 void plait_blame_missing(plait_gossip *gossip, int32_t rank, const char *title);
 
+/* The call `title` needs a link that has ended, although `rank` is still there. It blames no rank.
+ */
+void plait_blame_reset(plait_gossip *gossip, int32_t rank, const char *title);
+
 /* What a rank has failed to do, as "never entered it", or NULL if it is not at fault. */
 typedef const char *(*plait_blame_reason)(const plait_gossip *gossip, int32_t rank,
                                           const void *context);

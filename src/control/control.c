@@ -166,6 +166,12 @@ bool plait_control_join(plait_control *control, plait_time began, plait_time tim
   return done;
 }
 
+void plait_control_begin_leaving(plait_control *control) {
+  lock(control);
+  plait_gossip_set_closing(&control->gossip);
+  unlock(control);
+}
+
 bool plait_control_leave(plait_control *control, plait_departure *departure, plait_time now,
                          plait_status *status) {
   lock(control);

@@ -98,6 +98,8 @@ int32_t plait_control_failed_ranks(plait_control *control, int32_t *ranks, int32
 /* Every rank's control plane must be able to receive by the first call. */
 bool plait_control_join(plait_control *control, plait_time began, plait_time timeout,
                         plait_time now, plait_status *status);
+/* Call this before closing any link, or the rank at its other end takes that for a reset. */
+void plait_control_begin_leaving(plait_control *control);
 bool plait_control_leave(plait_control *control, plait_departure *departure, plait_time now,
                          plait_status *status);
 

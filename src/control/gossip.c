@@ -137,6 +137,13 @@ void plait_gossip_contact_silent(plait_gossip *gossip, plait_rank_test is_silent
   }
 }
 
+void plait_gossip_ping(plait_gossip *gossip, int32_t rank) {
+  if (gossip->peers[rank].pinged) return;
+  gossip->peers[rank].pinged = true;
+  add_neighbour(gossip, rank);
+  send_header(gossip, rank, (plait_control_header){.kind = PLAIT_CONTROL_PING});
+}
+
 /* ---- What is known ---- */
 
 bool plait_gossip_take_changed(plait_gossip *gossip) {
@@ -224,6 +231,8 @@ void plait_gossip_set_proposal(plait_gossip *gossip, uint64_t proposal) {
 
 void plait_gossip_set_creating(plait_gossip *gossip, bool creating) { gossip->creating = creating; }
 
+void plait_gossip_set_closing(plait_gossip *gossip) { gossip->closing = true; }
+
 static bool is_busy(const plait_gossip *gossip) {
   return gossip->creating || plait_call_history_is_busy(gossip->history);
 }
@@ -276,6 +285,9 @@ void plait_gossip_receive(plait_gossip *gossip, int32_t from, const plait_contro
   if (header->kind == PLAIT_CONTROL_HELLO) add_neighbour(gossip, from);
   /* A rank that slept through a shrink has nothing to tell those who went on without it. */
   if (sender->state & PLAIT_PEER_EXCLUDED) return;
+  if (header->kind == PLAIT_CONTROL_PING && !gossip->closing)
+    send_header(gossip, from, (plait_control_header){.kind = PLAIT_CONTROL_PONG});
+  if (header->kind == PLAIT_CONTROL_PONG) sender->answered_ping = gossip->changed = true;
   if (header->kind == PLAIT_CONTROL_ERROR)
     learn_error(gossip, header->status, header->last_valid_call, message->text, from);
   if (header->kind != PLAIT_CONTROL_RANK) return;

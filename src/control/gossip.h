@@ -41,6 +41,7 @@ typedef struct {
   bool is_neighbour;
   bool hello_expected; /* it is one of the first neighbours, and has sent nothing yet */
   bool dial_failed;    /* this rank could not connect to it */
+  bool pinged, answered_ping;
 } plait_peer_state;
 
 static inline bool plait_peer_is_leaving(const plait_peer_state *peer) {
@@ -65,6 +66,7 @@ typedef struct {
   int32_t *neighbours, neighbour_count;
   bool started, changed;
   bool creating;                     /* it counts as busy, since it waits for its neighbours */
+  bool closing;                      /* it closes its links itself, and so answers no ping */
   plait_time stall_heard, ask_heard; /* when another rank last reported a stall, and last asked */
   uint64_t stall_number;             /* the call of that stall */
   int32_t first_unreachable;         /* the first rank that could not be dialled, or -1 */
@@ -113,6 +115,8 @@ void plait_gossip_publish(plait_gossip *gossip, uint32_t flags, uint64_t number,
 /* These two go into this rank's later reports. */
 void plait_gossip_set_proposal(plait_gossip *gossip, uint64_t proposal);
 void plait_gossip_set_creating(plait_gossip *gossip, bool creating);
+/* From now on this rank answers no ping. */
+void plait_gossip_set_closing(plait_gossip *gossip);
 
 /* Adds bits to a rank's state and floods them. A death also records the sticky error. */
 void plait_gossip_set_state(plait_gossip *gossip, int32_t rank, uint32_t state);
@@ -123,6 +127,10 @@ void plait_gossip_note_failed_dial(plait_gossip *gossip, int32_t rank, const cha
 
 /* Asks one rank to read its links for send and receive. */
 void plait_gossip_request_drain(plait_gossip *gossip, int32_t rank);
+
+/* Asks a rank whether it is still there, unless it has been asked. The two become neighbours, so
+ * whatever it knows of a failure arrives ahead of its answer. */
+void plait_gossip_ping(plait_gossip *gossip, int32_t rank);
 
 /* A stopped rank forwards nothing, so several of them can cut healthy ranks off from the gossip.
  * Before a rank is blamed for its silence, this makes neighbours of the nearest ranks for which

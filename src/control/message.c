@@ -20,5 +20,5 @@ bool plait_control_message_parse(const void *bytes, size_t size, int32_t ranks,
   if (header->kind == PLAIT_CONTROL_ERROR)
     return header->status != PLAIT_OK && plait_is_status(header->status) &&
            header->last_valid_call != PLAIT_UNNUMBERED;
-  return header->kind <= PLAIT_CONTROL_DRAIN && header->rank >= 0 && header->rank < ranks;
+  return header->kind <= PLAIT_CONTROL_PONG && header->rank >= 0 && header->rank < ranks;
 }

@@ -43,7 +43,9 @@ enum {
   PLAIT_CONTROL_HELLO, /* the sender has made the receiver its neighbour */
   PLAIT_CONTROL_RANK,  /* has `rank`, `state` and `report` */
   PLAIT_CONTROL_ERROR, /* has `status`, `last_valid_call` and the text */
-  PLAIT_CONTROL_DRAIN  /* the sender's link for sends to the receiver is full */
+  PLAIT_CONTROL_DRAIN, /* the sender's link for sends to the receiver is full */
+  PLAIT_CONTROL_PING,  /* a link between the two has ended: is the receiver still there? */
+  PLAIT_CONTROL_PONG   /* it is, and it has closed no link */
 };
 
 typedef struct {

@@ -75,6 +75,25 @@ static bool depends_on(const plait_stalled_call *call, int32_t rank) {
   return !call->depends_on || call->depends_on(call->user, rank);
 }
 
+static bool is_known_to_be_gone(const plait_peer_state *peer) {
+  return plait_peer_is_leaving(peer) || plait_peer_is_absent(peer);
+}
+
+/* A link that has ended is no proof that its rank has, so the rank is asked. If it is dead, the
+ * control channel finds that out in asking. If it answers, the link was reset, unless the rank is
+ * about to report an error of its own, for which it gets the grace period. */
+static void check_for_resets(check *c) {
+  for (int32_t i = 0; i < c->call->awaited_count; i++) {
+    const plait_awaited *awaited = &c->call->awaited[i];
+    const plait_peer_state *peer = plait_gossip_peer(c->gossip, awaited->rank);
+    bool ended = awaited->link == PLAIT_LINK_ENDED || awaited->link == PLAIT_LINK_ENDED_OPTIONAL;
+    if (!ended || is_known_to_be_gone(peer)) continue;
+    plait_gossip_ping(c->gossip, awaited->rank);
+    if (peer->answered_ping && grace_period_is_over(c))
+      plait_blame_reset(c->gossip, awaited->rank, c->title.text);
+  }
+}
+
 /* A link may have been closed by a rank that only gave up because of another, and a link that is
  * missing may be on its way. So unless the rank has said that it is leaving, it is blamed only
  * after a grace period in which the real cause can arrive. */
@@ -88,9 +107,8 @@ static void check_for_missing_ranks(check *c) {
     bool ended = awaited->link == PLAIT_LINK_ENDED, leaving = plait_peer_is_leaving(peer);
     bool never_entered = call->number != PLAIT_UNNUMBERED && peer->report.entered < call->number;
     bool has_left = leaving && (ended || never_entered);
-    bool seems_gone =
-        ended || (awaited->link == PLAIT_LINK_DIALLING && peer->dial_failed) ||
-        (awaited->link == PLAIT_LINK_MISSING && (leaving || plait_peer_is_absent(peer)));
+    bool seems_gone = (awaited->link == PLAIT_LINK_DIALLING && peer->dial_failed) ||
+                      ((ended || awaited->link == PLAIT_LINK_MISSING) && is_known_to_be_gone(peer));
     if (!(has_left || seems_gone) || !depends_on(call, awaited->rank)) continue;
     if (has_left) plait_blame_missing(c->gossip, awaited->rank, c->title.text);
     suspect = awaited->rank;
@@ -177,6 +195,7 @@ bool plait_watchdog_check(const plait_watchdog *watchdog, plait_stall *stall,
     is_due(&c, tracing_until);
   } else {
     if (!plait_gossip_has_error(gossip)) check_for_missing_ranks(&c);
+    if (!plait_gossip_has_error(gossip)) check_for_resets(&c);
     if (!plait_gossip_has_error(gossip)) check_timeout(&c, timeout);
   }
   /* A call from before the error's cause gets a grace period, as its data may be on the way. */

@@ -16,7 +16,10 @@ typedef enum {
   PLAIT_LINK_DIALLING, /* this rank has dialled, and will hear how that went */
   PLAIT_LINK_OPEN,
   PLAIT_LINK_FULL, /* it takes no more until the peer reads it */
-  PLAIT_LINK_ENDED
+  PLAIT_LINK_ENDED,
+  /* It has ended, and a receive from any rank can do without it, unless a message was lost with it.
+   */
+  PLAIT_LINK_ENDED_OPTIONAL
 } plait_link_state;
 
 /* A rank without which a stalled call cannot go on. */

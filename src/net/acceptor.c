@@ -5,20 +5,21 @@
 
 #include "base/assert.h"
 #include "base/descriptor.h"
+#include "base/running_time.h"
 
 /* At most this many are accepted at one go, so that a flood leaves time for other work. */
 enum { BATCH = 16 };
 /* A connection whose handshake request was in order is safe from eviction for this long. Otherwise
  * many ranks that dial at once would evict each other for ever. */
 #define EVICTION_GRACE PLAIT_SECOND
-#define PAUSE (50 * PLAIT_MILLISECOND)
+#define PAUSE (PLAIT_LONGEST_SLEEP / 2)
 
 typedef struct plait_incoming {
   TAILQ_ENTRY(plait_incoming) queue;
   plait_acceptor *acceptor;
   plait_pending_connection pending;
-  plait_time accept_time;
-  size_t received; /* of the first message */
+  plait_time accept_time; /* on the running clock */
+  size_t received;        /* of the first message */
   char first_message[];
 } incoming;
 
@@ -26,13 +27,11 @@ typedef struct plait_incoming {
 static void set_paused(plait_acceptor *acceptor, bool paused) {
   for (int i = 0; i < acceptor->listener_count; i++)
     plait_watch_set_events(acceptor->listeners[i].watch, paused ? 0 : POLLIN);
-  const incoming *oldest = TAILQ_FIRST(&acceptor->pending);
-  PLAIT_ASSERT(!oldest == !acceptor->pending_count);
-  /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE updates the head */
-  plait_time expiry =
-      oldest ? oldest->accept_time + acceptor->options.max_pending_time : PLAIT_NEVER;
-  /* NOLINTEND(clang-analyzer-unix.Malloc) */
-  plait_watch_set_time(acceptor->timer, paused ? plait_now() + PAUSE : expiry);
+  PLAIT_ASSERT(TAILQ_EMPTY(&acceptor->pending) == !acceptor->pending_count);
+  /* While connections are pending, the timer looks for late ones and keeps the running clock going.
+   */
+  plait_watch_set_time(acceptor->timer,
+                       paused || acceptor->pending_count > 0 ? plait_now() + PAUSE : PLAIT_NEVER);
 }
 
 /* This makes room, so it also ends a pause. */
@@ -51,7 +50,7 @@ static void drop(plait_acceptor *acceptor, incoming *connection, const char *rea
 }
 
 bool plait_acceptor_evict(plait_acceptor *acceptor) {
-  plait_time now = plait_now();
+  plait_time now = plait_running_time();
   incoming *connection;
   TAILQ_FOREACH(connection, &acceptor->pending, queue) {
     if (connection->pending.handshake.identified && now - connection->accept_time < EVICTION_GRACE)
@@ -76,7 +75,7 @@ void plait_acceptor_drop_all(plait_acceptor *acceptor, const char *reason) {
 
 static void on_timer(void *user) {
   plait_acceptor *acceptor = user;
-  drop_accepted_before(acceptor, plait_now() - acceptor->options.max_pending_time,
+  drop_accepted_before(acceptor, plait_running_time() - acceptor->options.max_pending_time,
                        "it took too long to prove itself");
   set_paused(acceptor, false);
 }
@@ -132,13 +131,13 @@ static incoming *enqueue(plait_acceptor *acceptor, int descriptor, bool local) {
   plait_handshake handshake;
   plait_handshake_accept(&handshake, options->credentials, descriptor, local, &options->self,
                          options->rank_limit);
-  if (plait_pending_connection_open(&connection->pending, acceptor->poller, &handshake, on_socket,
-                                    connection) != PLAIT_OK) {
+  if (plait_pending_connection_open(&connection->pending, acceptor->poller, &handshake,
+                                    options->keepalive, on_socket, connection) != PLAIT_OK) {
     free(connection);
     return NULL;
   }
   connection->acceptor = acceptor;
-  connection->accept_time = plait_now();
+  connection->accept_time = plait_running_time();
   TAILQ_INSERT_TAIL(&acceptor->pending, connection, queue);
   acceptor->pending_count++;
   set_paused(acceptor, false);

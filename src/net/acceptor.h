@@ -24,7 +24,8 @@ typedef struct {
   size_t first_message_size;
 
   int max_pending;
-  plait_time max_pending_time;
+  plait_time max_pending_time; /* not counting the time for which this process is stopped */
+  plait_time keepalive;        /* as for plait_socket_tune */
 
   void *user;
   /* The callee must take the stream and any received descriptor from the handshake. This is the

@@ -49,6 +49,7 @@ plait_status plait_blocking_dial(plait_dial_options options, const plait_deadlin
   outcome result = {.socket = -1};
   /* The kernel repeats an unanswered SYN ever more rarely, so an attempt soon starts afresh. */
   options.connect_timeout = PLAIT_MIN_CONNECT_TIMEOUT;
+  options.keepalive = deadline->settings->keepalive;
   options.passed_descriptor = -1;
   options.user = &result;
   options.finished = on_finished;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/descriptor.h"
+#include "base/running_time.h"
 #include "net/acceptor.h"
 #include "net/dialler.h"
 #include "net/ip.h"
@@ -14,6 +15,8 @@
 _Static_assert((int)PLAIT_JOB_ID_BYTES == (int)PLAIT_HANDSHAKE_JOB_BYTES, "one size of job id");
 
 #define STAGGER (100 * PLAIT_MILLISECOND)
+/* A shortage that is over sooner than this only delays the connection that is waiting. */
+#define LONGEST_SHORTAGE (400 * PLAIT_MILLISECOND)
 
 typedef struct dial {
   LIST_ENTRY(dial) list;
@@ -32,6 +35,9 @@ struct plait_connection_manager {
   plait_credentials credentials;
   plait_acceptor acceptor;
   LIST_HEAD(, dial) dials;
+  plait_time shortage_began; /* on the running clock, or 0 */
+  plait_time shortage_seen;  /* when a connection last could not be accepted, by plait_now */
+  bool network_has_worked;   /* some TCP connection has been made */
   /* For each rank, the index of the address that is known to lead to its host, or -1. */
   int verified_addresses[];
 };
@@ -59,37 +65,53 @@ static void hand_over(plait_connection_manager *manager, plait_handshake *handsh
       .peer = handshake->peer.rank,
       .id = connection_id_in(handshake->dialling ? &handshake->self : &handshake->peer),
       .dialled = handshake->dialling,
+      .is_tcp = !handshake->local,
       .passed_descriptor = passed_descriptor};
   PLAIT_ASSERT(connection.peer >= 0 && connection.peer < manager->peers->size);
   connection.stream =
       plait_handshake_take(handshake, connection.dialled ? NULL : &connection.passed_descriptor);
+  manager->network_has_worked |= connection.is_tcp;
   /* Only a control connection carries so little that unacknowledged bytes mean that the peer's host
    * is gone. The other end already uses the connection, so a failure here must be ignored. */
-  if (!handshake->local)
+  if (connection.is_tcp)
     (void)plait_socket_limit_wait(
         connection.stream.descriptor,
-        connection.id.kind == PLAIT_CONNECTION_CONTROL ? PLAIT_SILENCE_LIMIT : 0);
+        connection.id.kind == PLAIT_CONNECTION_CONTROL ? manager->settings->keepalive : 0);
   manager->callbacks.connected(manager->callbacks.user, &connection);
 }
 
 /* ---- Accepting ---- */
 
-static void on_accepted(void *manager, plait_handshake *handshake, const void *first_message) {
+static void on_accepted(void *user, plait_handshake *handshake, const void *first_message) {
   (void)first_message;
+  plait_connection_manager *manager = user;
+  manager->shortage_began = 0;
   hand_over(manager, handshake, -1);
 }
 
+/* The acceptor and the peer's dialler both try again at short intervals, so a shortage that lasts
+ * comes here again and again. */
+static void on_cannot_accept(void *user, int code) {
+  plait_connection_manager *manager = user;
+  plait_error_set_system(code, "cannot accept a connection");
+  plait_error_text message = plait_error_keep();
+  plait_log(manager->settings->log, PLAIT_LOG_INFO, "rank %d %s", manager->peers->rank,
+            message.text);
+  if (!plait_is_shortage(code)) return;
+  plait_time now = plait_running_time();
+  if (!manager->shortage_began || plait_now() - manager->shortage_seen > LONGEST_SHORTAGE)
+    manager->shortage_began = now;
+  manager->shortage_seen = plait_now();
+  if (now - manager->shortage_began >= LONGEST_SHORTAGE)
+    manager->callbacks.cannot_accept(manager->callbacks.user, message.text);
+}
+
 static void on_dropped(void *user, const plait_handshake *handshake, const char *reason) {
-  const plait_connection_manager *manager = user;
+  plait_connection_manager *manager = user;
   plait_log(manager->settings->log,
             handshake->status == PLAIT_ERR_AUTH ? PLAIT_LOG_INFO : PLAIT_LOG_DEBUG,
             "rank %d dropped a connection: %s", manager->peers->rank, reason);
-}
-
-static void on_cannot_accept(void *user, int code) {
-  const plait_connection_manager *manager = user;
-  plait_error_set_system(code, "rank %d cannot accept a connection", manager->peers->rank);
-  plait_log(manager->settings->log, PLAIT_LOG_INFO, "%s", plait_last_error());
+  if (plait_out_of_descriptors(handshake->code)) on_cannot_accept(manager, handshake->code);
 }
 
 static plait_status start_accepting(plait_connection_manager *manager) {
@@ -99,6 +121,7 @@ static plait_status start_accepting(plait_connection_manager *manager) {
                                   .rank_limit = peers->size,
                                   .max_pending = PLAIT_MAX_PENDING_CONNECTIONS,
                                   .max_pending_time = PLAIT_MAX_PENDING_TIME,
+                                  .keepalive = manager->settings->keepalive,
                                   .user = manager,
                                   .accepted = on_accepted,
                                   .dropped = on_dropped,
@@ -203,8 +226,10 @@ plait_status plait_connection_manager_dial(plait_connection_manager *manager, in
       .address_count = entry->address_count,
       .verified_address = &manager->verified_addresses[peer],
       .stagger = STAGGER,
-      .connect_timeout = plait_socket_connect_timeout(manager->settings->timeout),
-      .retry = PLAIT_RETRY_NOTHING,
+      .connect_timeout =
+          plait_socket_connect_timeout(manager->settings->timeout, manager->settings->keepalive),
+      .keepalive = manager->settings->keepalive,
+      .retry = manager->network_has_worked ? PLAIT_RETRY_OUTAGES : PLAIT_RETRY_NOTHING,
       .credentials = &manager->credentials,
       .self = identity_for(manager->peers, id),
       .peer = peer,

@@ -26,6 +26,7 @@ typedef struct {
   int32_t peer; /* its rank in the peer table */
   plait_connection_id id;
   bool dialled; /* by this rank */
+  bool is_tcp;  /* rather than a Unix socket */
   /* The callee owns these. The stream is polled by no handle, nothing past the handshake has been
    * read from it, and on TCP it has TCP_NODELAY and keep-alives. */
   plait_stream stream;
@@ -40,6 +41,9 @@ typedef struct {
    * since it may only be stopped. */
   void (*unreachable)(void *user, int32_t peer, plait_connection_id id, plait_status status,
                       const char *message);
+  /* For a while now this process has lacked the descriptors or the memory to accept a connection,
+   * so it cannot tell whose that is. This is repeated for as long as the shortage lasts. */
+  void (*cannot_accept)(void *user, const char *message);
 } plait_connection_manager_callbacks;
 
 /* Borrows the peer table and the settings until it is closed. */

@@ -1,6 +1,8 @@
 /* The control connections of a process, which its communicators share. One is dialled when there is
  * first a message for a peer, and then stays open. A process that closes in good order says so
- * first, so a connection that ends without that means that the peer has died. */
+ * first, so a connection that ends without that means that the peer has died. The
+ * exception is a TCP reset, which a firewall can cause too: the peer is then dialled again, and has
+ * died only if that fails. Messages arrive once and in order, however often that happens. */
 #ifndef PLAIT_NET_CONTROL_CHANNEL_H
 #define PLAIT_NET_CONTROL_CHANNEL_H
 
@@ -27,12 +29,13 @@ typedef struct {
 /* ---- On the loop's thread, or before the loop runs ---- */
 
 plait_status plait_control_channel_open(uv_loop_t *loop, plait_connection_manager *manager,
-                                        int32_t size, plait_control_channel_callbacks callbacks,
+                                        int32_t size, plait_time keepalive,
+                                        plait_control_channel_callbacks callbacks,
                                         plait_control_channel **channel);
 /* These two take the connection manager's callbacks for PLAIT_CONNECTION_CONTROL. */
 void plait_control_channel_connected(plait_control_channel *channel,
                                      const plait_connection *connection);
-void plait_control_channel_unreachable(plait_control_channel *channel, int32_t peer,
+void plait_control_channel_unreachable(plait_control_channel *channel, int32_t rank,
                                        plait_status status, const char *message);
 plait_channel_state plait_control_channel_state(plait_control_channel *channel, int32_t peer);
 /* Closes the libuv handles, so that the loop can end. The sockets stay open. */
@@ -46,8 +49,11 @@ void plait_control_channel_send(plait_control_channel *channel, int32_t peer, ui
 /* Sends what is queued, as far as it can without blocking or dialling. */
 void plait_control_channel_flush(plait_control_channel *channel);
 
-/* Once the loop has ended: tells every peer that this process is closing, and frees the channel.
- * NULL is accepted. */
+/* Tells every peer that this process is closing, and waits a short while for that to arrive. The
+ * loop must still be running, since a connection may have to be made again. NULL is accepted. */
+void plait_control_channel_say_goodbye(plait_control_channel *channel);
+
+/* Once the loop has ended: closes the sockets and frees the channel. NULL is accepted. */
 void plait_control_channel_close(plait_control_channel *channel);
 
 #endif

@@ -15,16 +15,21 @@ bool plait_frame_writer_append(plait_frame_writer *writer, plait_frame_header he
     writer->bytes = larger;
     writer->capacity = 2 * length;
   }
+  header.position = writer->position + writer->length;
   memcpy(writer->bytes + writer->length, &header, sizeof header);
   if (payload) memcpy(writer->bytes + writer->length + sizeof header, payload, header.size);
   writer->length = length;
   return true;
 }
 
-void plait_frame_writer_consume(plait_frame_writer *writer, size_t size) {
-  PLAIT_ASSERT(size <= writer->length);
+void plait_frame_writer_acknowledge(plait_frame_writer *writer, uint64_t position) {
+  PLAIT_ASSERT(writer->sent <= writer->length);
+  if (position <= writer->position || position - writer->position > writer->sent) return;
+  size_t size = (size_t)(position - writer->position);
+  writer->position = position;
   writer->length -= size;
-  if (writer->length > 0) memmove(writer->bytes, writer->bytes + size, writer->length);
+  writer->sent -= size;
+  memmove(writer->bytes, writer->bytes + size, writer->length);
 }
 
 plait_frame_result plait_frame_reader_next(plait_frame_reader *reader, plait_frame_header *header,
@@ -34,7 +39,7 @@ plait_frame_result plait_frame_reader_next(plait_frame_reader *reader, plait_fra
   size_t available = reader->length - reader->start;
   if (available >= sizeof *header) {
     memcpy(header, frame, sizeof *header);
-    if (header->size > PLAIT_CONTROL_MESSAGE_MAX || header->kind > PLAIT_FRAME_CLOSING)
+    if (header->size > PLAIT_CONTROL_MESSAGE_MAX || header->kind > PLAIT_FRAME_RESEND)
       return PLAIT_FRAME_MALFORMED;
     if (available - sizeof *header >= header->size) {
       *payload = frame + sizeof *header;

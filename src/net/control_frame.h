@@ -1,4 +1,7 @@
-/* The frames of a control connection, and the buffers in which they wait. Nothing here does I/O. */
+/* The frames of a control connection, and the buffers in which they wait. Nothing here does I/O.
+ *
+ * All the frames from one rank to another form one sequence, which outlives any connection. The
+ * sender keeps each frame until it is acknowledged, so that it can send it again after a reset. */
 #ifndef PLAIT_NET_CONTROL_FRAME_H
 #define PLAIT_NET_CONTROL_FRAME_H
 
@@ -9,25 +12,31 @@ enum {
   PLAIT_FRAME_MESSAGE,      /* carries a control message for a communicator */
   PLAIT_FRAME_UNKNOWN_COMM, /* answers a message for a communicator that no longer exists */
   PLAIT_FRAME_CLOSING,      /* the sender is closing in good order, and has not died */
+  PLAIT_FRAME_ACKNOWLEDGE,  /* the sender has every frame before the position in `comm` */
+  PLAIT_FRAME_RESEND,       /* the sender has lost a connection: send on this one from now on */
 };
 
 typedef struct {
   uint32_t size; /* of the payload that follows */
   uint32_t kind;
   uint64_t comm;
+  uint64_t position; /* the bytes of all earlier frames; the writer fills it in */
 } plait_frame_header;
 
-/* Frames that are yet to be sent. It starts zeroed, and its owner frees `bytes`. */
+/* Frames that are yet to be acknowledged. It starts zeroed, and its owner frees `bytes`. */
 typedef struct {
   char *bytes;
   size_t length, capacity;
+  size_t sent;       /* of those, on the present connection; the owner keeps it up */
+  uint64_t position; /* of the first frame */
 } plait_frame_writer;
 
 /* False if memory is short. */
 bool plait_frame_writer_append(plait_frame_writer *writer, plait_frame_header header,
                                const void *payload);
-/* Removes the first `size` bytes. */
-void plait_frame_writer_consume(plait_frame_writer *writer, size_t size);
+/* Forgets the frames before `position`, unless the present connection has yet to take some of them.
+ */
+void plait_frame_writer_acknowledge(plait_frame_writer *writer, uint64_t position);
 
 /* Received bytes. The caller adds to them at `length`. It starts zeroed. */
 typedef struct {

@@ -2,7 +2,7 @@
  *
  * Whether an address is unreachable is left to the kernel's timeout. The kernel goes on connecting
  * while this process is stopped, so a timer of the dialler's own could expire for no fault of the
- * peer's. */
+ * peer's. How long an outage has lasted is measured on the running clock for the same reason. */
 #include "net/dialler.h"
 
 #include <stdio.h>
@@ -11,6 +11,7 @@
 
 #include "base/assert.h"
 #include "base/descriptor.h"
+#include "base/running_time.h"
 #include "net/deadline.h"
 #include "net/ip.h"
 #include "os/error_text.h"
@@ -18,6 +19,7 @@
 #include "socket/options.h"
 
 #define LONGEST_REDIAL_DELAY (100 * PLAIT_MILLISECOND)
+#define SHORTEST_TRY PLAIT_SECOND
 /* Something that closes this many connections without sending a byte is not a rank. */
 enum { MAX_SILENT_CLOSES = 10 };
 
@@ -27,6 +29,7 @@ typedef struct {
   plait_pending_connection pending; /* open while connecting or connected */
   plait_time start_time;            /* while waiting */
   int redials, silent_closes;
+  bool in_outage; /* its last try found no way to the host */
 } attempt;
 
 struct plait_dialler {
@@ -34,6 +37,7 @@ struct plait_dialler {
   plait_poller *poller;
   plait_watch *timer;
   plait_time start_time;
+  plait_time running_start_time; /* the same moment on the running clock */
   int attempt_count;
   attempt attempts[];
 };
@@ -64,6 +68,7 @@ static void handle_refusal(const attempt *refused) {
   plait_dialler *dialler = refused->dialler;
   if (is_verified(refused)) abandon_others(refused);
   dialler->options.connect_timeout = PLAIT_MIN_CONNECT_TIMEOUT;
+  if (dialler->options.retry == PLAIT_RETRY_OUTAGES) dialler->options.retry = PLAIT_RETRY_NOTHING;
   for (int i = 0; i < dialler->attempt_count; i++)
     if (dialler->attempts[i].report.state == PLAIT_ATTEMPT_CONNECTING)
       (void)plait_socket_limit_wait(dialler->attempts[i].pending.handshake.stream.descriptor,
@@ -77,19 +82,39 @@ static void record_failure(attempt *self, plait_status status, int connect_error
   (void)snprintf(self->report.reason, sizeof self->report.reason, "%s", plait_last_error());
 }
 
+static plait_time time_left(const plait_dialler *dialler) {
+  return dialler->running_start_time + dialler->options.connect_timeout - plait_running_time();
+}
+
+static bool may_be_outage(int code) {
+  return code == ETIMEDOUT || code == EHOSTUNREACH || code == ENETUNREACH || code == ENETDOWN;
+}
+
+static bool is_retried(const plait_dialler *dialler, int connect_error) {
+  switch (dialler->options.retry) {
+    case PLAIT_RETRY_OUTAGES:
+      return may_be_outage(connect_error) && time_left(dialler) > SHORTEST_TRY;
+    case PLAIT_RETRY_TIMEOUTS:
+      return connect_error == ETIMEDOUT;
+    default:
+      return dialler->options.retry == PLAIT_RETRY_ALL;
+  }
+}
+
 static void fail(attempt *self, plait_status status, int connect_error) {
   plait_dialler *dialler = self->dialler;
   plait_retry_policy retry = dialler->options.retry;
   record_failure(self, status, connect_error);
   bool unreachable = connect_error && status == PLAIT_ERR_PEER_LOST;
-  if (unreachable &&
-      (retry == PLAIT_RETRY_ALL || (retry == PLAIT_RETRY_TIMEOUTS && connect_error == ETIMEDOUT))) {
+  if (unreachable && is_retried(dialler, connect_error)) {
+    self->in_outage = retry == PLAIT_RETRY_OUTAGES;
     stop(self, PLAIT_ATTEMPT_WAITING);
     self->start_time = plait_next_try(dialler->start_time, plait_now());
     return;
   }
   stop(self, PLAIT_ATTEMPT_FAILED);
-  if (!unreachable && retry != PLAIT_RETRY_NOTHING) abandon_others(self);
+  if (!unreachable && (retry == PLAIT_RETRY_TIMEOUTS || retry == PLAIT_RETRY_ALL))
+    abandon_others(self);
   if (connect_error == ECONNREFUSED) handle_refusal(self);
   /* The next attempt need not wait out its stagger. */
   for (attempt *next = self + 1; next < dialler->attempts + dialler->attempt_count; next++) {
@@ -119,10 +144,11 @@ static void redial(attempt *self) {
 static void note_connected(attempt *self) {
   if (self->report.state == PLAIT_ATTEMPT_CONNECTED) return;
   self->report.state = PLAIT_ATTEMPT_CONNECTED;
+  self->in_outage = false;
   if (is_verified(self)) abandon_others(self);
   const plait_dial_options *options = &self->dialler->options;
-  if (!options->socket_name && options->connect_timeout != PLAIT_SILENCE_LIMIT)
-    (void)plait_socket_limit_wait(self->pending.handshake.stream.descriptor, PLAIT_SILENCE_LIMIT);
+  if (!options->socket_name)
+    (void)plait_socket_limit_wait(self->pending.handshake.stream.descriptor, options->keepalive);
 }
 
 /* The handshake starts while the socket is still connecting, so it also finds a failure of that. */
@@ -170,14 +196,14 @@ static bool is_connected_to_itself(int descriptor, const plait_address *target) 
 }
 
 /* Gives a socket that is connected or connecting, or -1 and errno. */
-static int start_connecting(const plait_dial_options *options, int address) {
+static int start_connecting(const plait_dial_options *options, int address, plait_time timeout) {
   const plait_address *target = options->socket_name ? NULL : &options->addresses[address];
   struct sockaddr_storage name;
   socklen_t size = target ? plait_address_to_socket(target, &name)
                           : plait_os_abstract_socket_address(options->socket_name, &name);
   int descriptor = plait_socket_open(name.ss_family);
   if (descriptor < 0) return -1;
-  if ((!target || plait_socket_limit_wait(descriptor, options->connect_timeout)) &&
+  if ((!target || plait_socket_limit_wait(descriptor, timeout)) &&
       (connect(descriptor, (struct sockaddr *)&name, size) == 0 || errno == EINPROGRESS)) {
     if (!target || !is_connected_to_itself(descriptor, target)) return descriptor;
     errno = ECONNREFUSED;
@@ -205,7 +231,9 @@ static void on_socket(void *user);
 static bool start(attempt *self) {
   plait_dialler *dialler = self->dialler;
   const plait_dial_options *options = &dialler->options;
-  int descriptor = start_connecting(options, self->report.address), code = errno;
+  plait_time timeout =
+      self->in_outage ? PLAIT_MAX(time_left(dialler), SHORTEST_TRY) : options->connect_timeout;
+  int descriptor = start_connecting(options, self->report.address, timeout), code = errno;
   if (descriptor < 0) {
     /* EAGAIN is a Unix listener's full backlog. */
     if (code == EAGAIN || (plait_out_of_descriptors(code) && descriptor_may_come_free(dialler)))
@@ -217,8 +245,8 @@ static bool start(attempt *self) {
   plait_handshake handshake;
   plait_handshake_dial(&handshake, options->credentials, descriptor, options->socket_name != NULL,
                        &options->self, options->peer, options->passed_descriptor);
-  plait_status status =
-      plait_pending_connection_open(&self->pending, dialler->poller, &handshake, on_socket, self);
+  plait_status status = plait_pending_connection_open(&self->pending, dialler->poller, &handshake,
+                                                      options->keepalive, on_socket, self);
   if (status != PLAIT_OK) {
     fail(self, status, 0);
     return false;
@@ -249,6 +277,11 @@ static void schedule(plait_dialler *dialler) {
     PLAIT_ASSERT((one->pending.watch != NULL) ==
                  (state == PLAIT_ATTEMPT_CONNECTING || state == PLAIT_ATTEMPT_CONNECTED));
     if (state == PLAIT_ATTEMPT_WAITING) next = PLAIT_MIN(next, one->start_time);
+    /* The running clock stands still unless it is read. */
+    if (state == PLAIT_ATTEMPT_CONNECTING || state == PLAIT_ATTEMPT_WAITING) {
+      (void)plait_running_time();
+      next = PLAIT_MIN(next, plait_now() + PLAIT_LONGEST_SLEEP);
+    }
   }
   plait_watch_set_time(dialler->timer, next);
   if (next == PLAIT_NEVER && !has_running_attempt(dialler))
@@ -288,6 +321,7 @@ plait_status plait_dialler_start(plait_poller *poller, const plait_dial_options 
   dialler->options = *options;
   dialler->poller = poller;
   dialler->start_time = plait_now();
+  dialler->running_start_time = plait_running_time();
   dialler->attempt_count = count;
   int first = options->verified_address ? PLAIT_MAX(*options->verified_address, 0) : 0;
   for (int i = 0; i < count; i++)

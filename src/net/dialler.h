@@ -11,10 +11,13 @@
 
 typedef struct plait_dialler plait_dialler;
 
-/* Which failures to connect are tried again. A dial that retries may never run out of attempts, so
- * any other kind of failure, as a refused handshake or a lack of descriptors, ends it at once. */
+/* Which failures to connect are tried again. With the last two a dial may never run out of
+ * attempts, so any other kind of failure, as a refused handshake or a lack of descriptors, ends it
+ * at once. */
 typedef enum {
   PLAIT_RETRY_NOTHING,  /* for a peer that is known to have been listening */
+  PLAIT_RETRY_OUTAGES,  /* the same, on a network that has worked: a missing route or an
+                         * unanswered attempt is tried again until the connect timeout */
   PLAIT_RETRY_TIMEOUTS, /* for a server that should be up, when the caller keeps the deadline */
   PLAIT_RETRY_ALL,      /* for a server that may not be up yet */
 } plait_retry_policy;
@@ -29,6 +32,7 @@ typedef struct {
   const int *verified_address;
   plait_time stagger;         /* between the starts of two attempts */
   plait_time connect_timeout; /* for a host that does not answer */
+  plait_time keepalive;       /* as for plait_socket_tune */
   plait_retry_policy retry;
 
   /* As for plait_handshake_dial. Without credentials there is no handshake. */

@@ -6,11 +6,11 @@
 #include "socket/options.h"
 
 plait_status plait_pending_connection_open(plait_pending_connection *pending, plait_poller *poller,
-                                           const plait_handshake *handshake,
+                                           const plait_handshake *handshake, plait_time keepalive,
                                            void (*ready)(void *user), void *user) {
   PLAIT_ASSERT(!pending->watch);
   int descriptor = handshake->stream.descriptor;
-  if (handshake->local || plait_socket_tune(descriptor))
+  if (handshake->local || plait_socket_tune(descriptor, keepalive))
     pending->watch = plait_watch_socket(poller, descriptor, ready, user);
   if (!pending->watch) {
     plait_close(descriptor);

@@ -13,7 +13,7 @@ typedef struct {
 /* Takes a handshake that has not had its first step, sets its socket's options, and watches the
  * socket. On failure it closes the socket. */
 plait_status plait_pending_connection_open(plait_pending_connection *pending, plait_poller *poller,
-                                           const plait_handshake *handshake,
+                                           const plait_handshake *handshake, plait_time keepalive,
                                            void (*ready)(void *user), void *user);
 
 /* Steps the handshake. If that has to read or write, the callback runs once it can. */

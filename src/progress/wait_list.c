@@ -21,7 +21,11 @@ static plait_link_state state_of(const plait_wait_entry *entry) {
 void plait_wait_list_summarise(plait_wait_list *list, plait_awaited *awaited) {
   list->call.awaited = awaited;
   list->call.awaited_count = 0;
-  for (const plait_wait_entry *e = list->entries; e < list->entries + list->count; e++)
+  for (const plait_wait_entry *e = list->entries; e < list->entries + list->count; e++) {
     if (e->needed)
       awaited[list->call.awaited_count++] = (plait_awaited){e->rank, state_of(e), e->untimed};
+    else if (list->call.any_rank && e->link && (e->link->ended & POLLIN))
+      awaited[list->call.awaited_count++] =
+          (plait_awaited){e->rank, PLAIT_LINK_ENDED_OPTIONAL, true};
+  }
 }

@@ -23,6 +23,7 @@ Test(settings, nothing_set_gives_the_defaults) {
   CHECK_OK(plait_settings_read(NULL, &settings));
   cr_assert(settings.rank == -1 && settings.size == -1 && settings.master_port == -1);
   cr_assert(settings.timeout == 600 * PLAIT_SECOND && settings.isa == PLAIT_ISA_AUTO);
+  cr_assert(settings.keepalive == 20 * PLAIT_SECOND);
   cr_assert(settings.transport == PLAIT_TRANSPORT_AUTO && settings.log == PLAIT_LOG_OFF);
   cr_assert(!settings.tls && !settings.secret && !settings.first_port && !settings.master_addr);
 }
@@ -62,6 +63,16 @@ Test(settings, a_field_wins_over_its_variable) {
   cr_assert_str_eq(settings.host, "b");
 }
 
+Test(settings, a_program_that_knows_no_keepalive_field_leaves_it_unset) {
+  setenv("PLAIT_KEEPALIVE", " 45.5\r\n", 1);
+  memset(config.reserved, 0, sizeof config.reserved);
+  CHECK_OK(plait_settings_read(&config, &settings));
+  cr_assert(settings.keepalive == 45500 * PLAIT_MILLISECOND);
+  config.keepalive = 60;
+  CHECK_OK(plait_settings_read(&config, &settings));
+  cr_assert(settings.keepalive == 60 * PLAIT_SECOND);
+}
+
 Test(settings, a_value_that_is_not_understood_is_refused_by_name) {
   static const char *const cases[][2] = {
       {"PLAIT_TRANSPORT", "udp"}, {"PLAIT_ISA", "sse2"},
@@ -70,6 +81,9 @@ Test(settings, a_value_that_is_not_understood_is_refused_by_name) {
       {"PLAIT_TIMEOUT", "-1"},    {"PLAIT_TIMEOUT", "nan"},
       {"PLAIT_TIMEOUT", "0,5"},   {"MASTER_PORT", "0"},
       {"MASTER_PORT", "65536"},   {"MASTER_PORT", "80 80"},
+      {"PLAIT_KEEPALIVE", "0"},   {"PLAIT_KEEPALIVE", "-1"},
+      {"PLAIT_KEEPALIVE", "nan"}, {"PLAIT_KEEPALIVE", "inf"},
+      {"PLAIT_KEEPALIVE", "901"}, {"PLAIT_KEEPALIVE", "30s"},
       {"PLAIT_PORTS", "6-5"},     {"PLAIT_PORTS", "5000-"},
       {"PLAIT_PORTS", "1-70000"}, {"MASTER_PORT", "99999999999999999999999"}};
   for (size_t i = 0; i < PLAIT_LENGTH(cases); i++) {
@@ -97,6 +111,8 @@ Test(settings, a_bad_field_is_refused_by_name) {
   expect_refusal("plait_config.master_port");
   config.timeout = NAN;
   expect_refusal("plait_config.timeout");
+  config.keepalive = 0.5;
+  expect_refusal("plait_config.keepalive");
   config.store = &(plait_store){0};
   expect_refusal("plait_store.struct_size");
   config.store = &(plait_store){.struct_size = sizeof(plait_store)};

@@ -40,7 +40,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   plait_control_channel_callbacks callbacks = {&endings, on_message, on_unknown_comm, on_ended,
                                                on_failed};
   REQUIRE(uv_loop_init(&loop) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
-  REQUIRE(plait_control_channel_open(&loop, NULL, RANKS, callbacks, &channel) == PLAIT_OK);
+  REQUIRE(plait_control_channel_open(&loop, NULL, RANKS, PLAIT_DEFAULT_KEEPALIVE, callbacks,
+                                     &channel) == PLAIT_OK);
   plait_control_channel_connected(channel,
                                   &(plait_connection){.peer = PEER, .stream.descriptor = pair[0]});
   for (size_t at = 0; at < input.size && !endings; at += piece) {

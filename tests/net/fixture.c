@@ -37,7 +37,8 @@ void fixture_set_up(void) {
     socklen_t size = plait_os_abstract_socket_address(entry->socket_name, &name);
     int listener = plait_socket(AF_UNIX);
     cr_assert(bind(listener, (struct sockaddr *)&name, size) == 0 && listen(listener, 1024) == 0);
-    ranks[rank].settings = (plait_settings){.timeout = 600 * PLAIT_SECOND};
+    ranks[rank].settings =
+        (plait_settings){.timeout = 600 * PLAIT_SECOND, .keepalive = PLAIT_DEFAULT_KEEPALIVE};
     ranks[rank].peers = (plait_peer_table){.rank = rank,
                                            .size = FIXTURE_RANKS,
                                            .job = "the test's job",
@@ -124,9 +125,16 @@ static void on_unreachable(void *user, int32_t peer, plait_connection_id id, pla
   (void)snprintf(self->message, sizeof self->message, "%s", message);
 }
 
+static void on_cannot_accept(void *user, const char *message) {
+  rank_state *self = user;
+  self->is_short = 1;
+  (void)snprintf(self->message, sizeof self->message, "%s", message);
+}
+
 void rank_open(int rank) {
   rank_state *self = &ranks[rank];
-  plait_connection_manager_callbacks callbacks = {self, on_connected, on_unreachable};
+  plait_connection_manager_callbacks callbacks = {self, on_connected, on_unreachable,
+                                                  on_cannot_accept};
   cr_assert_eq(plait_connection_manager_open(&fixture_loop, &self->peers, &self->settings,
                                              callbacks, &self->manager),
                PLAIT_OK, "%s", plait_last_error());

@@ -17,6 +17,7 @@ typedef struct {
   plait_connection connections[FIXTURE_CONNECTIONS];
   bool close_when_connected; /* the callback closes the manager */
   int connected, failed;
+  int is_short;        /* 1 once it has reported that it cannot accept */
   plait_status status; /* of the last failure */
   char message[PLAIT_ERROR_CAPACITY];
 } rank_state;

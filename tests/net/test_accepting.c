@@ -104,13 +104,15 @@ static struct rlimit leave_descriptors(int spare) {
   return old;
 }
 
-FixtureTest(accepting, a_listener_without_descriptors_does_not_spin) {
+FixtureTest(accepting, a_listener_without_descriptors_says_so_and_does_not_spin) {
   open_pair(false);
   struct rlimit old = leave_descriptors(1);
   rank_dial(0, 1, 1);
   int turns = run_for(0.5);
+  run_until(&ranks[1].is_short, 1, 15);
   setrlimit(RLIMIT_NOFILE, &old);
   cr_assert_lt(turns, 60);
+  CHECK_CONTAINS(ranks[1].message, "ulimit -n");
   cr_assert_eq(ranks[1].connected, 0);
   expect_connected(1);
 }

@@ -28,7 +28,9 @@ Test(control_channel, a_peer_that_was_given_up_is_heard_but_not_kept_waiting) {
   plait_control_channel_callbacks callbacks = {
       .user = &messages, .message = count_message, .ended = ignore_end};
   for (int rank = 0; rank < 2; rank++)
-    cr_assert_eq(plait_control_channel_open(&loop, NULL, 2, callbacks, &ends[rank]), PLAIT_OK);
+    cr_assert_eq(
+        plait_control_channel_open(&loop, NULL, 2, PLAIT_DEFAULT_KEEPALIVE, callbacks, &ends[rank]),
+        PLAIT_OK);
   plait_control_channel_unreachable(ends[0], 1, PLAIT_ERR_PEER_LOST, "no route");
   for (int rank = 0; rank < 2; rank++)
     plait_control_channel_connected(

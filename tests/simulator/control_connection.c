@@ -1,12 +1,13 @@
 /* Control connections in memory. Like real ones they are dialled by their first message, keep
- * order, and carry what is sent close together in one piece. */
+ * order, and carry what is sent close together in one piece. A reset loses none of their messages,
+ * so here it is only the delay of dialling again. */
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
 #include "simulator/job.h"
 #include "socket/options.h"
 
-enum { BATCH_BYTES = 4000 };
+enum { BATCH_BYTES = 4000, BATCHES_PER_RESET = 50 };
 #define POLL_PERIOD (100 * PLAIT_MICROSECOND)
 
 /* Messages, each after its size. */
@@ -16,12 +17,12 @@ typedef struct batch {
 } batch;
 
 plait_time job_connect_timeout(const simulated_job *job) {
-  return plait_socket_connect_timeout(job->ranks[0].comm.control.timeout);
+  return plait_socket_connect_timeout(job->ranks[0].comm.control.timeout, PLAIT_DEFAULT_KEEPALIVE);
 }
 
 /* The peer's host was last heard at most one keep-alive before the partition. */
 plait_time job_time_to_break(simulated_job *job) {
-  return PLAIT_SILENCE_LIMIT - (plait_time)job_random(job, PLAIT_SILENCE_LIMIT / 2);
+  return PLAIT_DEFAULT_KEEPALIVE - (plait_time)job_random(job, PLAIT_DEFAULT_KEEPALIVE / 10);
 }
 
 static control_connection *connection(simulated_job *job, int32_t from, int32_t to) {
@@ -65,7 +66,9 @@ void control_connection_send(void *rank, int32_t to, const void *message, size_t
   control_connection *out = connection(job, from, to);
   if (!out->batch || out->arrival < job->now + job->network.latency ||
       out->batch->length + sizeof size + size > BATCH_BYTES) {
-    plait_time dialling = out->arrival || is_connected(job, from, to) ? 0 : 2 * transit(job);
+    bool is_reset = job->options.seed && job_random(job, BATCHES_PER_RESET) == 0;
+    bool is_open = !is_reset && (out->arrival || is_connected(job, from, to));
+    plait_time dialling = is_open ? 0 : 2 * transit(job);
     out->arrival = PLAIT_MAX(out->arrival, next_poll(to, job->now + dialling + transit(job)));
     out->batch = malloc(sizeof(batch));
     out->batch->length = 0;
@@ -115,8 +118,10 @@ void control_connections_end(simulated_job *job, int32_t dead) {
     if (job->ranks[rank].side != job->ranks[dead].side) continue;
     bool connected = is_connected(job, rank, dead);
     connection(job, dead, rank)->lost |= !connected;
+    /* A process that dies with unread bytes resets its connection, and a dial must confirm that. */
+    bool is_reset = connection(job, rank, dead)->batch != NULL;
     if (connected || connection(job, rank, dead)->arrival)
-      end_connection(job, rank, dead, transit(job));
+      end_connection(job, rank, dead, (is_reset ? 3 : 1) * transit(job));
   }
 }
 

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "simulator/checked_call.h"
-#include "socket/options.h"
 
 enum { MOST_RANKS = 256, CALLS = 3 };
 #define SHORT_TIMEOUT (3 * PLAIT_SECOND)
@@ -191,7 +190,7 @@ static void check_times(const scenario *s, int32_t rank) {
   const simulated_rank *self = &s->job->ranks[rank];
   fault_kind kind = s->faults[0].kind;
   plait_time timeout = s->job->options.timeout, *entered = (plait_time *)self->entered;
-  const plait_time report_limits[] = {0, timeout, PLAIT_SILENCE_LIMIT};
+  const plait_time report_limits[] = {0, timeout, PLAIT_DEFAULT_KEEPALIVE};
   const plait_time shrink_limits[] = {0, timeout, timeout};
   bool shrank = entered[STAGE_SHRINKING];
   plait_time report = entered[shrank ? STAGE_SHRINKING : STAGE_LEAVING] - s->faults[0].time;
@@ -248,7 +247,7 @@ void fault_scenario_run(int32_t size, uint64_t seed, fault_totals *totals) {
   plait_time timeout = long_timeout ? LONG_TIMEOUT : SHORT_TIMEOUT;
   simulated_job *job = s.job = job_create((job_options){
       .size = size, .hosts = s.hosts, .seed = seed, .timeout = timeout, .still_creating = true});
-  s.end = job->now + 6 * timeout + 3 * PLAIT_SILENCE_LIMIT;
+  s.end = job->now + 6 * timeout + 3 * PLAIT_DEFAULT_KEEPALIVE;
   (void)snprintf(s.description, sizeof s.description, "%d ranks, seed %lu, timeout %g", size,
                  (unsigned long)seed, plait_time_to_seconds(timeout));
 
@@ -266,7 +265,7 @@ void fault_scenario_run(int32_t size, uint64_t seed, fault_totals *totals) {
   }
   if (second != FAULT_KINDS) run_into_the_shrink(&s);
   if (second != FAULT_KINDS && job->shrink_steps > 0) inject(&s, second, STAGE_SHRINKING);
-  job_run(job, s.end - job->now + 4 * timeout + 3 * PLAIT_SILENCE_LIMIT);
+  job_run(job, s.end - job->now + 4 * timeout + 3 * PLAIT_DEFAULT_KEEPALIVE);
 
   for (int32_t rank = 0; rank < size; rank++) check_rank(&s, rank);
   totals->failed_new_comms += has_failed_new_comm(&s);

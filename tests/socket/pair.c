@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/descriptor.h"
+#include "base/settings.h"
 #include "socket/options.h"
 #include "support/ranks.h"
 
@@ -47,7 +48,8 @@ void connect_sockets(int descriptors[2]) {
   await_socket(server, POLLIN);
   descriptors[1] = plait_accept(server);
   plait_close(server);
-  cr_assert(plait_socket_tune(descriptors[0]) && plait_socket_tune(descriptors[1]));
+  cr_assert(plait_socket_tune(descriptors[0], PLAIT_DEFAULT_KEEPALIVE) &&
+            plait_socket_tune(descriptors[1], PLAIT_DEFAULT_KEEPALIVE));
 }
 
 void begin_dialling(int descriptor, bool local, int passed_descriptor) {

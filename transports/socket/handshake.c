@@ -150,12 +150,10 @@ static plait_handshake_result reject(plait_handshake *handshake, kind refusal) {
   return explain(handshake, refusal, &handshake->request);
 }
 
-static bool means_closed(int code) { return code == 0 || code == ECONNRESET || code == EPIPE; }
-
 /* What a stream's errno means for the handshake. */
 static plait_handshake_result broken(plait_handshake *handshake) {
   int code = errno;
-  if (means_closed(code)) {
+  if (code == 0 || plait_is_reset(code)) {
     plait_error_set("it closed the connection");
     return handshake->identified && handshake->dialling ? PLAIT_HANDSHAKE_REDIAL
                                                         : PLAIT_HANDSHAKE_CLOSED;
@@ -315,8 +313,10 @@ static plait_handshake_result receive_confirmation(plait_handshake *handshake) {
 }
 
 static plait_handshake_result check_confirmation(plait_handshake *handshake) {
-  if (handshake->confirmation.has_descriptor != (handshake->received_descriptor >= 0))
+  if (handshake->confirmation.has_descriptor != (handshake->received_descriptor >= 0)) {
+    handshake->code = EMFILE;
     return fail(handshake, plait_fail(PLAIT_ERR_SYSTEM, "no descriptor is free for its memory"));
+  }
   if (plait_proofs_equal(handshake->confirmation.proof, handshake->expected_proof)) return NEXT;
   return fail(handshake, plait_fail(PLAIT_ERR_AUTH, "it failed to prove that it has PLAIT_SECRET"));
 }

@@ -17,7 +17,7 @@
 
 enum {
   /* Raise it with any change to what travels between ranks, in whichever layer. */
-  PLAIT_WIRE_VERSION = 1,
+  PLAIT_WIRE_VERSION = 2,
   PLAIT_HANDSHAKE_JOB_BYTES = 16,
   PLAIT_HANDSHAKE_PAYLOAD_BYTES = 32,
 };
@@ -52,7 +52,7 @@ typedef struct {
 
   /* These three describe PLAIT_HANDSHAKE_FAILED. */
   plait_status status;
-  int code;           /* the socket's errno, if that was the cause */
+  int code;           /* the errno, if a system call was the cause */
   bool other_version; /* the peer has another wire version */
 
   plait_credentials *credentials;

@@ -10,6 +10,12 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+/* Whether an errno says that a connection was reset: by the peer's kernel, by something on the way,
+ * or by an administrator of this host. */
+static inline bool plait_is_reset(int code) {
+  return code == ECONNRESET || code == EPIPE || code == ECONNABORTED;
+}
+
 /* Turns what send or recv has just returned into such a result. */
 static inline ssize_t plait_stream_outcome(ssize_t result) {
   if (result > 0) return result;

@@ -2,6 +2,7 @@
 #include "socket/stream.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/descriptor.h"
@@ -37,6 +38,12 @@ bool plait_stream_delivered(plait_stream *stream) {
   for (int i = 0; i < 64; i++)
     if (recv(stream->descriptor, unwanted, sizeof unwanted, MSG_DONTWAIT) <= 0) break;
   return plait_stream_examine(stream, PLAIT_NEVER) == PLAIT_STREAM_IDLE;
+}
+
+bool plait_stream_is_acknowledged(const plait_stream *stream) {
+  /* Even without events, poll reports a connection that has broken. */
+  return plait_stream_examine(stream, PLAIT_NEVER) == PLAIT_STREAM_IDLE &&
+         poll(&(struct pollfd){.fd = stream->descriptor}, 1, 0) == 0;
 }
 
 void plait_stream_close(plait_stream *stream) {

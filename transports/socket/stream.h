@@ -31,6 +31,9 @@ bool plait_stream_delivered(plait_stream *stream);
 typedef enum { PLAIT_STREAM_IDLE, PLAIT_STREAM_WAITING, PLAIT_STREAM_TIMED_OUT } plait_stream_state;
 plait_stream_state plait_stream_examine(const plait_stream *stream, plait_time limit);
 
+/* Whether the peer's kernel has all that was sent, on a connection that is still whole. */
+bool plait_stream_is_acknowledged(const plait_stream *stream);
+
 void plait_stream_close(plait_stream *stream);
 
 #endif

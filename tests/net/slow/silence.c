@@ -4,11 +4,10 @@
 #include <string.h>
 
 #include "net/fixture.h"
-#include "socket/options.h"
 #include "support/communicator.h"
 #include "support/namespaces.h"
 
-#define LIMIT_SECONDS plait_time_to_seconds(PLAIT_SILENCE_LIMIT)
+#define LIMIT_SECONDS plait_time_to_seconds(PLAIT_DEFAULT_KEEPALIVE)
 
 /* Rank 1 listens on host 1, and rank 0 dials from host 0. */
 static void open_across_hosts(void) {
