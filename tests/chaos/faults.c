@@ -1,31 +1,38 @@
-/* Ranks make random calls and shrink after every failure, while the test kills them, stops them and
- * partitions their network at random moments. CHAOS_FAULTS is the number of faults, and CHAOS_SEED
- * is the seed of the first job. The seed of a call is its job's, followed by six digits. */
+/* Ranks make random calls and shrink after every failure, while the test kills them, stops them,
+ * partitions their network, resets their connections and suspends the whole job at random moments.
+ * CHAOS_FAULTS is the number of faults, and CHAOS_SEED is the seed of the first job. The seed of a
+ * call is its job's, followed by six digits. */
 #include <criterion/criterion.h>
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/common.h"
 #include "support/calls.h"
+#include "support/connections.h"
 #include "support/namespaces.h"
 #include "support/resources.h"
 
 enum { RANKS = 8, HOSTS = 4, MOST_EPOCHS = 100, CALLS_IN_A_ROUND = 3, ARENA_BYTES = 4 << 20 };
 #define SHORT_TIMEOUT 0.4
+/* A strict job that is suspended has this one, which no call on a busy machine comes near. */
+#define SUSPENDED_TIMEOUT 2.0
 #define HANG_TIMEOUT 30.0
 
 typedef struct {
   uint64_t seed;
   const char *hosts;
   bool during_start_up;
-  /* Only kills, after start-up: no timeout may pass, and every survivor must carry on. */
+  /* Only kills, resets and suspensions, after start-up: no timeout may pass, and every rank that is
+   * not killed must stay in the job. */
   bool strict;
+  double timeout;
 } scenario;
 
 typedef struct {
-  atomic_int started, finished, shrinks, killed, partitions;
+  atomic_int started, finished, shrinks, killed, partitions, data_resets;
   struct {
     atomic_int rounds, ended;
     _Atomic double failed_at;
@@ -36,7 +43,7 @@ typedef struct {
 } shared_state;
 
 static struct {
-  int kills, stops, partitions, in_start_up, in_shrink;
+  int kills, stops, partitions, control_resets, data_resets, suspensions, in_start_up, in_shrink;
   double longest_report, longest_shrink;
 } totals;
 
@@ -55,6 +62,26 @@ static unsigned job_ranks_of(const plait_comm *comm, uint64_t ranks) {
   return mask;
 }
 
+/* Each rank sends to the one at a random distance, and receives from any. */
+static plait_status exchange(plait_comm *comm, uint64_t seed) {
+  enum { MOST = 30000 };
+  static int32_t sent[MOST], received[MOST];
+  uint64_t state = plait_hash(seed, 0);
+  int rank = plait_comm_rank(comm), size = plait_comm_size(comm), tag = 1000 + (int)(seed % 10000);
+  int distance = (int)test_random_below(&state, size), source = (rank + size - distance) % size;
+  int64_t count = test_random_below(&state, test_random_below(&state, 4) ? 100 : MOST);
+  for (int64_t i = 0; i < count; i++) sent[i] = (int32_t)(tag + i * RANKS + rank);
+  plait_request *request = NULL;
+  plait_status status =
+      plait_send(comm, VECTOR(sent, INT32, count), (rank + distance) % size, tag, &request);
+  if (status != PLAIT_OK) return status;
+  status = plait_recv_any(comm, VECTOR(received, INT32, count), NULL, tag, NULL);
+  for (int64_t i = 0; status == PLAIT_OK && i < count; i++)
+    CHECK_EQUAL(received[i], tag + i * RANKS + source);
+  plait_status send_status = plait_wait(request);
+  return status == PLAIT_OK ? send_status : status;
+}
+
 static plait_status work(const test_rank *self, uint64_t first_seed, test_arena arena) {
   shared_state *shared = self->shared;
   plait_status status = PLAIT_OK;
@@ -69,6 +96,7 @@ static plait_status work(const test_rank *self, uint64_t first_seed, test_arena 
     status = call_issue(prepared, (step + self->rank) % 5 ? NULL : &request);
     if (request) status = plait_wait(request);
     status = call_finish(prepared, status);
+    if (status == PLAIT_OK && ends_round) status = exchange(self->comm, first_seed + step);
     if (status == PLAIT_OK && ends_round) shared->ranks[self->rank].rounds++;
   }
   return status;
@@ -88,6 +116,9 @@ static void survive(test_rank *self) {
     CHECK(epoch < MOST_EPOCHS);
     shared->ranks[self->rank].members[epoch] = job_ranks_of(self->comm, UINT64_MAX);
     shared->ranks[self->rank].lost[epoch] = job_ranks_of(self->comm, failed_ranks(self->comm));
+    unsigned present = shared->ranks[self->rank].members[epoch];
+    CHECK_THAT(!plan->strict || (present | shared->killed) == (1U << RANKS) - 1,
+               "only %#x are left, but %#x were killed", present, shared->killed);
     status = work(self, (plan->seed * MOST_EPOCHS + epoch) * 10000, arena);
     double now = test_seconds();
     if (shared->finished) break;
@@ -96,7 +127,8 @@ static void survive(test_rank *self) {
     CHECK(status == PLAIT_ERR_PEER_LOST || status == PLAIT_ERR_TIMEOUT ||
           status == PLAIT_ERR_ABORTED);
     unsigned blamed = job_ranks_of(self->comm, failed_ranks(self->comm));
-    CHECK_THAT(!plan->strict || (blamed && !(blamed & ~shared->killed)),
+    bool was_reset = shared->data_resets && strstr(plait_comm_error(self->comm), "was reset");
+    CHECK_THAT(!plan->strict || ((blamed || was_reset) && !(blamed & ~shared->killed)),
                "%#x got the blame, but %#x were killed", blamed, shared->killed);
 
     rank_case("shrink %d, seed %" PRIu64, epoch, plan->seed);
@@ -169,6 +201,38 @@ static double kill_victim(running_job *job, int victim) {
   return now;
 }
 
+static void suspend_job(running_job *job, const scenario *plan, uint64_t *state) {
+  const shared_state *shared = job_shared(job);
+  totals.suspensions++;
+  for (int rank = 0; rank < RANKS; rank++)
+    if (!(shared->killed >> rank & 1)) kill(job_pid(job, rank), SIGSTOP);
+  test_sleep(plan->timeout);
+  sleep_up_to(0.5, state);
+  for (int rank = 0; rank < RANKS; rank++)
+    if (!(shared->killed >> rank & 1)) kill(job_pid(job, rank), SIGCONT);
+}
+
+/* Resets what one rank, or every rank, has accepted. A job on shared memory has nothing to reset.
+ */
+static bool reset_some(running_job *job, connection_kind kind, int victim, uint64_t *state) {
+  shared_state *shared = job_shared(job);
+  bool everywhere = test_random_below(state, 2);
+  int count = 0;
+  shared->data_resets += kind == DATA_CONNECTIONS;
+  for (int rank = 0; rank < RANKS; rank++)
+    if ((everywhere || rank == victim) && !(shared->killed >> rank & 1))
+      count += reset_connections(job_pid(job, rank), kind);
+  *(kind == DATA_CONNECTIONS ? &totals.data_resets : &totals.control_resets) += count > 0;
+  return count > 0;
+}
+
+static bool await_shrink(running_job *job, int shrinks_before, uint64_t *state) {
+  if (!await_count(&((shared_state *)job_shared(job))->shrinks, shrinks_before + 1, SHORT_TIMEOUT))
+    return false;
+  sleep_up_to(0.002, state);
+  return true;
+}
+
 static int choose_victim(const shared_state *shared, uint64_t *state) {
   int first = test_random_below(state, 4) ? (int)test_random_below(state, RANKS) : 0;
   for (int i = 0; i < RANKS; i++) {
@@ -178,20 +242,33 @@ static int choose_victim(const shared_state *shared, uint64_t *state) {
   return -1;
 }
 
-/* One fault, or a kill and a second fault in the shrink after it. False if a rank hangs. */
+/* One fault, and perhaps a second in the shrink after it. False if a rank hangs. */
 static bool inject_fault(running_job *job, const scenario *plan, uint64_t *state) {
   shared_state *shared = job_shared(job);
   int victim = choose_victim(shared, state), shrinks = shared->shrinks;
   if (victim < 0) return true;
   for (int rank = 0; rank < RANKS; rank++) shared->ranks[rank].failed_at = 0;
   sleep_up_to(0.005, state);
+  if (plan->timeout < HANG_TIMEOUT && test_random_below(state, plan->strict ? 2 : 8) == 0) {
+    suspend_job(job, plan, state);
+    return await_recovery(shared, 0);
+  }
   if (!plan->strict && test_random_below(state, 3))
     return stop_or_partition(job, plan, victim, state) && await_recovery(shared, 0);
+  if (!plan->during_start_up && test_random_below(state, 3) == 0 &&
+      reset_some(job, DATA_CONNECTIONS, victim, state)) {
+    if (test_random_below(state, 2) && await_shrink(job, shrinks, state))
+      totals.in_shrink += reset_some(job, CONTROL_CONNECTIONS, victim, state);
+    return await_recovery(shared, 0);
+  }
+  /* A reset of control connections comes alone, or just before a kill. */
+  if (!plan->during_start_up && test_random_below(state, 3) == 0 &&
+      reset_some(job, CONTROL_CONNECTIONS, victim, state) && test_random_below(state, 2))
+    return await_recovery(shared, 0);
   double killed_at = kill_victim(job, victim);
-  if (test_random_below(state, 2) && await_count(&shared->shrinks, shrinks + 1, SHORT_TIMEOUT) &&
+  if (test_random_below(state, 2) && await_shrink(job, shrinks, state) &&
       (victim = choose_victim(shared, state)) >= 0) {
     totals.in_shrink++;
-    sleep_up_to(0.002, state);
     if (plan->strict)
       kill_victim(job, victim);
     else if (!stop_or_partition(job, plan, victim, state))
@@ -222,13 +299,14 @@ static void run_scenario(uint64_t seed, bool has_network) {
   uint64_t state = plait_hash(seed, 0);
   int64_t style = test_random_below(&state, 10);
   scenario plan = {.seed = seed, .during_start_up = style < 2, .strict = style >= 5};
+  plan.timeout = !plan.strict ? SHORT_TIMEOUT : style == 5 ? SUSPENDED_TIMEOUT : 2 * HANG_TIMEOUT;
   if (has_network) plan.hosts = placements[test_random_below(&state, PLAIT_LENGTH(placements))];
   running_job *job =
       start_ranks((test_job){.size = RANKS,
                              .transport = test_random_below(&state, 4) ? "auto" : "tcp",
                              .hosts = plan.hosts,
                              .prepare = plan.hosts ? network_place : NULL,
-                             .timeout = plan.strict ? 2 * HANG_TIMEOUT : SHORT_TIMEOUT,
+                             .timeout = plan.timeout,
                              .deadline = 1.5 * HANG_TIMEOUT,
                              .argument = &plan},
                   survive);
@@ -257,14 +335,17 @@ Test(faults, cause_no_hang_no_crash_and_no_wrong_result) {
     network_create(HOSTS);
   else
     cr_log_warn("The network will not be partitioned: %s", network_unavailable_reason());
-  long long faults = setting("CHAOS_FAULTS", 60), first = setting("CHAOS_SEED", 1), seed = first;
-  while (totals.kills + totals.stops + totals.partitions < faults)
+  long long faults = setting("CHAOS_FAULTS", 80), first = setting("CHAOS_SEED", 1), seed = first;
+  while (totals.kills + totals.stops + totals.partitions + totals.control_resets +
+             totals.data_resets + totals.suspensions <
+         faults)
     run_scenario(seed++, has_network);
   printf(
-      "Seeds %lld to %lld, %d ranks: %d kills, %d stops and %d partitions; %d in start-up and %d "
-      "in a "
-      "shrink.\nAt worst a kill was reported after %.1f ms, and the shrink after it took %.1f "
-      "ms.\n",
-      first, seed - 1, RANKS, totals.kills, totals.stops, totals.partitions, totals.in_start_up,
-      totals.in_shrink, 1e3 * totals.longest_report, 1e3 * totals.longest_shrink);
+      "Seeds %lld to %lld, %d ranks: %d kills, %d stops, %d partitions, %d resets of control "
+      "connections, %d resets of data links and %d suspensions; %d in start-up and %d in a "
+      "shrink.\n",
+      first, seed - 1, RANKS, totals.kills, totals.stops, totals.partitions, totals.control_resets,
+      totals.data_resets, totals.suspensions, totals.in_start_up, totals.in_shrink);
+  printf("At worst a kill was reported after %.1f ms, and a shrink took %.1f ms.\n",
+         1e3 * totals.longest_report, 1e3 * totals.longest_shrink);
 }

@@ -111,6 +111,10 @@ def test_an_exception_from_a_store_reaches_the_caller():
             plait.Communicator(rank=0, size=2, store=FolderStore(f"{folder}/missing"), timeout=30)
         with pytest.raises(plait.ArgumentError, match="pigeon"):
             plait.Communicator(transport="pigeon")
+        for seconds in (0, -1, float("nan"), 1000):
+            with pytest.raises(plait.ArgumentError, match="keepalive"):
+                plait.Communicator(keepalive=seconds)
+        plait.Communicator(keepalive=45).close()
 
     run_ranks(1, body)
 
