@@ -285,7 +285,7 @@ void plait_gossip_receive(plait_gossip *gossip, int32_t from, const plait_contro
   if (header->kind == PLAIT_CONTROL_HELLO) add_neighbour(gossip, from);
   /* A rank that slept through a shrink has nothing to tell those who went on without it. */
   if (sender->state & PLAIT_PEER_EXCLUDED) return;
-  if (header->kind == PLAIT_CONTROL_PING && !gossip->closing)
+  if (header->kind == PLAIT_CONTROL_PING && !gossip->closing && from != gossip->rank)
     send_header(gossip, from, (plait_control_header){.kind = PLAIT_CONTROL_PONG});
   if (header->kind == PLAIT_CONTROL_PONG) sender->answered_ping = gossip->changed = true;
   if (header->kind == PLAIT_CONTROL_ERROR)

@@ -51,8 +51,7 @@ Test(resets, a_control_connection_is_made_again_unnoticed) {
 static void abort_after_a_reset(test_rank *self) {
   break_all(self, CONTROL_CONNECTIONS, true);
   if (self->rank == 0) plait_comm_abort(self->comm);
-  if (self->rank == 1)
-    CHECK_FAILS(plait_barrier(self->comm, NULL), PLAIT_ERR_ABORTED, "rank 0 (");
+  if (self->rank == 1) CHECK_FAILS(plait_barrier(self->comm, NULL), PLAIT_ERR_ABORTED, "rank 0 (");
   CHECK_EQUAL(failed_ranks(self->comm), 0);
 }
 
@@ -124,8 +123,7 @@ static void receive_from_any_rank(test_rank *self) {
   check_call(self->comm, (test_call){.kind = RING_SEND_RECV, .count = 1});
   break_all(self, DATA_CONNECTIONS, false);
   plait_status status = PLAIT_ERR_PEER_LOST;
-  if (self->rank == 0)
-    status = plait_recv_any(self->comm, VECTOR(NULL, INT32, 0), NULL, 5, NULL);
+  if (self->rank == 0) status = plait_recv_any(self->comm, VECTOR(NULL, INT32, 0), NULL, 5, NULL);
   ranks_meet(self->size);
   check_reset_and_shrink(self, self->rank == 0 ? status : plait_barrier(self->comm, NULL));
 }
