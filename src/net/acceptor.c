@@ -28,8 +28,7 @@ static void set_paused(plait_acceptor *acceptor, bool paused) {
   for (int i = 0; i < acceptor->listener_count; i++)
     plait_watch_set_events(acceptor->listeners[i].watch, paused ? 0 : POLLIN);
   PLAIT_ASSERT(TAILQ_EMPTY(&acceptor->pending) == !acceptor->pending_count);
-  /* While connections are pending, the timer looks for late ones and keeps the running clock going.
-   */
+  /* The timer also looks for late connections, which keeps the running clock going. */
   plait_watch_set_time(acceptor->timer,
                        paused || acceptor->pending_count > 0 ? plait_now() + PAUSE : PLAIT_NEVER);
 }

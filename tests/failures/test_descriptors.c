@@ -17,12 +17,13 @@ typedef struct {
 
 static void call_with_few_descriptors(test_rank *self) {
   const shortage *plan = self->argument;
-  int held[LIMIT], count = 0;
+  int held[LIMIT + 1] = {0}, count = 0;
   /* Both ranks dial a control connection, and the later one would take a spare descriptor. */
   test_sleep(0.05);
   if (self->rank == plan->rank) {
     CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, LIMIT}) == 0);
     while ((held[count] = open("/dev/null", O_RDONLY)) >= 0) count++;
+    CHECK(count >= plan->spare);
     for (int i = 0; i < plan->spare; i++) close(held[--count]);
   }
   ranks_meet(self->size);
