@@ -31,6 +31,8 @@ static description describe(int descriptor) {
                        timeout ? CONTROL_CONNECTIONS : DATA_CONNECTIONS};
 }
 
+/* The firewall lets a SYN pass, since a new connection may happen to get the ports of an old one.
+ */
 static int break_connections(pid_t pid, connection_kind kind, int host) {
   int process = (int)syscall(SYS_pidfd_open, pid, 0), count = 0;
   bool listens[UINT16_MAX + 1] = {0};
@@ -48,9 +50,9 @@ static int break_connections(pid_t pid, connection_kind kind, int host) {
     else if (chosen)
       network_run(host,
                   "nft 'table inet firewall { "
-                  "chain in { type filter hook input priority 0; tcp flags & rst == 0 "
+                  "chain in { type filter hook input priority 0; tcp flags & (syn | rst) == 0 "
                   "tcp sport %d tcp dport %d reject with tcp reset; }; "
-                  "chain out { type filter hook output priority 0; tcp flags & rst == 0 "
+                  "chain out { type filter hook output priority 0; tcp flags & (syn | rst) == 0 "
                   "tcp sport %d tcp dport %d reject with tcp reset; }; }'",
                   found.peer_port, found.port, found.port, found.peer_port);
     count += chosen;
