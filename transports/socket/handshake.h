@@ -1,11 +1,11 @@
 /* The handshake that opens every connection. Each end learns who the other is, and that it belongs
  * to the job.
  *
- *   dialler                                     listener
- *   request: job, ranks, payload, nonce, proof ->
- *                                              <- answer: a refusal, or its payload, nonce and
- * proof (with PLAIT_TLS, over TCP: TLS starts here) confirmation: proof, passed descriptor     ->
- *                                              <- confirmation: proof
+ *   1. dialler   request: job, ranks, payload, nonce, proof
+ *   2. listener  answer: a refusal, or its payload, nonce and proof
+ *   3. both      with PLAIT_TLS, over TCP: the TLS handshake
+ *   4. dialler   confirmation: proof, passed descriptor
+ *   5. listener  confirmation: proof
  *
  * Each proof is an HMAC of the request and the answer, under a label of its own, so none can be
  * replayed or reflected. An end starts to use the connection only once it has the other's
