@@ -6,6 +6,6 @@ build_driver_for_arm() {
   mkdir -p build-neon
   aarch64-linux-gnu-gcc -std=gnu11 -D_GNU_SOURCE -O3 -ffp-contract=off -Wall -Wextra -Werror \
     -static -Iinclude -Isrc -Itests -o build-neon/reduce-driver \
-    src/base/{copy,error,isa}.c src/tensor/*.c src/reduce/{builtin,custom,kernels,reduction}.c \
+    src/base/{copy,copy_mode,error,isa}.c src/tensor/*.c src/reduce/{builtin,custom,kernels,reduction}.c \
     src/reduce/kernels/{scalar,neon}.c tests/reduce/{agreement,reducers,standalone/driver}.c
 }
