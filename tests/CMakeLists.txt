@@ -1,5 +1,7 @@
 # One Criterion program for each folder that holds test_*.c files: tests/tensor gives test-tensor.
 # A folder that needs more says so in a build.cmake of its own.
+# Criterion forgets and leaks the deadline of a running test if a test with an earlier deadline
+# starts. So within a program, timeouts never shrink in the alphabetical order of the tests.
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 

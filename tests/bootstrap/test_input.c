@@ -55,7 +55,7 @@ Test(input, a_bad_setting_is_refused_at_once_by_name, .timeout = 20) {
 }
 
 /* In a namespace, so that no name server is asked. */
-Test(input, a_host_that_never_resolves_is_the_cause_of_the_timeout, .timeout = 30) {
+Test(input, a_host_that_never_resolves_is_the_cause_of_the_timeout, .timeout = 20) {
   network_create(0);
   static const char *const cases[][3] = {
       {PAIR "MASTER_ADDR=nowhere.invalid;MASTER_PORT=80", "MASTER_ADDR", "nowhere.invalid"},

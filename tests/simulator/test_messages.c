@@ -26,7 +26,7 @@ static void make_noise(void) {
   for (size_t i = 0; i < sizeof noise; i++) noise[i] = (uint8_t)(plait_hash(0, i) >> 32);
 }
 
-TestSuite(simulated_messages, .init = make_noise, .timeout = 600);
+TestSuite(simulated_messages, .init = make_noise, .timeout = 7200);
 
 typedef struct {
   plait_p2p_request p2p;
