@@ -118,7 +118,7 @@ static void call_on_three_groups(test_rank *self) {
 
 /* True in the child. The parent waits for that to succeed. */
 static bool continue_in_child(void) {
-  pid_t child = fork();
+  pid_t child = fork_rank();
   int status = 0;
   CHECK(child == 0 || (child > 0 && waitpid(child, &status, 0) == child && status == 0));
   return child == 0;

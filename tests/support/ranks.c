@@ -172,7 +172,7 @@ static _Noreturn void run_rank(running_job *running, int rank, pid_t parent, tes
 
 /* Criterion's process has an idle thread of its own, and ThreadSanitizer stops looking for races
  * in the child of a process with threads. It does not notice _Fork. */
-static pid_t fork_rank(void) {
+pid_t fork_rank(void) {
 #ifdef __SANITIZE_THREAD__
   return _Fork();
 #else

@@ -45,6 +45,9 @@ typedef struct test_job {
 /* Fails the test unless every rank returns from `body`, or dies where that is expected. */
 void run_ranks(test_job job, test_rank_fn body);
 
+/* As fork, for a child that starts threads. */
+pid_t fork_rank(void);
+
 /* run_ranks in two halves, for a test that acts while the ranks run. */
 typedef struct running_job running_job;
 running_job *start_ranks(test_job job, test_rank_fn body);
