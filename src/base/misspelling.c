@@ -20,6 +20,7 @@ static bool starts_with(const char *text, const char *start) {
 static bool is_known(const char *name) {
   for (size_t i = 0; plait_setting_variable(i); i++)
     if (strcmp(name, plait_setting_variable(i)) == 0) return true;
+  if (strcmp(name, "PLAIT_CACHE_DIR") == 0) return true; /* The PyTorch backend reads it. */
   /* plait's own tests and scripts read these. */
   return starts_with(name, "PLAIT_TEST_") || strcmp(name, "PLAIT_ENV_CACHE") == 0;
 }

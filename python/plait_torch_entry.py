@@ -1,0 +1,35 @@
+"""Makes the name "plait" known to torch.distributed. PyTorch calls this through entry points.
+
+Every `import torch` runs this module. It therefore lies outside the package, and imports nothing of
+plait until a process group asks for the backend.
+"""
+
+import contextlib
+from typing import Any
+
+NAME = "plait"
+
+
+def _create(options: Any, backend_options: object) -> Any:
+    from plait.torch._load_barrier import load_on_all_ranks
+    from plait.torch.group import create
+
+    load_on_all_ranks(options.store, options.group_rank, options.group_size, options.timeout)
+    return create(options, backend_options)
+
+
+def register() -> None:
+    """Registers the backend. Calling it again does no harm."""
+    import torch.distributed as dist
+
+    # These are gloo's devices. To name another would make plait that device's default backend.
+    dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu", "cuda"])
+
+
+def register_on_import() -> None:
+    """An exception here would end `import torch`, even in a program that does not use plait.
+
+    A PyTorch that was built without torch.distributed raises one, for example.
+    """
+    with contextlib.suppress(Exception):
+        register()
