@@ -72,15 +72,28 @@ def on_communicator(size, exit_codes=None, **settings):
     )
 
 
+def _run_pytorchs_ranks(size, body, exit_codes):
+    """Imports here what every rank would otherwise import anew, for seconds."""
+    import torch
+    import torch._dynamo  # DDP and assert_close need it
+
+    from plait.torch import _loader
+
+    def prepared(rank, folder):
+        torch.set_num_threads(1)
+        torch.manual_seed(0)
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        body(rank, folder)
+
+    _loader.load()
+    run_ranks(size, prepared, exit_codes)
+
+
 def on_process_group(size, backend="plait", exit_codes=None):
     """The test's first argument is its rank in torch.distributed's default group."""
-    import torch
-    import torch._dynamo  # DDP and assert_close would import it anew in every rank, for seconds
     import torch.distributed as dist
 
     def body(test, rank, folder):
-        torch.set_num_threads(1)
-        torch.manual_seed(0)
         dist.init_process_group(
             backend, f"file://{folder}/store", timedelta(seconds=60), world_size=size, rank=rank
         )
@@ -89,7 +102,24 @@ def on_process_group(size, backend="plait", exit_codes=None):
             dist.destroy_process_group()
 
     return _supplying_first_argument(
-        lambda test: run_ranks(size, functools.partial(body, test), exit_codes)
+        lambda test: _run_pytorchs_ranks(size, functools.partial(body, test), exit_codes)
+    )
+
+
+def on_launched_ranks(size):
+    """The test's first argument is its rank, in the environment that `env://` reads.
+
+    The test starts and ends the default group itself.
+    """
+
+    def body(test, port, rank, _folder):
+        os.environ.update(
+            MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port), RANK=str(rank), WORLD_SIZE=str(size)
+        )
+        test(rank)
+
+    return _supplying_first_argument(
+        lambda test: _run_pytorchs_ranks(size, functools.partial(body, test, free_port()), None)
     )
 
 

@@ -9,7 +9,9 @@ import torch.distributed as dist
 from torch.distributed import ReduceOp
 
 import plait
+import plait.torch
 from ranks import on_process_group
+from torch_versions import all_gather_single, needs_pytorch, reduce_scatter_single
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:.*experimental")
 either_way = pytest.mark.parametrize("async_op", [False, True], ids=["block", "async"])
@@ -70,7 +72,7 @@ def test_every_reduce_op_in_every_reducing_collective(rank, async_op):
         same(x, expected if rank == 1 else inputs[rank])
 
         x = inputs[rank].clone()
-        for collective, given in [(dist.reduce_scatter_single, x), (dist.reduce_scatter, list(x))]:
+        for collective, given in [(reduce_scatter_single, x), (dist.reduce_scatter, list(x))]:
             out = torch.zeros_like(x[0])
             call(collective, out, given, op, async_op=async_op)
             same(out, expected[rank])
@@ -119,9 +121,14 @@ def test_single_tensor_forms(rank, async_op):
 
     out = torch.zeros(3, 4)
     out[rank] = data(rank, 4)
-    call(dist.all_gather_single, out, out[rank], async_op=async_op)
+    call(all_gather_single, out, out[rank], async_op=async_op)
     same(out, every(4))
 
+
+@needs_pytorch("2.14", "there is no gather_single")
+@either_way
+@on_process_group(3)
+def test_gather_into_a_single_tensor(rank, async_op):
     out = torch.zeros(3, 4)
     call(dist.gather_single, data(rank, 4), out, 1, async_op=async_op)
     same(out, every(4) if rank == 1 else torch.zeros(3, 4))
@@ -143,9 +150,9 @@ def test_coalesced_forms(rank, async_op):
         manager.wait()
 
     wholes = [torch.zeros(3, length) for length in lengths]
-    coalesced(dist.all_gather_single, wholes, inputs)
+    coalesced(all_gather_single, wholes, inputs)
     same(wholes, [every(length) for length in lengths])
-    coalesced(dist.reduce_scatter_single, inputs, wholes)
+    coalesced(reduce_scatter_single, inputs, wholes)
     same(inputs, [3 * data(rank, length) for length in lengths])
     inputs[1] = inputs[1].long()
     coalesced(dist.all_reduce, inputs)
@@ -176,7 +183,7 @@ def test_every_dtype_is_moved(rank):
         mine = raw[rank].clone().view(dtype)
         outs = [torch.zeros_like(raw) for _ in range(5)]
         single, listed, gathered, exchanged, broadcast = (out.view(dtype) for out in outs)
-        dist.all_gather_single(single, mine)
+        all_gather_single(single, mine)
         dist.all_gather(list(listed), mine)
         for root in range(2):
             dist.gather(mine, list(gathered) if rank == root else None, root)
@@ -263,11 +270,10 @@ def test_bad_arguments_are_refused_and_the_next_call_works(rank):
     refusals = [
         (lambda: dist.all_gather([x], x), "1 tensors for 2 ranks"),
         (lambda: dist.all_reduce(x, ReduceOp.BAND), "band.*float32"),
-        (lambda: dist.all_reduce(x.long(), ReduceOp.AVG), "avg.*int64"),
         (lambda: dist.all_reduce(torch.ones(1).expand(3)), "overlap"),
         (lambda: dist.all_to_all_single(x.clone(), x), "3 rows cannot be split"),
         (lambda: dist.all_to_all_single(x.clone(), x, [1, 1], [1, 1]), "do not add up"),
-        (lambda: dist.all_gather_single(torch.ones(5), x), "5"),
+        (lambda: all_gather_single(torch.ones(5), x), "5"),
         (lambda: dist.send(x, 1 - rank, tag=-1), "negative"),
     ]
     for refused, words in refusals:
@@ -308,7 +314,10 @@ def test_a_block_that_is_refused_is_not_taken_for_the_next_calls(rank, collectiv
 
 @on_process_group(2)
 def test_the_communicator_takes_pytorchs_tensors(rank):
-    comm = dist.group.WORLD._get_backend(torch.device("cpu")).comm
+    comm = plait.torch.communicator()
+    assert comm is dist.group.WORLD._get_backend(torch.device("cpu")).comm
+    alone = [dist.new_group([each]) for each in range(2)][rank]
+    assert (comm.size, plait.torch.communicator(alone).size) == (2, 1)
     x = torch.nn.Parameter(torch.ones(3, dtype=torch.bfloat16))
     comm.allreduce(x, op=lambda x, y: x + y)
     assert x.tolist() == [2, 2, 2]

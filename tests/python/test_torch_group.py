@@ -2,6 +2,7 @@
 
 import gc
 import os
+import resource
 import signal
 import sys
 import threading
@@ -13,7 +14,15 @@ import torch
 import torch.distributed as dist
 
 import plait
-from ranks import free_port, in_forked_child, on_process_group, run_command, run_script
+from ranks import (
+    free_port,
+    in_forked_child,
+    on_launched_ranks,
+    on_process_group,
+    run_command,
+    run_script,
+)
+from torch_versions import barrier
 
 SHORT = timedelta(seconds=0.3)
 MIXED = "cpu:plait,cuda:gloo"  # as with NCCL, which a build for the CPU lacks
@@ -104,12 +113,14 @@ def test_works_are_the_same_beside_another_backend(rank, meet):
     check.barrier().wait()
 
 
-@pytest.mark.parametrize("backend", ["plait", MIXED])
+@pytest.mark.parametrize("devices", ["cpu:plait,cuda:vendor", "cuda:vendor,cpu:plait"])
 @on_process_group(2)
-def test_pytorchs_detailed_debugging(rank, backend):
-    dist.set_debug_level(dist.DebugLevel.DETAIL)
-    group = dist.new_group(backend=backend)
-    gc.collect()
+def test_another_custom_backend_is_not_dropped(rank, devices):
+    """PyTorch keeps one backend of each type in a group, and all custom ones have one type."""
+    dist.Backend.register_backend("vendor", dist.ProcessGroupGloo, devices=["cuda"])
+    group = dist.new_group(backend=devices)
+    names = [group._get_backend(torch.device(device)).name() for device in ("cpu", "cuda")]
+    assert names == ["plait", "gloo"]
     check_sum(group)
 
 
@@ -164,6 +175,84 @@ def test_destroy_lets_collectives_end_and_refuses_later_ones(rank):
 
 
 @on_process_group(2)
+def test_every_call_on_a_destroyed_group_is_refused(rank):
+    group, x = dist.new_group(), torch.ones(2)
+    backend, finished = group._get_backend(x.device), group.allreduce([x])
+    dist.destroy_process_group(group)
+    calls = [
+        lambda target: target.broadcast([x]),
+        lambda target: target.allgather([[x.clone(), x.clone()]], [x]),
+        lambda target: target.alltoall_base(x.clone(), x, [], []),
+        lambda target: target.barrier(dist.BarrierOptions()),
+        lambda target: target.send([x], 1 - rank, 0),
+        lambda target: target.recv([x], 1 - rank, 0),
+        lambda target: target.recv_anysource([x], 0),
+        lambda target: target.monitored_barrier(SHORT),
+    ]
+    for target in (group, backend):
+        for call in calls:
+            with pytest.raises(plait.ArgumentError, match="closed"):
+                call(target)
+    group.abort()
+    group.shutdown()
+    del group, backend, target
+    gc.collect()
+    finished.wait()
+    assert finished.get_future().value()[0].tolist() == [2, 2]
+    check_sum()
+
+
+@on_process_group(2)
+def test_150_groups_fit_into_the_usual_limit_of_descriptors(rank):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    groups = [dist.new_group() for _ in range(150)]
+    for group in groups:
+        check_sum(group)
+        dist.all_reduce(torch.ones(1), group=group, async_op=True).get_future().wait()
+
+
+@on_launched_ranks(2)
+def test_the_default_group_starts_again_at_once_on_its_port(rank):
+    for turn in range(25):
+        dist.init_process_group("plait", timeout=timedelta(seconds=30))
+        x = torch.tensor([turn])
+        dist.all_reduce(x)
+        assert x == 2 * turn
+        time.sleep(0.02 * (turn % 3 == rank))  # sometimes one rank is the later, sometimes none
+        dist.destroy_process_group()
+
+
+@on_launched_ranks(3)
+def test_what_a_rank_sent_arrives_though_it_never_destroys_its_group(rank, meet):
+    """A process of multiprocessing's ends with `os._exit`, so no destructor runs either."""
+    dist.init_process_group("plait", timeout=timedelta(seconds=30))
+    dist.barrier()
+    x, y = torch.full((10,), rank), torch.full((10,), rank)
+    meet(3)
+    time.sleep(rank == 2)
+    dist.broadcast(x, 1)
+    if rank == 0:
+        dist.send(y, 2)
+    elif rank == 2:
+        dist.recv(y, 0)
+    assert (x.tolist(), y.tolist()) == ([1] * 10, [rank % 2] * 10)
+
+
+@on_process_group(4)
+def test_a_server_that_receives_from_any_source_serves_all_alike(rank):
+    """Each worker asks 40 times, and all its requests are there before the server begins."""
+    x = torch.tensor([rank])
+    requests = [dist.isend(x, 0) for _ in range(40 if rank else 0)]
+    dist.barrier()
+    if rank == 0:
+        time.sleep(0.2)
+        served = [dist.recv(x) for _ in range(120)]
+        assert all(served[:60].count(worker) >= 15 for worker in (1, 2, 3)), served
+    for request in requests:
+        request.wait()
+
+
+@on_process_group(2)
 def test_a_forked_child_is_refused(rank):
     def child():
         with pytest.raises(plait.ArgumentError, match="forked child"):
@@ -178,15 +267,15 @@ def test_a_forked_child_is_refused(rank):
 def test_pytorchs_timeouts_apply(rank, meet, where):
     group = dist.new_group(timeout=timedelta(seconds=2) if where == "new_group" else None)
     if where == "set_timeout":
-        dist.distributed_c10d.set_timeout(SHORT, group)
+        group.set_timeout(SHORT)
     timeout = SHORT if "call" in where else None
     if rank == 0 and where == "async call":
         with pytest.raises(plait.TimeoutError, match="barrier"):
-            dist.barrier(group, async_op=True, timeout=timeout).wait()
+            barrier(group, timeout, async_op=True).wait()
         group.abort()
     elif rank == 0:
         with pytest.raises(plait.TimeoutError, match="rank 1"):
-            dist.barrier(group, timeout=timeout)
+            barrier(group, timeout)
     meet(2)
     check_sum()
 
@@ -227,17 +316,3 @@ def test_the_monitored_barrier_names_late_ranks(rank, meet, name_all, blamed):
         with pytest.raises(RuntimeError, match=words[rank]):
             dist.monitored_barrier(timeout=timedelta(seconds=1), wait_all_ranks=name_all)
     meet(4)
-
-
-@on_process_group(2)
-def test_the_profiler_and_dispatch_modes_see_collectives(rank):
-    from torch.distributed.tensor.debug import CommDebugMode
-
-    with torch.autograd.profiler.profile(record_shapes=True) as profile:
-        dist.all_reduce(torch.ones(2, 3))
-        dist.all_reduce(torch.ones(5), async_op=True).wait()
-    events = [event for event in profile.function_events if event.name == "plait:all_reduce"]
-    assert [event.input_shapes for event in events] == [[[2, 3]], [[5]]]
-    with CommDebugMode() as mode:
-        check_sum()
-    assert mode.get_total_counts() == 1

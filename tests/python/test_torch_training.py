@@ -1,6 +1,7 @@
 """What runs on top of the backend trains as one process would, or as it does on gloo."""
 
 import copy
+import functools
 import re
 import sys
 import time
@@ -20,6 +21,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from plait.torch import shared_buckets_hook
 from ranks import on_process_group, run_command
+from torch_versions import functional_all_gather, functional_reduce_scatter
 
 same = torch.testing.assert_close
 
@@ -74,6 +76,51 @@ def test_powersgd_keeps_its_order_when_ranks_differ_in_pace(rank):
     same(run(copy.deepcopy(model), 0.03 * rank), run(model, 0.03), atol=0, rtol=0)
 
 
+@pytest.mark.parametrize("divides", [False, True])
+@on_process_group(2)
+def test_ddp_with_uneven_inputs(rank, divides):
+    """Without the division, DDP's C++ waits for a work whose Python object is gone."""
+    model = DistributedDataParallel(nn.Linear(2, 1, bias=False))
+    gradients = []
+    with model.join(divide_by_initial_world_size=divides):
+        for _ in range(1 + 2 * rank):
+            model.zero_grad()
+            model(torch.ones(1, 2)).sum().backward()
+            gradients.append(model.module.weight.grad[0, 0].item())
+    assert gradients == [1] + [0.5 if divides else 1] * 2 * rank
+
+
+@on_process_group(2)
+def test_powersgd_with_uneven_inputs(rank):
+    model = DistributedDataParallel(make_model(), bucket_cap_mb=0.0005)
+    state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2, min_compression_rate=0.5)
+    model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
+    before = model.module[2].weight.detach().clone()
+    with model.join():
+        train(model, share(rank), steps=4 + 4 * rank)
+    weight = model.module[2].weight.detach()
+    assert weight.isfinite().all()
+    assert not torch.equal(weight, before)
+    same(*functional_all_gather(weight, 0, dist.group.WORLD).chunk(2), atol=0, rtol=0)
+
+
+@on_process_group(2)
+def test_autograds_hooks_may_reach_their_groups_in_any_order(rank):
+    groups = [dist.new_group() for _ in range(3)]
+    weights = [torch.full((2,), 1.0 + index, requires_grad=True) for index in range(3)]
+    futures = []
+
+    def start_sum(group, weight):
+        work = dist.all_reduce(weight.grad, group=group, async_op=True)
+        futures.append(work.get_future().then(lambda done: done.value()[0]))
+
+    for group, weight in zip(groups, weights, strict=True):
+        weight.register_post_accumulate_grad_hook(functools.partial(start_sum, group))
+    sum(weight.square().sum() for weight in weights[:: 1 if rank else -1]).backward()
+    firsts = [gradient[0].item() for gradient in torch.futures.wait_all(futures)]
+    assert firsts == [4, 8, 12][:: -1 if rank else 1]
+
+
 def is_mapped_from_a_memfd(address):
     for line in Path("/proc/self/maps").read_text().splitlines():
         low, high = (int(bound, 16) for bound in line.split()[0].split("-"))
@@ -102,9 +149,7 @@ def test_ddps_buckets_can_live_in_shared_memory(rank, as_view):
     assert [is_mapped_from_a_memfd(place) for place in places[-3:]] == [True, True, False]
     with model.join():
         train(model, steps=1 + rank)
-    same(
-        *functional.all_gather_single(model.module[1].weight.detach(), 0, dist.group.WORLD).chunk(2)
-    )
+    same(*functional_all_gather(model.module[1].weight.detach(), 0, dist.group.WORLD).chunk(2))
 
 
 @pytest.mark.parametrize("hook", [None, shared_buckets_hook])
@@ -148,8 +193,8 @@ def test_functional_collectives(rank, compiler):
     def step(x):
         world = dist.group.WORLD
         total = functional.all_reduce(x, "sum", world)
-        gathered = functional.all_gather_single(x, 0, world)
-        mean = functional.reduce_scatter_single(gathered, "avg", 0, world)
+        gathered = functional_all_gather(x, 0, world)
+        mean = functional_reduce_scatter(gathered, "avg", 0, world)
         exchanged = functional.all_to_all_single(x, None, None, world)
         largest = x.clone()
         dist.all_reduce(largest, dist.ReduceOp.MAX)
