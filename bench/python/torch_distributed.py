@@ -1,93 +1,144 @@
-"""torch.distributed on plait and on gloo: torchrun --nproc-per-node 2 torch_distributed.py"""
+"""torch.distributed on plait and on gloo: torchrun --nproc-per-node 2 torch_distributed.py
+
+It prints the tables of the page on performance, and fails if a figure misses its target.
+"""
 
 import argparse
+import sys
+import warnings
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import nn
+import torch.testing._internal.distributed.fake_pg  # registers the backend "fake"
 from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 
-import plait
 import plait.torch
-from timing import TimedCall, compare
+from timing import TimedCall, Timer, duration, figure
+from torch_calls import Tensors, barriers, every_call, ways_to_wait
+from torch_generation import MODEL, NEW_TOKENS, generations
+from torch_training import ddp_step
 
-MIB = 1 << 20
+SIZES = {"12 B": 12, "16 KiB": 16 << 10, "4 MiB": 4 << 20}
 
-
-def all_reduce(group: Any, size: int, dtype: torch.dtype) -> TimedCall:
-    x = torch.zeros(size // dtype.itemsize, dtype=dtype)
-    return TimedCall(
-        prepare=lambda: x.fill_(1),
-        call=lambda: dist.all_reduce(x, group=group),
-        is_right=lambda: bool((x == group.size()).all()),
-    )
+# The targets are for 2 ranks.
+LEAST_SPEED_AGAINST_GLOO = 2.5
+MOST_TIME_OVER_FAKE = {"blocking": 1.6, "through its future": 4.0}
 
 
-class Tables(nn.Module):
-    """A recommender's embedding tables, with dense gradients."""
+class Benchmark:
+    """Each public method prints one table."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.tables = nn.ModuleList(nn.Embedding(16384, 64) for _ in range(25))
+        self._comm = plait.torch.communicator()
+        self._timer = Timer(self._comm)
+        self._groups: dict[str, Any] = {
+            name: dist.new_group(backend=name) for name in ("plait", "gloo")
+        }
+        self._ranks = f"{self._comm.size} ranks"
+        self.misses: list[str] = []
 
-    def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        return torch.cat([table(rows) for table in self.tables])
+    def overhead(self) -> None:
+        tensors, rows = Tensors(12), []
+        groups = {"fake": dist.new_group(backend="fake"), **self._groups}
+        ways = {name: ways_to_wait(tensors, groups[name], name == "fake") for name in groups}
+        for way in ways["plait"]:
+            turns = self._timer.compare({name: ways[name][way] for name in groups})
+            ratio, target = turns.ratio("plait", "fake"), MOST_TIME_OVER_FAKE.get(way)
+            times = [duration(turns.median(name)) for name in groups]
+            rows.append([way, *times, figure(ratio), f"at most {target:g}" if target else ""])
+            if target and ratio > target:
+                self.misses.append(f"all_reduce, {way}: {ratio:.2f} times the fake backend's time")
+        heads = ["", *groups, "plait's time over fake's", "target"]
+        self._timer.print_table(f"`all_reduce` of 12 B, {self._ranks}", heads, rows)
 
+    def calls(self) -> None:
+        rows: dict[str, list[str]] = {}
+        for size_name, size in SIZES.items():
+            tensors = Tensors(size)
+            calls = {name: every_call(tensors, group) for name, group in self._groups.items()}
+            if size == min(SIZES.values()):
+                for name, group in self._groups.items():
+                    calls[name] |= barriers(tensors, group)
+            for title in calls["plait"]:
+                pair = {name: calls[name][title] for name in calls}
+                rows.setdefault(title, []).extend(self._cells(f"{title}, {size_name}", pair))
+        heads = [head for size in SIZES for head in (size, "speed against gloo")]
+        self._timer.print_table(
+            f"Every call of `torch.distributed`, {self._ranks}",
+            ["", *heads],
+            [[title, *cells, *[""] * (len(heads) - len(cells))] for title, cells in rows.items()],
+        )
 
-def make_model(kind: str) -> tuple[nn.Module, torch.Tensor]:
-    """100 MiB of weights, and a batch so small that each gradient takes little computing."""
-    if kind == "tables":
-        return Tables(), torch.randint(16384, (32,))
-    layers = (nn.Linear(1024, 1024, bias=False) for _ in range(25))
-    return nn.Sequential(*layers), torch.randn(1, 1024)
+    def _cells(self, title: str, pair: dict[str, TimedCall]) -> list[str]:
+        try:
+            turns = self._timer.compare(pair)
+        except RuntimeError as error:
+            if "gloo does not support" not in str(error):
+                raise
+            return [duration(self._timer.compare({"plait": pair["plait"]}).median("plait")), ""]
+        speed = turns.ratio("gloo", "plait")
+        if speed < LEAST_SPEED_AGAINST_GLOO:
+            self.misses.append(f"{title}: {speed:.2f} times gloo's speed")
+        return [duration(turns.median("plait")), figure(speed)]
 
+    def ddp(self) -> None:
+        on_plait, on_gloo = self._groups.values()
+        variants = {
+            "gloo": (on_gloo, None),
+            "plait": (on_plait, None),
+            "plait, shared buckets": (on_plait, plait.torch.shared_buckets_hook),
+            "no communication": (on_plait, noop_hook),
+        }
+        rows = [[name] for name in variants]
+        torch.manual_seed(self._comm.rank)
+        for kind in ("tables", "layers"):
+            turns = self._timer.compare(
+                {
+                    name: ddp_step(group, self._comm, kind, hook)
+                    for name, (group, hook) in variants.items()
+                }
+            )
+            for row, name in zip(rows, variants, strict=True):
+                row += [duration(turns.median(name)), figure(turns.ratio("gloo", name))]
+        heads = [
+            "",
+            "embedding tables",
+            "speed against gloo",
+            "linear layers",
+            "speed against gloo",
+        ]
+        self._timer.print_table(f"A DDP step with 100 MiB of weights, {self._ranks}", heads, rows)
 
-def ddp_step(group: Any, comm: plait.Communicator, kind: str, hook: Any) -> TimedCall:
-    module, batch = make_model(kind)
-    model = nn.parallel.DistributedDataParallel(module, process_group=group)
-    if hook:
-        model.register_comm_hook(group, hook)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-
-    def step() -> None:
-        optimizer.zero_grad()
-        model(batch).sum().backward()
-        optimizer.step()
-
-    def ranks_agree() -> bool:
-        gradient = next(model.parameters()).grad
-        assert gradient is not None
-        largest = torch.empty_like(gradient)
-        comm.allreduce(gradient, largest, op="max")
-        return hook is noop_hook or (torch.equal(gradient, largest) and bool(gradient.any()))
-
-    return TimedCall(lambda: None, step, ranks_agree)
+    def generation(self) -> None:
+        turns = self._timer.compare(generations({**self._groups, "one rank alone": None}))
+        self._timer.print_table(
+            f"Generation by {MODEL} under tensor parallelism, {self._ranks}",
+            ["", "tokens a second", "speed against gloo"],
+            [
+                [name, figure(NEW_TOKENS / turns.median(name)), figure(turns.ratio("gloo", name))]
+                for name in turns
+            ],
+        )
 
 
 def main() -> None:
+    tables = ["overhead", "calls", "ddp", "generation"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["all_reduce", "tables", "layers"])
-    what = parser.parse_args().what
+    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
+    chosen = parser.parse_args().only
+    warnings.simplefilter("ignore", FutureWarning)  # PyTorch deprecates the coalesced forms
     torch.set_num_threads(1)
     dist.init_process_group("plait")
-    groups: dict[str, Any] = {"plait": dist.group.WORLD, "gloo": dist.new_group(backend="gloo")}
-    comm = groups["plait"]._get_backend(torch.device("cpu")).comm
-    if what == "all_reduce":
-        for dtype in (torch.float32, torch.bfloat16):
-            for size in (8, 1024, 16384, MIB, 25 * MIB):
-                timed_calls = {name: all_reduce(groups[name], size, dtype) for name in groups}
-                compare(comm, f"{dtype} {size} B"[6:], timed_calls, 100 if size < MIB else 15)
-    else:
-        torch.manual_seed(comm.rank)
-        steps = {
-            "plait": ddp_step(groups["plait"], comm, what, None),
-            "shared": ddp_step(groups["plait"], comm, what, plait.torch.shared_buckets_hook),
-            "none": ddp_step(None, comm, what, noop_hook),
-            "gloo": ddp_step(groups["gloo"], comm, what, None),
-        }
-        compare(comm, f"DDP step, {what}", steps, rounds=5)
+    rank, size = dist.get_rank(), dist.get_world_size()
+    if size % 2:
+        sys.exit("the ranks exchange messages in pairs, so their number must be even")
+    benchmark = Benchmark()
+    for table in chosen:
+        getattr(benchmark, table)()
     dist.destroy_process_group()
+    if rank == 0 and size == 2 and benchmark.misses:
+        sys.exit("\n".join(["These miss their targets:", *benchmark.misses]))
 
 
 if __name__ == "__main__":
