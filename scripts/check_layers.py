@@ -43,6 +43,7 @@ LAYERS = (
     "src/os",
 )
 C_FOLDERS = {layer.partition("/")[0] for layer in LAYERS}
+C_SUFFIXES = (".c", ".h", ".cpp", ".hpp")
 INCLUDE_PATH = ("include", "src", "transports", "bench", ".")
 PYTHON_PACKAGES = ("python/plait", "bench/comparison")
 
@@ -207,7 +208,7 @@ def check_python(sources: set[Path]) -> Iterator[str]:
 
 def main() -> int:
     paths = [Path(line) for line in sys.stdin.read().splitlines()]
-    c = {path for path in paths if path.suffix in (".c", ".h", ".cpp") and is_in(path, *C_FOLDERS)}
+    c = {path for path in paths if path.suffix in C_SUFFIXES and is_in(path, *C_FOLDERS)}
     python = {
         path for path in paths if path.suffix in (".py", ".pyi") and is_in(path, *PYTHON_PACKAGES)
     }

@@ -8,6 +8,7 @@ source scripts/python-env.sh
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+export PLAIT_CACHE_DIR=$scratch/cache
 unset PYTHONUNBUFFERED # with it, the ranks' lines would be written in pieces
 
 # code_in PAGE LANGUAGE [PATTERN]
@@ -44,13 +45,17 @@ expect_from_page() {
   expect_lines "$1" "$2" bash -ec "$commands"
 }
 
-# build_wheel BUILD_TYPE
+# Runs a command, and makes warnings errors if it compiles the PyTorch backend.
+with_strict_compiler() { CXX="g++ -Wall -Wextra -Wshadow -Werror" "$@"; }
+
+# build_wheel BUILD_TYPE [PIP OPTION...]
 # The system's Python builds it and newer ones run it, which tests the stable ABI.
 build_wheel() {
   need_build_packages python3-dev python3-venv
   /usr/bin/python3 -m venv "$scratch/system"
   "$scratch/system/bin/pip" wheel --quiet --no-deps --wheel-dir "$scratch" \
-    --config-settings cmake.build-type="$1" --config-settings cmake.define.PLAIT_WERROR=ON .
+    --config-settings build-dir="$scratch/wheel-build" --config-settings cmake.build-type="$1" \
+    --config-settings cmake.define.PLAIT_WERROR=ON "${@:2}" .
 }
 
 # install_wheel [PACKAGE...]

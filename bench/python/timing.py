@@ -92,7 +92,7 @@ class Timer:
         lines = [heads, ["---"] + ["---:"] * (len(heads) - 1), *rows]
         if self._comm.rank == 0:
             table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-            print(f"### {title}\n\n{table}\n", flush=True)
+            print(f"#### {title}\n\n{table}\n", flush=True)
 
 
 def duration(seconds: float) -> str:

@@ -4,8 +4,11 @@ It prints the tables of the page on performance, and fails if a figure misses it
 """
 
 import argparse
+import platform
+import re
 import sys
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -133,6 +136,9 @@ def main() -> None:
     rank, size = dist.get_rank(), dist.get_world_size()
     if size % 2:
         sys.exit("the ranks exchange messages in pairs, so their number must be even")
+    if rank == 0:
+        processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        print(f"PyTorch {torch.__version__} on {(processor or [platform.machine()])[0]}.\n")
     benchmark = Benchmark()
     for table in chosen:
         getattr(benchmark, table)()

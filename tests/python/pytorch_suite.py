@@ -1,8 +1,8 @@
 """Runs PyTorch's own distributed_test suite on 3 ranks.
 
-With no arguments it runs every case on gloo and on plait, and fails if one passes only on gloo.
-Ranks are forked from this process, which spares each the import of PyTorch; the cases are as
-PyTorch ships them.
+With no arguments it runs every case on plait, and then on gloo those that did not pass. It fails if
+one passes only on gloo. Ranks are forked from this process, which spares each the import of
+PyTorch; the cases are as PyTorch ships them.
 """
 
 import argparse
@@ -37,6 +37,10 @@ def load_cases(backend, folder):
     import torch._dynamo  # noqa: F401 (DDP and the optimisers import it, which is slow)
     from torch.testing._internal.distributed import distributed_test as suite
 
+    from plait.torch import _loader
+
+    _loader.load()  # the cases have time limits of their own, which compiling could exceed
+
     # The import has decided what to skip by the name. The cases read it again when they run.
     suite.BACKEND = AlsoGloo(backend)
     os.environ["BACKEND"] = backend
@@ -60,11 +64,11 @@ def run_case(case):
     return "skipped" if result.skipped else "passed"
 
 
-def run_backend(backend, pattern):
+def run_backend(backend, is_wanted):
     outcomes = {}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name, case in load_cases(backend, folder).items():
-            if re.search(pattern, name):
+            if is_wanted(name):
                 start = time.monotonic()
                 outcomes[name] = run_case(case)
                 if outcomes[name] != "skipped":
@@ -86,12 +90,15 @@ def main():
         "--at-least", type=int, metavar="N", help="leave gloo out, and require N cases to pass"
     )
     options = parser.parse_args()
-    on_gloo = run_backend("gloo", options.pattern) if options.at_least is None else {}
-    on_plait = run_backend("plait", options.pattern)
-    if missing := passed(on_gloo) - passed(on_plait):
-        sys.exit(f"These pass only on gloo: {' '.join(sorted(missing))}")
-    if "failed" in on_plait.values() or len(passed(on_plait)) < (options.at_least or 1):
-        sys.exit("Cases failed on plait, or too few ran")
+    on_plait = run_backend("plait", re.compile(options.pattern).search)
+    if options.at_least is None:
+        others = on_plait.keys() - passed(on_plait)
+        if missing := passed(run_backend("gloo", others.__contains__)):
+            sys.exit(f"These pass only on gloo: {' '.join(sorted(missing))}")
+    elif "failed" in on_plait.values():
+        sys.exit("Cases failed on plait")
+    if len(passed(on_plait)) < (options.at_least or 1):
+        sys.exit("Too few cases ran")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
 # The Python package, as users install it: mypy, pytest, and part of PyTorch's own suite.
-# `tests/suites/python.sh pytorch` runs the whole of that suite instead, on gloo and on plait.
 # shellcheck source=scripts/suite.sh
 source "$(dirname "$0")/../../scripts/suite.sh"
 checkout=$PWD
@@ -10,13 +9,15 @@ build_wheel Release
 torch_environment
 install_wheel expecttest pytest mypy transformers
 
-if [[ ${1:-} == pytorch ]]; then
-  python tests/python/pytorch_suite.py "${@:2}"
-  exit
-fi
-
 python -m mypy &
 checking_types=$!
+
+echo "The first job compiles the PyTorch backend once"
+with_strict_compiler plait-run -n 2 python -c '
+import torch.distributed as dist
+dist.init_process_group("plait")
+dist.destroy_process_group()' 2>"$scratch/first-job" &
+first_job=$!
 
 echo "The last commit installs from a git URL, with neither PyTorch nor MPI"
 (
@@ -25,6 +26,9 @@ echo "The last commit installs from a git URL, with neither PyTorch nor MPI"
   pip install --quiet --no-compile --config-settings cmake.build-type=Debug "git+file://$checkout"
   expect_from_ranks 2 'of 2: \[0.5 0.5 0.5\]' python "$checkout/examples/python/allreduce.py"
 )
+
+wait $first_job || fail "$(<"$scratch/first-job")"
+[[ $(grep -c '^plait: compiling' "$scratch/first-job") == 1 ]] || fail "$(<"$scratch/first-job")"
 
 echo "The manual's Python runs"
 (

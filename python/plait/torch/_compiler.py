@@ -11,7 +11,6 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-
 import torch
 
 from plait import _core
