@@ -24,6 +24,8 @@ def register() -> None:
 
     # These are gloo's devices. To name another would make plait that device's default backend.
     dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu", "cuda"])
+    # A group keeps one backend of each type. As a custom one, plait would displace a vendor's.
+    dist.Backend.backend_type_map[NAME] = dist.ProcessGroup.BackendType.UNDEFINED
 
 
 def register_on_import() -> None:

@@ -29,9 +29,6 @@
 #define CALL_ENUMERATOR(name) CALL_##name,
 typedef enum { CALL_KINDS(CALL_ENUMERATOR) } call_kind;
 
-/* The state of a call that does not block. Once it is watched, its end is put on a queue. */
-enum { CALL_RUNNING, CALL_WATCHED, CALL_ENDED };
-
 typedef struct call {
   call_kind kind;
   int32_t peer; /* the root, the other rank or PLAIT_ANY_SOURCE */
@@ -45,10 +42,9 @@ typedef struct call {
 
   /* For a call that does not block; see request.c. */
   plait_request *request;
-  _Atomic int state;
+  atomic_bool ended; /* once it is set, the call may be freed */
   plait_status status;
   char *message;
-  PyObject *watcher;
   struct call *next;
 
   size_t held;
@@ -75,7 +71,7 @@ PyObject *call_result(const call *self);
 PyObject *call_raise(call *self, plait_status status, const char *message);
 
 static inline bool call_has_ended(const call *self) {
-  return atomic_load(&self->state) == CALL_ENDED;
+  return atomic_load(&self->ended);
 }
 
 void call_release_tensors(call *self);

@@ -18,10 +18,7 @@ static PyObject *find_dtype(PyObject *Py_UNUSED(module), PyObject *arguments) {
   return Py_BuildValue("(iii)", dtype.code, dtype.bits, dtype.lanes);
 }
 
-static void after_fork_in_child(void) {
-  fork_generation++;
-  request_reset_ended_queue();
-}
+static void after_fork_in_child(void) { fork_generation++; }
 
 static int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
   *type = (PyTypeObject *)PyType_FromSpec(spec);
@@ -48,9 +45,7 @@ static PyMethodDef functions[] = {
     {"check_timeout", timeout_check, METH_O, NULL},
     {"create", (PyCFunction)(void (*)(void))handle_create, METH_VARARGS | METH_KEYWORDS, NULL},
     {"find_dtype", find_dtype, METH_VARARGS, NULL},
-    {"next_ended", request_next_ended, METH_NOARGS, NULL},
     {"set_callbacks", callbacks_set, METH_VARARGS, NULL},
-    {"stop_watching", request_stop_watching, METH_NOARGS, NULL},
     {0},
 };
 

@@ -1,10 +1,8 @@
-/* Requests, and the queue through which Python's threads learn that a watched one has ended.
- * A progress thread must not wait for the GIL at a completion, since that would hold up the other
- * calls of its work queue. */
+/* Requests. A progress thread must not wait for the GIL at a completion, since that would hold up
+ * the other calls of its work queue. So it only records the outcome. */
 #include "request.h"
 
 #include <math.h>
-#include <pthread.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -22,30 +20,11 @@ static const double SIGNAL_POLL_SECONDS = 0.05;
 
 PyTypeObject *request_type;
 
-typedef struct {
-  pthread_mutex_t lock;
-  pthread_cond_t changed;
-  call *first, *last;
-  bool stopped;
-} ended_queue;
-
-static ended_queue ended = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-
-void request_reset_ended_queue(void) {
-  ended = (ended_queue){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-}
-
-/* Once its state is CALL_ENDED the call may be freed, unless it is watched. */
 static void on_completion(plait_status status, const char *message, void *user) {
   call *pending = user;
   pending->status = status;
   pending->message = message ? strdup(message) : NULL;
-  if (atomic_exchange(&pending->state, CALL_ENDED) != CALL_WATCHED) return;
-  pthread_mutex_lock(&ended.lock);
-  *(ended.first ? &ended.last->next : &ended.first) = pending;
-  ended.last = pending;
-  pthread_mutex_unlock(&ended.lock);
-  pthread_cond_signal(&ended.changed);
+  atomic_store(&pending->ended, true);
 }
 
 plait_status request_start(call *pending, plait_comm *comm) {
@@ -128,43 +107,6 @@ static PyObject *request_info(request *self, void *Py_UNUSED(closure)) {
   return call_message_info(self->pending);
 }
 
-static PyObject *request_watch(request *self, PyObject *callback) {
-  /* The tuple keeps this request, and so its call, alive until next_ended returns the callback. */
-  PyObject *watcher = PyTuple_Pack(2, callback, self);
-  if (!watcher) return NULL;
-  int expected = CALL_RUNNING;
-  if (atomic_compare_exchange_strong(&self->pending->state, &expected, CALL_WATCHED)) {
-    self->pending->watcher = watcher; /* no race, since its reader needs the GIL */
-    Py_RETURN_TRUE;
-  }
-  Py_DECREF(watcher);
-  if (expected == CALL_WATCHED) return raise_status(PLAIT_ERR_ARGUMENT, "it is watched already");
-  Py_RETURN_FALSE;
-}
-
-PyObject *request_next_ended(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-  PyThreadState *thread = PyEval_SaveThread();
-  pthread_mutex_lock(&ended.lock);
-  while (!ended.first && !ended.stopped) pthread_cond_wait(&ended.changed, &ended.lock);
-  call *pending = ended.first;
-  if (pending) ended.first = pending->next;
-  pthread_mutex_unlock(&ended.lock);
-  PyEval_RestoreThread(thread);
-  if (!pending) Py_RETURN_NONE;
-  PyObject *watcher = pending->watcher;
-  PyObject *callback = Py_NewRef(PyTuple_GetItem(watcher, 0));
-  Py_DECREF(watcher);
-  return callback;
-}
-
-PyObject *request_stop_watching(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-  pthread_mutex_lock(&ended.lock);
-  ended.stopped = true;
-  pthread_mutex_unlock(&ended.lock);
-  pthread_cond_broadcast(&ended.changed);
-  Py_RETURN_NONE;
-}
-
 static PyMethodDef methods[] = {
     {"wait", (PyCFunction)(void (*)(void))request_wait, METH_VARARGS | METH_KEYWORDS,
      "wait($self, timeout=None)\n--\n\n"
@@ -172,7 +114,6 @@ static PyMethodDef methods[] = {
      "Returns False if `timeout` seconds pass first, and the call goes on."},
     {"done", (PyCFunction)request_done, METH_NOARGS,
      "done($self)\n--\n\nWhether the call has ended, so that wait() returns at once."},
-    {"_watch", (PyCFunction)request_watch, METH_O, NULL},
     {0},
 };
 

@@ -13,9 +13,4 @@ plait_status request_start(call *pending, plait_comm *comm);
 /* Takes ownership of a call that has started. */
 PyObject *request_new(handle *owner, call *pending);
 
-PyObject *request_next_ended(PyObject *module, PyObject *unused);
-PyObject *request_stop_watching(PyObject *module, PyObject *unused);
-/* For a forked child, which has none of the threads that use the queue. */
-void request_reset_ended_queue(void);
-
 #endif

@@ -2,6 +2,9 @@
 
 import atexit
 import contextlib
+import functools
+import os
+import sys
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
@@ -14,6 +17,7 @@ _before_close: WeakKeyDictionary[Handle, list[Callable[[], None]]] = WeakKeyDict
 
 def track(handle: Handle) -> list[Callable[[], None]]:
     """Returns the functions to call before the handle closes. Users of its address add to it."""
+    _close_when_forked_process_returns(os.getpid())
     return _before_close.setdefault(handle, [])
 
 
@@ -32,6 +36,14 @@ def close_all() -> None:
     for handle in list(_before_close):
         with contextlib.suppress(Error):
             close(handle)
+
+
+@functools.cache
+def _close_when_forked_process_returns(_pid: int) -> None:
+    """multiprocessing ends a forked process without exit handlers, which would look like a death."""
+    package = sys.modules.get("multiprocessing")
+    if package and package.parent_process() and package.get_start_method() != "spawn":
+        package.util.Finalize(None, close_all, exitpriority=-sys.maxsize)
 
 
 class _CallOnRelease:

@@ -30,8 +30,6 @@ class Request:
     def info(self) -> MessageInfo | None: ...
     def wait(self, timeout: float | None = None) -> bool: ...
     def done(self) -> bool: ...
-    def _watch(self, callback: Callable[[], None], /) -> bool:
-        """Makes next_ended() return the callback when the request ends. False if it has ended."""
 
 @final
 class Allocation:
@@ -60,12 +58,6 @@ class Handle:
 def check_timeout(timeout: float | None, /) -> None: ...
 def create(**settings: object) -> Handle: ...
 def find_dtype(name: str, /) -> tuple[int, int, int] | None: ...
-def next_ended() -> Callable[[], None] | None:
-    """Waits for a watched request to end, and returns its callback.
-
-    After stop_watching() it returns None instead of waiting.
-    """
-
 def set_callbacks(
     make_error: Callable[[int, bytes, BaseException | None], BaseException],
     describe_dtype: Callable[[object], tuple[int, int, int] | None],
@@ -74,5 +66,3 @@ def set_callbacks(
     /,
 ) -> None:
     """Registers the Python functions that the extension calls. It must come before create()."""
-
-def stop_watching() -> None: ...

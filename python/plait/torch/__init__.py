@@ -1,14 +1,19 @@
 """The backend "plait" of torch.distributed. PyTorch finds it through the package's entry point."""
 
-import torch.distributed as dist
+from typing import Any
 
-from plait.torch.backend import Backend
+from plait.torch._loader import load as _load
 from plait.torch.buckets import shared_buckets_hook
-from plait.torch.group import create
-from plait.torch.life import NAME
+from plait.torch.group import communicator
+from plait_torch_entry import register
 
-__all__ = ["Backend", "register", "shared_buckets_hook"]
+__all__ = ["Backend", "communicator", "register", "shared_buckets_hook"]
+
+Backend: Any
 
 
-def register() -> None:
-    dist.Backend.register_backend(NAME, create, extended_api=True, devices=["cpu"])
+def __getattr__(name: str) -> Any:
+    """The class is in the native module, which may have to be compiled first."""
+    if name == "Backend":
+        return _load().Backend
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -50,6 +50,11 @@ def _timeout_error(store: Store, size: int, seconds: float) -> errors.TimeoutErr
     )
 
 
+def count_arrivals(store: Store) -> int:
+    """How many ranks have come to create a group with this store, in all the runs that used it."""
+    return store.add(_LOADED, 0)
+
+
 def load_on_all_ranks(store: Store, rank: int, size: int, timeout: timedelta) -> None:
     """Loads the backend, and returns when the other ranks of the group have done so too."""
     seconds = timeout.total_seconds()
@@ -68,4 +73,4 @@ def load_on_all_ranks(store: Store, rank: int, size: int, timeout: timedelta) ->
             raise _timeout_error(store, size, seconds)
         time.sleep(pause)
         pause = min(pause * 1.2, seconds / 10, 0.25)
-        loaded = store.add(_LOADED, 0)
+        loaded = count_arrivals(store)

@@ -1,8 +1,7 @@
-"""A hook for DDP that moves its gradient buckets into memory that needs no staging.
+"""DDP's communication hooks: plait's own, and finding out whose is running."""
 
-DDP cannot ask a Python backend for memory. But a storage can be given other memory, and the bucket
-and all views of it follow. That is not done unasked, since a raw pointer would not follow.
-"""
+import inspect
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,30 +10,47 @@ from torch import Tensor
 from torch._C._distributed_c10d import GradBucket
 from torch.futures import Future
 
-from plait.communicator import Communicator
-from plait.torch.work import is_in_backward, this_thread
+from plait.torch.group import backend_of
 
 # Each bucket that moves holds a file descriptor, which a small one does not repay.
 _LEAST_BYTES = 1 << 20
 
 
 def shared_buckets_hook(group: dist.ProcessGroup | None, bucket: GradBucket) -> Future[Tensor]:
-    """Averages the gradients: `model.register_comm_hook(model.process_group, hook)`."""
+    """Averages the gradients: `model.register_comm_hook(model.process_group, hook)`.
+
+    It first moves the bucket into memory that needs no staging. A storage can be given other
+    memory, and all views of it follow. That is not done unasked, since a raw pointer would not.
+    """
     gradients = bucket.buffer()
-    backend = (group or dist.distributed_c10d._get_default_group())._get_backend(gradients.device)
     # Outside a backward pass the bucket is a stand-in, made anew each step by a rank that joined.
-    if hasattr(backend, "comm") and is_in_backward() and not gradients.is_sparse:
-        _share(gradients.untyped_storage(), backend.comm)
+    if torch._C._current_graph_task_id() != -1 and gradients.is_cpu and not gradients.is_sparse:
+        _share(gradients.untyped_storage(), backend_of(group, gradients.device))
     work = dist.all_reduce(gradients, dist.ReduceOp.AVG, group, async_op=True)
     assert work is not None
     averaged: Future[Tensor] = work.get_future().then(lambda done: done.value()[0])
-    this_thread.hook_ended = None  # the callback issues nothing, so the next bucket need not wait
     return averaged
 
 
-def _share(storage: torch.UntypedStorage, comm: Communicator) -> None:
+def _share(storage: torch.UntypedStorage, backend: Any) -> None:
     # One that cannot be resized has moved already, or NumPy has a pointer into it.
-    if storage.resizable() and storage.nbytes() >= _LEAST_BYTES:
-        shared = torch.from_numpy(comm.empty(storage.nbytes(), np.uint8)).untyped_storage()
+    if backend is not None and storage.resizable() and storage.nbytes() >= _LEAST_BYTES:
+        shared = torch.from_numpy(backend.comm.empty(storage.nbytes(), np.uint8)).untyped_storage()
         shared.copy_(storage)
         storage._swap_data_ptr_(shared)  # type: ignore[attr-defined]
+
+
+def bucket_of_running_hook() -> int:
+    """For the native module: identifies the bucket of the hook that this thread is in, or gives 0.
+
+    DDP requires a hook to have a parameter named `bucket`.
+    """
+    frame = inspect.currentframe()
+    while frame:
+        code = frame.f_code
+        if "bucket" in code.co_varnames[: code.co_argcount]:
+            bucket = frame.f_locals.get("bucket")
+            if isinstance(bucket, GradBucket):
+                return int(bucket.buffer()._cdata)
+        frame = frame.f_back
+    return 0

@@ -1,110 +1,89 @@
-"""The process group around the backend.
+"""Creates the process group around a backend, and finds a group's communicator."""
 
-Calls go through PyTorch's dispatcher, so that its modes, hooks and tensor subclasses see them. On
-the way back PyTorch wraps a Python backend's work in a holder that can only be waited for: it never
-counts as completed, and has no source rank. Python callers get the real work instead.
-"""
-
-import operator
-from collections.abc import Callable
-from types import MethodType
+import inspect
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
-from torch._C import _distributed_c10d as c10d
+import torch.distributed as dist
 
-from plait.torch.backend import Backend
-from plait.torch.life import NAME
-from plait.torch.work import Work, this_thread
+from plait.communicator import Communicator
+from plait.errors import ArgumentError, UnsupportedError
+from plait.torch import _older_releases, _restart
+from plait.torch._loader import load
+from plait_torch_entry import NAME
 
-_CUSTOM = c10d.ProcessGroup.BackendType.CUSTOM
-_OPERATIONS = (
-    "_allgather_base",
-    "_reduce_scatter_base",
-    "all_gather_single",
-    "all_gather_single_coalesced",
-    "all_to_all_single",
-    "allgather",
-    "allgather_coalesced",
-    "allgather_into_tensor_coalesced",
-    "allreduce",
-    "allreduce_coalesced",
-    "alltoall",
-    "alltoall_base",
-    "barrier",
-    "broadcast",
-    "gather",
-    "recv",
-    "recv_anysource",
-    "reduce",
-    "reduce_scatter",
-    "reduce_scatter_single",
-    "reduce_scatter_single_coalesced",
-    "reduce_scatter_tensor_coalesced",
-    "scatter",
-    "send",
-)
+_CUSTOM = dist.ProcessGroup.BackendType.CUSTOM
 
 
-class _Unwrapping:
-    """One of ProcessGroup's methods, changed only in that it gives plait's work as it is."""
-
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self._method = method
-
-    def __get__(self, group: c10d.ProcessGroup | None, owner: type) -> Callable[..., Any]:
-        if group is None:
-            return self._method
-
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            outer = this_thread.made
-            made: list[Work] = []
-            this_thread.made = made
-            try:
-                holder = self._method(group, *arguments, **keywords)
-            finally:
-                this_thread.made = outer
-            return made[0] if len(made) == 1 else holder
-
-        # To pybind11 a built-in function is no override, so calls from C++ do not come here.
-        return MethodType(operator.call, call)
+def backend_of(group: dist.ProcessGroup | None, device: torch.device) -> Any:
+    """The group's backend for the device if that is plait, and otherwise None."""
+    group = group or dist.distributed_c10d._get_default_group()
+    if device.type not in (each.type for each in group._device_types):
+        return None
+    backend = group._get_backend(device)
+    backend = getattr(backend, "wrapped_pg", backend)  # with TORCH_DISTRIBUTED_DEBUG=DETAIL
+    return backend if backend.name() == NAME else None
 
 
-def _unwrap_works(kind: type[c10d.ProcessGroup]) -> None:
-    for name in _OPERATIONS:
-        setattr(kind, name, _Unwrapping(getattr(c10d.ProcessGroup, name)))
+def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
+    """The communicator of a group, or of the default group.
+
+    Its collectives and the group's count as one sequence. It closes when the group is destroyed.
+    """
+    if group == dist.GroupMember.NON_GROUP_MEMBER:
+        raise ArgumentError("this rank is not in the group, so it has no communicator")
+    group = group or dist.distributed_c10d._get_default_group()
+    for device in group._device_types:
+        if (backend := backend_of(group, device)) is not None:
+            comm: Communicator = backend.comm
+            return comm
+    raise UnsupportedError(f"the group's backend is {group.name()}, and not plait")
 
 
-class Group(c10d.ProcessGroup):
-    """A group that has no backend but plait."""
+def _begun_group() -> tuple[Any, dict[str, str]]:
+    """The group that PyTorch is creating, and its backend for each device.
 
-    def __init__(self, store: c10d.Store, backend: Backend) -> None:
-        super().__init__(store, backend.rank(), backend.size())
-        self._set_default_backend(_CUSTOM)
-        self._register_backend(torch.device("cpu"), _CUSTOM, backend)
-        self._backend = backend
-
-    def getBackendName(self) -> str:  # noqa: N802 (C++ looks it up by this name)
-        return NAME
-
-    def gather_single(self, *arguments: Any) -> Work:
-        """PyTorch has no way from here to a Python backend."""
-        return self._backend.gather_single(*arguments)
+    PyTorch does not pass them to a backend, so they are read from its frame.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "_new_process_group_helper":
+        frame = frame.f_back
+    if frame is None:
+        return None, {}
+    return frame.f_locals["pg"], frame.f_locals["backend_config"].get_device_backend_map()
 
 
-_unwrap_works(Group)
+def _group_of_plait_alone(begun: Any, devices: list[str], backend: Any, options: Any) -> Any:
+    """PyTorch takes a group as it is, so this does what it would have done with the backend."""
+    rank, size = backend.rank(), backend.size()
+    group = load().new_process_group(begun.get_group_store(), rank, size)
+    group._set_default_backend(_CUSTOM)
+    group.bound_device_id = begun.bound_device_id
+    if dist.get_debug_level() == dist.DebugLevel.DETAIL and dist.is_gloo_available():
+        backend = dist.distributed_c10d._create_process_group_wrapper(
+            backend, options.group_id, options.store, rank, size, options.timeout
+        )
+    for device in devices:
+        group._register_backend(torch.device(device), _CUSTOM, backend)
+    return group
 
-# With TORCH_DISTRIBUTED_DEBUG=DETAIL, PyTorch keeps only the C++ half of a backend alive.
-_backends: WeakKeyDictionary[c10d.ProcessGroup, Backend] = WeakKeyDictionary()
 
-
-def create(options: Any, _backend_options: object) -> Backend | Group:
-    backend = Backend(options.store, options.group_rank, options.group_size, options.timeout)
-    begun = options.process_group
-    if begun.name() == "custom":
-        return Group(begun.get_group_store(), backend)
-    # Another device has another backend, so the group must remain PyTorch's own.
-    _unwrap_works(c10d.ProcessGroup)
-    _backends[begun] = backend
-    return backend
+def create(options: Any, _backend_options: object) -> Any:
+    """Gives PyTorch a whole group, or only a backend if other devices have other backends."""
+    begun, backends = _begun_group()
+    _older_releases.refuse_second_custom_backend(backends)
+    _older_releases.allow_monitored_barrier()
+    backend = load().Backend(options.store, options.group_rank, options.group_size, options.timeout)
+    backend.options.group_name = options.group_id
+    backend.options.global_ranks_in_group = options.global_ranks_in_group
+    if begun is None:
+        return backend
+    after_shutdown = backend._connection.after_shutdown
+    if not options.global_ranks_in_group:
+        after_shutdown += _restart.steps_for_default_group(options)
+    if set(backends.values()) != {NAME}:
+        _older_releases.give_default_backend(begun)
+        return backend
+    group = _group_of_plait_alone(begun, list(backends), backend, options)
+    after_shutdown += _older_releases.attach_flight_recorder(group, options.group_id)
+    return group

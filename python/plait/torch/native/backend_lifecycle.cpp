@@ -1,0 +1,108 @@
+// Creates, splits and ends a backend.
+#include <algorithm>
+#include <cmath>
+#include <torch/csrc/utils/pybind.h>
+
+#include "backend.hpp"
+#include "thread_pool.hpp"
+
+namespace plait_torch {
+
+Backend::Backend(const StorePtr &store, int rank, int size, std::chrono::milliseconds timeout)
+    : c10d::Backend(rank, size), options_(c10::make_intrusive<Options>(kName, timeout)) {
+  pybind11::gil_scoped_acquire gil;
+  ThreadPool::get();
+  pybind11::object made = pybind11::module_::import("plait.torch.connection")
+                              .attr("Connection")(store, rank, size, to_seconds(timeout));
+  auto *address = static_cast<plait_comm *>(PyLong_AsVoidPtr(made.attr("address").ptr()));
+  comm_ = std::make_shared<Communicator>(address, to_seconds(timeout));
+  made.attr("before_close")(pybind11::cpp_function([comm = comm_] { comm->release(); }));
+  connection_ = std::move(made);
+  init();
+}
+
+// When Python exits it closes every communicator itself.
+Backend::~Backend() {
+  if (comm_->is_inherited() || python_is_exiting()) {
+    connection_.release();
+    return;
+  }
+  pybind11::gil_scoped_acquire gil;
+  pybind11::error_scope keeps_pending_exception;
+  try {
+    shutdown();
+  } catch (pybind11::error_already_set &error) {
+    error.discard_as_unraisable("the destructor of plait's process group");
+  }
+  connection_ = pybind11::object();
+}
+
+void Backend::setTimeout(std::chrono::milliseconds timeout) {
+  comm_->set_timeout(to_seconds(timeout));
+  options_->timeout = timeout;
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::split(const StorePtr &store,
+                                                 const std::vector<int> &ranks,
+                                                 const OptionsPtr &options) {
+  auto own = std::find(ranks.begin(), ranks.end(), rank_);
+  if (own == ranks.end()) return nullptr;
+  auto part = merge(store, options, static_cast<int>(own - ranks.begin()),
+                    static_cast<int>(ranks.size()));
+  const std::vector<uint64_t> &global_ranks = options_->global_ranks_in_group;
+  for (int rank : ranks)
+    part->getBackendOptions()->global_ranks_in_group.push_back(
+        global_ranks.empty() ? rank : global_ranks.at(rank));
+  return part;
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::merge(const StorePtr &store, const OptionsPtr &options,
+                                                 const int &rank, const int &size) {
+  auto made = c10::make_intrusive<Backend>(store, rank, size, options->timeout);
+  made->options_->group_name = options->group_name;
+  return made;
+}
+
+void Backend::run_in_turn(const std::shared_ptr<IssueQueue> &queue,
+                          std::function<void()> function) {
+  comm_->refuse_in_forked_child();
+  Body body = [function = std::move(function)](auto &, auto &, auto &) { function(); };
+  auto turn = std::make_shared<Operation>(comm_, Call{"", c10d::OpType::UNKNOWN, {}, {}, body}, 0);
+  queue->submit(turn);
+  turn->wait_interruptibly(Operation::kEnded, INFINITY);
+}
+
+void Backend::wait_until_issued() {
+  run_in_turn(collectives_, [] {});
+}
+
+void Backend::wait_for_collectives() {
+  auto pending = std::make_shared<std::vector<std::shared_ptr<Operation>>>();
+  run_in_turn(collectives_, [pending, queue = collectives_] { *pending = queue->unsettled(); });
+  for (const std::shared_ptr<Operation> &operation : *pending)
+    operation->wait_interruptibly(Operation::kSettled, INFINITY);
+}
+
+void Backend::close(const char *method) {
+  pybind11::gil_scoped_acquire gil;
+  connection_.attr(method)();
+}
+
+// Collectives in flight end first, unless the user has given up on one with Ctrl-C. The library
+// delivers the messages that it was given.
+void Backend::shutdown() {
+  if (comm_->is_inherited()) return;
+  if (!comm_->had_interrupted_wait()) {
+    wait_for_collectives();
+    run_in_turn(messages_, [] {});
+  }
+  close("shutdown");
+}
+
+void Backend::abort() {
+  if (comm_->is_inherited()) return;
+  comm_->abort();
+  close("close");
+}
+
+}  // namespace plait_torch

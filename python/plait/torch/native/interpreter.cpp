@@ -1,0 +1,39 @@
+#include "interpreter.hpp"
+
+#include <pthread.h>
+#include <pybind11/pybind11.h>
+#include <unistd.h>
+
+#include <atomic>
+
+namespace plait_torch {
+namespace {
+
+unsigned forks;
+[[maybe_unused]] const int counts_forks = pthread_atfork(nullptr, nullptr, [] { forks++; });
+std::atomic<bool> exiting;
+
+}  // namespace
+
+bool holds_gil() { return Py_IsInitialized() && PyGILState_Check(); }
+
+void run_signal_handlers() {
+  if (gettid() != getpid() || !Py_IsInitialized()) return;
+  pybind11::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() < 0) throw pybind11::error_already_set();
+}
+
+uintptr_t bucket_of_running_hook() {
+  if (python_is_exiting()) return 0;
+  pybind11::gil_scoped_acquire gil;
+  auto buckets = pybind11::module_::import("plait.torch.buckets");
+  return buckets.attr("bucket_of_running_hook")().cast<uintptr_t>();
+}
+
+unsigned fork_generation() { return forks; }
+
+bool python_is_exiting() { return exiting || !Py_IsInitialized(); }
+
+void mark_python_exiting() { exiting = true; }
+
+}  // namespace plait_torch

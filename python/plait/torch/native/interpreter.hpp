@@ -1,0 +1,40 @@
+// What the backend needs of the Python process around it. Any thread may call these, with or
+// without the GIL.
+#pragma once
+
+#include <Python.h>
+
+#include <cstdint>
+
+namespace plait_torch {
+
+bool holds_gil();
+
+// Releases the GIL for a scope, if this thread has it.
+class WithoutGil {
+ public:
+  WithoutGil() : thread_(holds_gil() ? PyEval_SaveThread() : nullptr) {}
+  WithoutGil(const WithoutGil &) = delete;
+  WithoutGil &operator=(const WithoutGil &) = delete;
+  ~WithoutGil() {
+    if (thread_) PyEval_RestoreThread(thread_);
+  }
+
+ private:
+  PyThreadState *thread_;
+};
+
+// On the main thread, runs the handlers of pending signals, and throws what one of them raises.
+void run_signal_handlers();
+
+// Identifies the bucket whose DDP communication hook this thread is running, or gives 0.
+uintptr_t bucket_of_running_hook();
+
+// Counts the forks that led to this process.
+unsigned fork_generation();
+
+// Once Python has run its exit handlers, a thread that asks for the GIL may be ended by force.
+bool python_is_exiting();
+void mark_python_exiting();
+
+}  // namespace plait_torch
