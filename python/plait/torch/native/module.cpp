@@ -19,7 +19,7 @@ class ProcessGroup final : public c10d::ProcessGroup {
   using c10d::ProcessGroup::ProcessGroup;
 
   const std::string getBackendName() const override { return kName; }
-  void setSequenceNumberForGroup() override {}
+  void setSequenceNumberForGroup() {}  // overrides a method that only older releases have
   uint64_t getSequenceNumberForGroup() override {
     return getDefaultBackend()->getSequenceNumberForGroup();
   }
