@@ -70,9 +70,7 @@ PyObject *call_result(const call *self);
 /* Raises the call's failure, with what its Python reduction raised as the cause. Returns NULL. */
 PyObject *call_raise(call *self, plait_status status, const char *message);
 
-static inline bool call_has_ended(const call *self) {
-  return atomic_load(&self->ended);
-}
+static inline bool call_has_ended(const call *self) { return atomic_load(&self->ended); }
 
 void call_release_tensors(call *self);
 void call_free(call *self);

@@ -40,7 +40,7 @@ def close_all() -> None:
 
 @functools.cache
 def _close_when_forked_process_returns(_pid: int) -> None:
-    """multiprocessing ends a forked process without exit handlers, which would look like a death."""
+    """multiprocessing ends a forked process without exit handlers, which looks like a death."""
     package = sys.modules.get("multiprocessing")
     if package and package.parent_process() and package.get_start_method() != "spawn":
         package.util.Finalize(None, close_all, exitpriority=-sys.maxsize)

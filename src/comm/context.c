@@ -55,7 +55,8 @@ plait_status plait_context_create(const plait_config *config, const plait_plugin
   }
   context->isa = plait_isa_choose(context->settings.isa);
   context->ranks_per_core = count_ranks_per_core(&context->peers);
-  status = plait_control_thread_init(&context->control_thread);
+  status = plait_control_thread_acquire(context->settings.transport == PLAIT_TRANSPORT_MPI,
+                                        &context->control_thread);
   if (status == PLAIT_OK && !(context->regions = plait_regions_create()))
     status = plait_fail_memory("a communicator");
   if (status == PLAIT_OK && context->settings.trace)
@@ -78,7 +79,7 @@ void plait_context_release(plait_context *context) {
   if (--context->references > 0) return;
   PLAIT_ASSERT(!context->comms);
   plait_control_channel_say_goodbye(context->control_channel);
-  plait_control_thread_finish(&context->control_thread, close_handles, context);
+  plait_control_thread_release(context->control_thread, close_handles, context);
   if (context->net_plugin) context->net_plugin->free(context->net_plugin);
   for (int32_t rank = 0; context->address_texts && rank < context->peers.size; rank++)
     free(context->address_texts[rank]);

@@ -1,5 +1,5 @@
-/* A context is a process's part in one job: the settings, the peer table, the control thread and
- * the connections. plait_comm_create makes one, and the communicators that are split or shrunk from
+/* A context is a process's part in one job: the settings, the peer table and the
+ * connections. plait_comm_create makes one, and the communicators that are split or shrunk from
  * its communicator share it. */
 #ifndef PLAIT_COMM_CONTEXT_H
 #define PLAIT_COMM_CONTEXT_H
@@ -22,7 +22,7 @@ typedef struct {
   plait_regions *regions;
   uint32_t generation; /* of the process that made it */
 
-  plait_control_thread control_thread;
+  plait_control_thread *control_thread;
   /* The control thread's. dispatch.c opens them. */
   plait_connection_manager *connections;
   plait_control_channel *control_channel;
@@ -33,8 +33,8 @@ typedef struct {
   char **address_texts; /* by rank, made when plait_comm_get_peer asks for them */
 } plait_context;
 
-/* Reads the settings and finds the other ranks. The context has one reference, and its control
- * thread is not started. `plugin` may be NULL. */
+/* Reads the settings and finds the other ranks. The context has one reference, and nothing on
+ * its control thread's loop yet. `plugin` may be NULL. */
 plait_status plait_context_create(const plait_config *config, const plait_plugin *plugin,
                                   plait_context **context);
 void plait_context_release(plait_context *context);

@@ -1,13 +1,17 @@
-/* The control thread of a context, with its libuv loop. It dials and accepts connections, and keeps
- * the control channel. If MPI is the transport, it also makes progress in MPI. It runs no call and
- * none of the user's code, so it is always ready to notice a failure. */
+/* The control thread, with its libuv loop. It dials and accepts connections, and keeps the control
+ * channels. If MPI is the transport, it also makes progress in MPI. It runs no call and none of the
+ * user's code, so it is always ready to notice a failure.
+ *
+ * A loop takes four descriptors, and a framework may create a context for each of hundreds of
+ * groups. So the contexts of a process share one thread. */
 #ifndef PLAIT_COMM_CONTROL_THREAD_H
 #define PLAIT_COMM_CONTROL_THREAD_H
 
 #include <plait/plait.h>
+#include <stdbool.h>
 #include <uv.h>
 
-#include "base/mutex.h"
+typedef struct plait_control_thread plait_control_thread;
 
 /* Something for the thread to do. */
 typedef struct plait_task {
@@ -15,34 +19,25 @@ typedef struct plait_task {
   void (*run)(struct plait_task *task);
 } plait_task;
 
-typedef struct {
-  uv_loop_t loop; /* the thread's, once it has been started */
-  uv_async_t wake;
-  bool has_loop, has_wake, started;
-  pthread_t thread;
-  plait_owner owner;
+/* Gives a reference to the process's running thread. A user that may block it, as MPI may, asks for
+ * an `exclusive` one instead. */
+plait_status plait_control_thread_acquire(bool exclusive, plait_control_thread **thread);
+/* Has the thread call `close_handles`, which closes all that this user has on the loop. Waits until
+ * libuv has let go of those, and drops the reference. NULL is accepted. */
+void plait_control_thread_release(plait_control_thread *self, void (*close_handles)(void *argument),
+                                  void *argument);
 
-  plait_mutex lock; /* guards the rest */
-  plait_task *first_task, *last_task;
-  pthread_cond_t call_done;
-} plait_control_thread;
+/* Between these two the thread waits, and the caller stands in for it. */
+void plait_control_thread_pause(plait_control_thread *self);
+void plait_control_thread_resume(plait_control_thread *self);
 
-/* Makes the loop. It must not be moved afterwards, and is finished also after a failure. */
-plait_status plait_control_thread_init(plait_control_thread *self);
-plait_status plait_control_thread_start(plait_control_thread *self);
-/* Calls `close_handles`, which closes all that others have on the loop, and waits for the loop's
- * end. */
-void plait_control_thread_finish(plait_control_thread *self, void (*close_handles)(void *argument),
-                                 void *argument);
-
-/* For assertions. Until the thread is started, its creator stands in for it. */
-static inline bool plait_control_thread_is_current(const plait_control_thread *self) {
-  return plait_owner_is_self(&self->owner) || !self->started;
-}
+/* Whether the caller is the thread, or stands in for it. Only then may it use the loop. */
+bool plait_control_thread_is_current(const plait_control_thread *self);
+uv_loop_t *plait_control_thread_loop(plait_control_thread *self);
 
 /* From any thread. Tasks run in the order of posting. */
 void plait_control_thread_post(plait_control_thread *self, plait_task *task);
-/* Runs `function` on the thread, or here if that has not been started, and waits for it. */
+/* Runs `function` on the thread, or here if the caller stands in for that, and waits for it. */
 void plait_control_thread_call(plait_control_thread *self, void (*function)(void *argument),
                                void *argument);
 

@@ -10,7 +10,7 @@
 
 /* The communicator, if this process has it and it holds that peer. */
 static plait_comm *find(const plait_context *context, uint64_t id, int32_t peer) {
-  PLAIT_ASSERT(plait_control_thread_is_current(&context->control_thread));
+  PLAIT_ASSERT(plait_control_thread_is_current(context->control_thread));
   plait_comm *comm = context->comms;
   while (comm && comm->id != id) comm = comm->next;
   return comm && comm->rank_of[peer] >= 0 ? comm : NULL;
@@ -67,7 +67,7 @@ void plait_dispatch_connect(void *user, plait_link_kind kind, int32_t peer) {
                       .peer = comm->members[peer],
                       .id = {comm->id, kind == PLAIT_P2P_LINK ? PLAIT_CONNECTION_P2P
                                                               : PLAIT_CONNECTION_COLLECTIVE}};
-  plait_control_thread_post(&comm->context->control_thread, &dial->task);
+  plait_control_thread_post(comm->context->control_thread, &dial->task);
 }
 
 static int32_t count_local_ranks(const plait_comm *comm) {
@@ -190,8 +190,8 @@ static void on_failed(void *user, int32_t peer, plait_status status, const char 
 /* ---- Opening and closing ---- */
 
 static plait_status open_net_plugin(plait_context *context, const plait_plugin *plugin) {
-  plait_status status =
-      plugin->open_net_plugin(plugin->user, &context->control_thread.loop, &context->net_plugin);
+  plait_status status = plugin->open_net_plugin(
+      plugin->user, plait_control_thread_loop(context->control_thread), &context->net_plugin);
   if (status != PLAIT_OK) return status;
   context->net_plugin->failed = on_link_broken;
   context->net_plugin->user = context;
@@ -200,14 +200,14 @@ static plait_status open_net_plugin(plait_context *context, const plait_plugin *
 
 plait_status plait_dispatch_open(plait_context *context, const plait_plugin *plugin) {
   plait_status status = plait_connection_manager_open(
-      &context->control_thread.loop, &context->peers, &context->settings,
+      plait_control_thread_loop(context->control_thread), &context->peers, &context->settings,
       (plait_connection_manager_callbacks){context, on_connected, on_unreachable, on_cannot_accept},
       &context->connections);
   if (status == PLAIT_OK && context->settings.transport == PLAIT_TRANSPORT_MPI)
     status = open_net_plugin(context, plugin);
   if (status != PLAIT_OK) return status;
   return plait_control_channel_open(
-      &context->control_thread.loop, context->connections, context->peers.size,
+      plait_control_thread_loop(context->control_thread), context->connections, context->peers.size,
       context->settings.keepalive,
       (plait_control_channel_callbacks){context, on_message, on_unknown_comm, on_ended, on_failed},
       &context->control_channel);

@@ -102,7 +102,7 @@ plait_status plait_comm_open(plait_context *context, uint64_t id, int32_t *membe
     free_comm(comm);
     return status;
   }
-  plait_control_thread_call(&context->control_thread, plait_dispatch_add, comm);
+  plait_control_thread_call(context->control_thread, plait_dispatch_add, comm);
   *opened = comm;
   return PLAIT_OK;
 }
@@ -134,10 +134,11 @@ plait_status plait_comm_open_world(const plait_config *config, const plait_plugi
   plait_status status = plait_context_create(config, plugin, &context);
   if (status != PLAIT_OK) return status;
   plait_comm *comm = NULL;
-  status = plait_dispatch_open(context, plugin);
   /* The communicator exists before the control thread accepts its peers. */
+  plait_control_thread_pause(context->control_thread);
+  status = plait_dispatch_open(context, plugin);
   if (status == PLAIT_OK) status = open_all_ranks(context, &comm);
-  if (status == PLAIT_OK) status = plait_control_thread_start(&context->control_thread);
+  plait_control_thread_resume(context->control_thread);
   if (status == PLAIT_OK) status = plait_comm_await_neighbours(comm, context->settings.timeout);
   if (status == PLAIT_OK) {
     plait_log(context->settings.log, PLAIT_LOG_INFO,
@@ -171,9 +172,9 @@ plait_status plait_comm_close(plait_comm *comm, plait_time own_timeout) {
   if (own_timeout) plait_control_set_timeout(&comm->control, own_timeout);
   if (comm->executor.queue->error_reported || comm->p2p.queue->error_reported)
     plait_sticky_error_mark_reported(&comm->control.error);
-  plait_control_thread_call(&context->control_thread, plait_dispatch_stop_links, comm);
+  plait_control_thread_call(context->control_thread, plait_dispatch_stop_links, comm);
   plait_status status = leave_control_plane(comm);
-  plait_control_thread_call(&context->control_thread, plait_dispatch_remove, comm);
+  plait_control_thread_call(context->control_thread, plait_dispatch_remove, comm);
   if (context->trace) plait_trace_flush(context->trace);
   free_comm(comm);
   return status;

@@ -69,9 +69,9 @@ bool overlap_out_of_place(Group group, const Tensors &blocks, const Tensors &who
   Tensors distinct = wholes;
   for (size_t i = 0; i < blocks.size(); i++) {
     const Tensor &block = blocks[i], &whole = wholes[i];
-    bool in_place = block.is_contiguous() && whole.is_contiguous() &&
-                    static_cast<char *>(whole.data_ptr()) + group.rank * block.nbytes() ==
-                        block.data_ptr();
+    bool in_place =
+        block.is_contiguous() && whole.is_contiguous() &&
+        static_cast<char *>(whole.data_ptr()) + group.rank * block.nbytes() == block.data_ptr();
     if (!in_place) distinct.push_back(block);
   }
   return any_overlap(distinct);

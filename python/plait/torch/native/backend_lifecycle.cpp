@@ -1,7 +1,7 @@
 // Creates, splits and ends a backend.
+#include <torch/csrc/utils/pybind.h>
 #include <algorithm>
 #include <cmath>
-#include <torch/csrc/utils/pybind.h>
 
 #include "backend.hpp"
 #include "thread_pool.hpp"
@@ -47,8 +47,8 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const StorePtr &store,
                                                  const OptionsPtr &options) {
   auto own = std::find(ranks.begin(), ranks.end(), rank_);
   if (own == ranks.end()) return nullptr;
-  auto part = merge(store, options, static_cast<int>(own - ranks.begin()),
-                    static_cast<int>(ranks.size()));
+  auto part =
+      merge(store, options, static_cast<int>(own - ranks.begin()), static_cast<int>(ranks.size()));
   const std::vector<uint64_t> &global_ranks = options_->global_ranks_in_group;
   for (int rank : ranks)
     part->getBackendOptions()->global_ranks_in_group.push_back(

@@ -19,7 +19,8 @@ std::exception_ptr IssueQueue::submit(const std::shared_ptr<Operation> &operatio
   std::shared_ptr<Fence> fence = fences_ > 0 ? fence_of_this_thread(true, false) : nullptr;
   std::unique_lock lock(mutex_);
   auto is_own_fence = [&](const Entry &entry) { return entry.fence == fence.get(); };
-  auto place = fence ? std::find_if(entries_.begin(), entries_.end(), is_own_fence) : entries_.end();
+  auto place =
+      fence ? std::find_if(entries_.begin(), entries_.end(), is_own_fence) : entries_.end();
   std::exception_ptr error;
   if (place != entries_.begin() || is_issuing_ || operation->call().blocks) {
     entries_.insert(place, {operation});

@@ -90,8 +90,10 @@ Call allgather_coalesced(Group group, const TensorLists &outputs, const Tensors 
     for (size_t i = 0; i < in.size(); i++) {
       Tensors blocks;
       for (size_t place = i; place < out.size(); place += in.size()) blocks.push_back(out[place]);
-      Tensors parts = allgather_blocks(requests, in[i], blocks).split_with_sizes(lengths_of(blocks));
-      for (size_t rank = 0; rank < parts.size(); rank++) gathered[rank * in.size() + i] = parts[rank];
+      Tensors parts =
+          allgather_blocks(requests, in[i], blocks).split_with_sizes(lengths_of(blocks));
+      for (size_t rank = 0; rank < parts.size(); rank++)
+        gathered[rank * in.size() + i] = parts[rank];
     }
     then_copy(requests, out, gathered);
   };
@@ -133,7 +135,8 @@ Call alltoall_single(Group group, const Tensor &output, const Tensor &input,
                    split_rows(group, in[0], input_rows).data(), out[0],
                    split_rows(group, out[0], output_rows).data());
   };
-  if (input_rows.empty() && output_rows.empty()) call.input_blocks = call.output_blocks = group.size;
+  if (input_rows.empty() && output_rows.empty())
+    call.input_blocks = call.output_blocks = group.size;
   return call;
 }
 

@@ -1,8 +1,9 @@
 // A call on its way: queued, issued to the library, finishing its local steps, settled, and ended.
 //
 // A thread that waits for an operation also finishes it, which takes no other thread. Once an
-// operation is in the background, a thread of the pool finishes it instead, and keeps it alive until
-// then. An operation that has not settled must have an owner that waits, or be in the background.
+// operation is in the background, a thread of the pool finishes it instead, and keeps it alive
+// until then. An operation that has not settled must have an owner that waits, or be in the
+// background.
 #pragma once
 
 #include <condition_variable>

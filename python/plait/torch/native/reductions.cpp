@@ -198,8 +198,10 @@ Call reduce_scatter_single(Group group, const Tensors &outputs, const Tensors &i
       requests.start(plait_reduce_scatter, reductions[i].input(wholes[i]),
                      reductions[i].output(requests, out[i]), reductions[i].function());
   };
-  return {"reduce_scatter", OpType::_REDUCE_SCATTER_BASE, inputs, outputs, std::move(body), false,
-          group.size, 1};
+  return {"reduce_scatter", OpType::_REDUCE_SCATTER_BASE,
+          inputs,           outputs,
+          std::move(body),  false,
+          group.size,       1};
 }
 
 }  // namespace plait_torch

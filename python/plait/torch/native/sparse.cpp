@@ -40,7 +40,8 @@ Call allreduce_sparse(Group group, const Tensors &tensors, const c10d::ReduceOp 
   if (!is_mean && op.op_ != c10d::ReduceOp::SUM)
     fail(PLAIT_ERR_UNSUPPORTED, "sparse tensors take only SUM and AVG");
   for (const Tensor &tensor : tensors)
-    if (!tensor.is_sparse() || tensor.is_meta()) refuse("the tensors must all be sparse, with data");
+    if (!tensor.is_sparse() || tensor.is_meta())
+      refuse("the tensors must all be sparse, with data");
   auto body = [group, is_mean](Requests &requests, const Tensors &in, const Tensors &out) {
     Tensor local = in[0];
     for (size_t i = 1; i < in.size(); i++) local = local + in[i];

@@ -1,6 +1,6 @@
 // The threads that do what plait's progress threads must not: run the callbacks of futures, free
-// tensors, which may need the GIL, and wait. A callback may wait for a later task, so the pool grows
-// whenever a task finds no idle thread.
+// tensors, which may need the GIL, and wait. A callback may wait for a later task, so the pool
+// grows whenever a task finds no idle thread.
 #pragma once
 
 #include <chrono>

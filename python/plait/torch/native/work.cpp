@@ -102,7 +102,8 @@ bool Work::wait(std::chrono::milliseconds timeout) {
     if (!has_own_timeout) comm.abort();
     const Call &call = operation_->call();
     fail(PLAIT_ERR_TIMEOUT, "rank ", rank_, " timed out after waiting ", seconds, " s for its ",
-         call.name, call.peer < 0 ? "" : c10::str(" with rank ", call.peer), has_own_timeout ? ", which goes on" : ", and aborted the group");
+         call.name, call.peer < 0 ? "" : c10::str(" with rank ", call.peer),
+         has_own_timeout ? ", which goes on" : ", and aborted the group");
   }
   operation_->throw_if_failed();
   return true;
