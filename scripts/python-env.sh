@@ -46,10 +46,10 @@ torch_environment() {
   conda_environment torch python=3.13 "pytorch-cpu>=2.14" numpy ml_dtypes pip
 }
 
-# torch_release_environment MINOR_RELEASE. The newest releases are only on PyPI.
+# torch_release_environment MINOR_RELEASE. conda-forge lacks 2.11 and the newest releases.
 torch_release_environment() {
   case $1 in
-    2.9 | 2.1[0-4]) conda_environment "torch-$1" python=3.12 "pytorch-cpu=$1" numpy ml_dtypes pip ;;
+    2.9 | 2.1[0234]) conda_environment "torch-$1" python=3.12 "pytorch-cpu=$1" numpy ml_dtypes pip ;;
     *)
       conda_environment "torch-$1" python=3.12 pip
       pip install --quiet --no-compile "torch==$1.*" numpy ml_dtypes

@@ -54,6 +54,24 @@ def test_torchrun_needs_no_import_and_leaving_without_destroy_is_quiet(tmp_path)
     assert (result.stdout.count("2.0"), result.stderr) == (2, "")
 
 
+def test_a_destructor_may_destroy_the_group_while_python_exits(tmp_path):
+    source = """
+        import os, torch, torch.distributed as dist
+
+        class Trainer:
+            def __del__(self, destroy=dist.destroy_process_group, write=os.write):
+                self.work = None
+                destroy()
+                write(1, b"destroyed")
+
+        dist.init_process_group("plait")
+        trainer = Trainer()
+        trainer.work = dist.all_reduce(torch.ones(3), async_op=True)
+        dist.all_reduce(torch.ones(3))
+    """
+    assert run_script(tmp_path, source, "plait-run", "-n", 2).stdout.count("destroyed") == 2
+
+
 def test_spawn_with_each_method_one_after_another(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(f"""
@@ -122,6 +140,27 @@ def test_another_custom_backend_is_not_dropped(rank, devices):
     names = [group._get_backend(torch.device(device)).name() for device in ("cpu", "cuda")]
     assert names == ["plait", "gloo"]
     check_sum(group)
+
+
+@on_process_group(2)
+def test_a_work_that_was_waited_for_leaves_pytorchs_registry(rank):
+    with dist._functional_collectives.allow_inflight_collective_as_graph_input_ctx():
+        dist.all_reduce(torch.ones(3))
+        dist.all_reduce(torch.ones(3), async_op=True).wait()
+        assert torch._C._distributed_c10d._get_work_registry_size() == 0
+
+
+@on_process_group(2)
+def test_a_tensor_may_be_given_other_memory_while_its_call_is_in_flight(rank, meet):
+    x = torch.ones(1 << 24)
+    if rank == 1:
+        meet(2)
+    work = dist.all_reduce(x, async_op=True)
+    if rank == 0:
+        x.data = torch.empty(0)
+        meet(2)
+    work.wait()
+    assert (x == 2).all()
 
 
 @on_process_group(2)
@@ -292,6 +331,7 @@ def test_abort_fails_works_and_futures_on_every_rank(rank, meet):
     with pytest.raises(plait.AbortedError):
         work.wait()
     assert not work.is_success()
+    assert isinstance(work.exception(), plait.AbortedError)
 
 
 @on_process_group(2, exit_codes=[0, -signal.SIGKILL])

@@ -76,6 +76,43 @@ def test_powersgd_keeps_its_order_when_ranks_differ_in_pace(rank):
     same(run(copy.deepcopy(model), 0.03 * rank), run(model, 0.03), atol=0, rtol=0)
 
 
+@on_process_group(2)
+def test_a_slow_callback_of_one_step_does_not_reorder_the_next(rank):
+    def hook(_, bucket):
+        time.sleep(0.02 * rank)
+        future = dist.all_reduce(bucket.buffer().div_(2), async_op=True).get_future()
+        averaged = future.then(lambda done: done.value()[0])
+        if rank == 0 and bucket.is_last():
+            future.add_done_callback(lambda _: time.sleep(0.1))
+        return averaged
+
+    alone = nn.Sequential(*[nn.Linear(8, 8, bias=False) for _ in range(2)])
+    model = DistributedDataParallel(copy.deepcopy(alone), bucket_cap_mb=0.0002)
+    model.register_comm_hook(None, hook)
+    same(train(model, share(rank)), train(alone))
+
+
+@on_process_group(2)
+def test_a_hooks_callbacks_may_go_through_another_group_and_back(rank):
+    other = dist.new_group()
+
+    def average(tensor, group=None):
+        time.sleep(0.02 * rank)
+        return dist.all_reduce(tensor, dist.ReduceOp.AVG, group, async_op=True).get_future()
+
+    def hook(_, bucket):
+        def second(_):
+            third = average(bucket.buffer(), other).then(lambda _: average(bucket.buffer()).wait())
+            return third.wait()[0]
+
+        return average(bucket.buffer()).then(second)
+
+    alone = make_model()
+    model = DistributedDataParallel(copy.deepcopy(alone), bucket_cap_mb=0.0005)
+    model.register_comm_hook(None, hook)
+    same(train(model, share(rank)), train(alone))
+
+
 @pytest.mark.parametrize("divides", [False, True])
 @on_process_group(2)
 def test_ddp_with_uneven_inputs(rank, divides):

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
 from plait.errors import UnsupportedError
+from plait.torch._loader import load
 from plait_torch_entry import NAME
 
 _BEFORE_2_14 = torch.__version__ < "2.14.0a0"
@@ -55,13 +56,12 @@ def allow_monitored_barrier() -> None:
 
 
 def attach_flight_recorder(group: dist.ProcessGroup, name: Any) -> list[Callable[[], None]]:
-    """Where PyTorch has the hook but does not attach it. Gives the function that detaches it.
+    """For 2.14, which leaves that to the backend. Gives the function that detaches it.
 
-    This hook costs more than a short collective, so it is attached only if the user sets its size.
+    Recording costs more than a short collective, so it is on only if the user sets its size.
     """
-    hook = getattr(torch._C._distributed_c10d, "FlightRecorderHook", None)
-    size = os.environ.get("TORCH_FR_BUFFER_SIZE", "").strip()
-    if not hook or size in ("", "0") or hasattr(distributed_c10d, "_maybe_attach_flight_recorder"):
+    attach = getattr(load(), "attach_flight_recorder", None)
+    if attach is None or os.environ.get("TORCH_FR_BUFFER_SIZE", "").strip() in ("", "0"):
         return []
     group._set_group_name(name)
-    return [hook.attach(group).remove]
+    return [attach(group)]

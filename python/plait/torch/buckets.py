@@ -1,7 +1,9 @@
 """DDP's communication hooks: plait's own, and finding out whose is running."""
 
 import inspect
+import itertools
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -40,8 +42,13 @@ def _share(storage: torch.UntypedStorage, backend: Any) -> None:
         storage._swap_data_ptr_(shared)  # type: ignore[attr-defined]
 
 
-def bucket_of_running_hook() -> int:
-    """For the native module: identifies the bucket of the hook that this thread is in, or gives 0.
+# DDP makes a new bucket object for each call of a hook.
+_run_numbers: WeakKeyDictionary[GradBucket, int] = WeakKeyDictionary()
+_unused_numbers = itertools.count(1)
+
+
+def number_of_hook_run() -> int:
+    """For the native module: numbers the call of a hook that this thread is in, or gives 0.
 
     DDP requires a hook to have a parameter named `bucket`.
     """
@@ -51,6 +58,6 @@ def bucket_of_running_hook() -> int:
         if "bucket" in code.co_varnames[: code.co_argcount]:
             bucket = frame.f_locals.get("bucket")
             if isinstance(bucket, GradBucket):
-                return int(bucket.buffer()._cdata)
+                return _run_numbers.setdefault(bucket, next(_unused_numbers))
         frame = frame.f_back
     return 0

@@ -32,6 +32,7 @@ Backend::WorkPtr Backend::launch(const std::shared_ptr<IssueQueue> &queue, Call 
   throw_if_refusal(queue->submit(operation));
   if (!waits) {
     if (operation->call().blocks || work->is_profiled()) operation->go_to_background();
+    report_completion(*work, *operation);
     return work;
   }
   try {
@@ -161,7 +162,7 @@ Backend::WorkPtr Backend::gather(TensorLists &outputs, Tensors &inputs,
       options, [&] { return plait_torch::gather(group(), outputs, inputs, options.rootRank); });
 }
 
-#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 14
+#if PLAIT_PYTORCH_VERSION >= 214
 Backend::WorkPtr Backend::gather_single(Tensor &output, Tensor &input,
                                         const c10d::GatherOptions &options) {
   return collective(options, [&] {

@@ -4,15 +4,13 @@
 
 #include <pybind11/pybind11.h>
 
-#include <torch/csrc/distributed/c10d/Backend.hpp>
-
-#include "work.hpp"
+#include "completion_hooks.hpp"
 
 namespace plait_torch {
 
 constexpr const char *kName = "plait";
 
-class Backend final : public c10d::Backend {
+class Backend final : public BackendWithCompletionHooks {
  public:
   using WorkPtr = c10::intrusive_ptr<c10d::Work>;
   using StorePtr = c10::intrusive_ptr<c10d::Store>;
@@ -73,7 +71,7 @@ class Backend final : public c10d::Backend {
                         const c10d::AllToAllOptions &options) override;
   WorkPtr gather(TensorLists &outputs, Tensors &inputs,
                  const c10d::GatherOptions &options) override;
-#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 14
+#if PLAIT_PYTORCH_VERSION >= 214
   WorkPtr gather_single(Tensor &output, Tensor &input, const c10d::GatherOptions &options) override;
 #endif
   WorkPtr scatter(Tensors &outputs, TensorLists &inputs,

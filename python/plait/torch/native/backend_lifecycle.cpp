@@ -9,7 +9,8 @@
 namespace plait_torch {
 
 Backend::Backend(const StorePtr &store, int rank, int size, std::chrono::milliseconds timeout)
-    : c10d::Backend(rank, size), options_(c10::make_intrusive<Options>(kName, timeout)) {
+    : BackendWithCompletionHooks(rank, size),
+      options_(c10::make_intrusive<Options>(kName, timeout)) {
   pybind11::gil_scoped_acquire gil;
   ThreadPool::get();
   pybind11::object made = pybind11::module_::import("plait.torch.connection")
@@ -34,6 +35,7 @@ Backend::~Backend() {
   } catch (pybind11::error_already_set &error) {
     error.discard_as_unraisable("the destructor of plait's process group");
   }
+  comm_->release();  // if Ctrl-C ended the shutdown, the communicator closes as it is dropped
   connection_ = pybind11::object();
 }
 
@@ -84,6 +86,7 @@ void Backend::wait_for_collectives() {
 }
 
 void Backend::close(const char *method) {
+  comm_->release();
   pybind11::gil_scoped_acquire gil;
   connection_.attr(method)();
 }
@@ -92,7 +95,7 @@ void Backend::close(const char *method) {
 // delivers the messages that it was given.
 void Backend::shutdown() {
   if (comm_->is_inherited()) return;
-  if (!comm_->had_interrupted_wait()) {
+  if (!comm_->had_interrupted_wait() && !python_is_exiting()) {
     wait_for_collectives();
     run_in_turn(messages_, [] {});
   }

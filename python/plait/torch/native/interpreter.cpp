@@ -23,11 +23,11 @@ void run_signal_handlers() {
   if (PyErr_CheckSignals() < 0) throw pybind11::error_already_set();
 }
 
-uintptr_t bucket_of_running_hook() {
+uint64_t number_of_hook_run() {
   if (python_is_exiting()) return 0;
   pybind11::gil_scoped_acquire gil;
   auto buckets = pybind11::module_::import("plait.torch.buckets");
-  return buckets.attr("bucket_of_running_hook")().cast<uintptr_t>();
+  return buckets.attr("number_of_hook_run")().cast<uint64_t>();
 }
 
 unsigned fork_generation() { return forks; }

@@ -27,8 +27,8 @@ class WithoutGil {
 // On the main thread, runs the handlers of pending signals, and throws what one of them raises.
 void run_signal_handlers();
 
-// Identifies the bucket whose DDP communication hook this thread is running, or gives 0.
-uintptr_t bucket_of_running_hook();
+// The number of the call of a DDP communication hook that this thread is in, or 0.
+uint64_t number_of_hook_run();
 
 // Counts the forks that led to this process.
 unsigned fork_generation();

@@ -8,19 +8,21 @@
 namespace plait_torch {
 namespace {
 
-// The fence of the future whose callbacks this thread is running.
-thread_local const std::shared_ptr<IssueQueue::Fence> *running_fence;
+// The run whose callbacks this thread is running.
+thread_local const std::shared_ptr<HookRun> *run_of_callbacks;
+// The last run in which this thread called the hook itself, and took a future.
+thread_local std::weak_ptr<HookRun> last_run;
+thread_local uint64_t last_run_number;
 
 }  // namespace
 
 // ---- Issuing ----
 
 std::exception_ptr IssueQueue::submit(const std::shared_ptr<Operation> &operation) {
-  std::shared_ptr<Fence> fence = fences_ > 0 ? fence_of_this_thread(true, false) : nullptr;
+  std::shared_ptr<HookRun> run = fences_ > 0 ? HookRun::current() : nullptr;
   std::unique_lock lock(mutex_);
-  auto is_own_fence = [&](const Entry &entry) { return entry.fence == fence.get(); };
-  auto place =
-      fence ? std::find_if(entries_.begin(), entries_.end(), is_own_fence) : entries_.end();
+  auto is_own_fence = [&](const Entry &entry) { return entry.fence == run.get(); };
+  auto place = run ? std::find_if(entries_.begin(), entries_.end(), is_own_fence) : entries_.end();
   std::exception_ptr error;
   if (place != entries_.begin() || is_issuing_ || operation->call().blocks) {
     entries_.insert(place, {operation});
@@ -76,40 +78,50 @@ void IssueQueue::drain() {
 
 // ---- Fences ----
 
-std::shared_ptr<IssueQueue::Fence> IssueQueue::fence_of_this_thread(bool may_look_for_hook,
-                                                                    bool may_create) {
-  if (running_fence && *running_fence && (*running_fence)->queue_.get() == this)
-    return *running_fence;
-  uintptr_t bucket = may_look_for_hook ? bucket_of_running_hook() : 0;
-  if (bucket == 0) return nullptr;
-  std::shared_ptr<Fence> fence;  // before the lock, since its destructor takes that
+void IssueQueue::add_fence(const HookRun *run) {
   std::lock_guard lock(mutex_);
-  for (const Entry &entry : entries_)
-    if (entry.fence && entry.fence->bucket_ == bucket && (fence = entry.shared_fence.lock()))
-      return fence;
-  if (!may_create) return nullptr;
-  fence = std::make_shared<Fence>(shared_from_this(), bucket);
+  entries_.push_back({nullptr, run});
   fences_++;
-  entries_.push_back({nullptr, fence.get(), fence});
-  return fence;
 }
 
-// A caller without the GIL is C++, such as DDP's own hook, whose callbacks issue nothing.
-std::shared_ptr<IssueQueue::Fence> IssueQueue::fence_for_future() {
-  return fence_of_this_thread(holds_gil(), true);
-}
-
-void IssueQueue::run_callbacks(const std::shared_ptr<Fence> &fence, c10::function_ref<void()> run) {
-  const std::shared_ptr<Fence> *outer = std::exchange(running_fence, &fence);
-  run();
-  running_fence = outer;
-}
-
-void IssueQueue::remove(const Fence *fence) {
+void IssueQueue::remove_fence(const HookRun *run) {
   std::unique_lock lock(mutex_);
-  entries_.remove_if([&](const Entry &entry) { return entry.fence == fence; });
+  entries_.remove_if([&](const Entry &entry) { return entry.fence == run; });
   fences_--;
   resume(std::move(lock));
+}
+
+HookRun::~HookRun() {
+  for (const std::shared_ptr<IssueQueue> &queue : fenced_) queue->remove_fence(this);
+}
+
+std::shared_ptr<HookRun> HookRun::current() {
+  if (run_of_callbacks && *run_of_callbacks) return *run_of_callbacks;
+  return !last_run.expired() && number_of_hook_run() == last_run_number ? last_run.lock() : nullptr;
+}
+
+std::shared_ptr<HookRun> HookRun::fence(const std::shared_ptr<IssueQueue> &queue) {
+  std::shared_ptr<HookRun> run = run_of_callbacks ? *run_of_callbacks : nullptr;
+  if (!run) {
+    // A caller without the GIL is C++, such as DDP's own hook, whose callbacks issue nothing.
+    uint64_t number = holds_gil() ? number_of_hook_run() : 0;
+    if (number == 0) return nullptr;
+    if (std::exchange(last_run_number, number) == number) run = last_run.lock();
+    if (!run) last_run = run = std::make_shared<HookRun>();
+  }
+  std::lock_guard lock(run->mutex_);
+  if (!std::count(run->fenced_.begin(), run->fenced_.end(), queue)) {
+    run->fenced_.push_back(queue);
+    queue->add_fence(run.get());
+  }
+  return run;
+}
+
+void HookRun::run_callbacks(const std::shared_ptr<HookRun> &run,
+                            c10::function_ref<void()> function) {
+  const std::shared_ptr<HookRun> *outer = std::exchange(run_of_callbacks, &run);
+  function();
+  run_of_callbacks = outer;
 }
 
 }  // namespace plait_torch

@@ -10,33 +10,42 @@
 
 namespace plait_torch {
 
+class IssueQueue;
+
+// One run of a DDP communication hook, which lasts until the callbacks of its futures have
+// returned.
+//
+// A hook such as PowerSGD issues collectives from those callbacks, while the backward pass goes on
+// to the next bucket. The two threads would race, and ranks would disagree on the order. So a run
+// that takes a future leaves a fence in that group's queue. What the run submits goes before the
+// fence, and all else waits behind it until the run is over.
+class HookRun {
+ public:
+  HookRun() = default;
+  HookRun(const HookRun &) = delete;
+  HookRun &operator=(const HookRun &) = delete;
+  ~HookRun();
+
+  // The run that this thread is part of, if that has taken a future.
+  static std::shared_ptr<HookRun> current();
+  // For a thread that takes a future: its run, if any, which now has a fence in the queue.
+  static std::shared_ptr<HookRun> fence(const std::shared_ptr<IssueQueue> &queue);
+  // Runs the callbacks of that future. The run may be null.
+  static void run_callbacks(const std::shared_ptr<HookRun> &run,
+                            c10::function_ref<void()> function);
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<IssueQueue>> fenced_;
+};
+
 class IssueQueue : public std::enable_shared_from_this<IssueQueue> {
  public:
-  // A DDP hook such as PowerSGD issues collectives from the callbacks of its futures, while the
-  // backward pass goes on to the next bucket. The two threads would race, and ranks would disagree
-  // on the order. So a hook that takes a future leaves a fence in the queue. What the hook and its
-  // callbacks submit goes before the fence, and all else waits behind it until it is destroyed.
-  class Fence {
-   public:
-    Fence(std::shared_ptr<IssueQueue> queue, uintptr_t bucket)
-        : queue_(std::move(queue)), bucket_(bucket) {}
-    Fence(const Fence &) = delete;
-    Fence &operator=(const Fence &) = delete;
-    ~Fence() { queue_->remove(this); }
-
-   private:
-    friend class IssueQueue;
-    const std::shared_ptr<IssueQueue> queue_;
-    const uintptr_t bucket_;
-  };
-
   // If the operation was issued here and now, this gives what its body threw.
   std::exception_ptr submit(const std::shared_ptr<Operation> &operation);
 
-  // The fence for a future that this thread takes, if it is running a hook or a hook's callback.
-  std::shared_ptr<Fence> fence_for_future();
-  // Runs the callbacks of such a future. The fence may be null.
-  static void run_callbacks(const std::shared_ptr<Fence> &fence, c10::function_ref<void()> run);
+  void add_fence(const HookRun *run);
+  void remove_fence(const HookRun *run);
 
   // Only for a body that this queue is running: the earlier operations that have not settled.
   std::vector<std::shared_ptr<Operation>> unsettled() const;
@@ -44,12 +53,9 @@ class IssueQueue : public std::enable_shared_from_this<IssueQueue> {
  private:
   struct Entry {
     std::shared_ptr<Operation> operation;  // null for a fence
-    const Fence *fence = nullptr;
-    std::weak_ptr<Fence> shared_fence{};
+    const HookRun *fence = nullptr;
   };
 
-  std::shared_ptr<Fence> fence_of_this_thread(bool may_look_for_hook, bool may_create);
-  void remove(const Fence *fence);
   std::exception_ptr issue(const std::shared_ptr<Operation> &operation);
   void resume(std::unique_lock<std::mutex> lock);
   void drain();

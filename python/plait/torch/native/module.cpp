@@ -2,28 +2,13 @@
 #include <pybind11/chrono.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
-
-#include "backend.hpp"
+#include "process_group.hpp"
 #include "thread_pool.hpp"
 
 namespace plait_torch {
 namespace {
 
 constexpr std::chrono::seconds kPatienceAtExit(5);
-
-// A group that has no backend but plait. PyTorch's own class would call itself "custom", and in
-// older releases refuse to give a custom backend's sequence numbers.
-class ProcessGroup final : public c10d::ProcessGroup {
- public:
-  using c10d::ProcessGroup::ProcessGroup;
-
-  const std::string getBackendName() const override { return kName; }
-  void setSequenceNumberForGroup() {}  // overrides a method that only older releases have
-  uint64_t getSequenceNumberForGroup() override {
-    return getDefaultBackend()->getSequenceNumberForGroup();
-  }
-};
 
 c10::intrusive_ptr<c10d::ProcessGroup> new_process_group(const Backend::StorePtr &store, int rank,
                                                          int size) {
@@ -89,4 +74,9 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
       .def("perform_nocolor_split", [](Backend &, const py::object &) {});
   module.def("new_process_group", new_process_group);
   module.def("stop_threads", stop_threads);
+#if PLAIT_PYTORCH_VERSION == 214
+  module.def("attach_flight_recorder", [](const c10::intrusive_ptr<c10d::ProcessGroup> &group) {
+    return py::cpp_function(dynamic_cast<ProcessGroup &>(*group).attach_flight_recorder());
+  });
+#endif
 }

@@ -123,7 +123,8 @@ Call alltoall(Group group, const Tensors &outputs, const Tensors &inputs) {
   return {"all_to_all", OpType::ALLTOALL, inputs, outputs, body};
 }
 
-// It is always the uneven collective, since one rank may give split sizes where another gives none.
+// One rank may give split sizes where another gives none. So it is always the uneven collective,
+// and is never cut into chunks.
 Call alltoall_single(Group group, const Tensor &output, const Tensor &input,
                      const Counts &output_rows, const Counts &input_rows) {
   Call call{"all_to_all", OpType::ALLTOALL_BASE, {input}, {output}, nullptr};
@@ -135,8 +136,6 @@ Call alltoall_single(Group group, const Tensor &output, const Tensor &input,
                    split_rows(group, in[0], input_rows).data(), out[0],
                    split_rows(group, out[0], output_rows).data());
   };
-  if (input_rows.empty() && output_rows.empty())
-    call.input_blocks = call.output_blocks = group.size;
   return call;
 }
 

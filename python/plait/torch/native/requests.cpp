@@ -61,7 +61,7 @@ void Requests::finish() {
 
 void Requests::release_tensors() {
   steps_.clear();
-  tensors_.clear();
+  storages_.clear();
 }
 
 }  // namespace plait_torch

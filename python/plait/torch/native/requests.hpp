@@ -40,7 +40,7 @@ class Requests {
     }));
     slots_.push_back({this, request});
   }
-  void keep_alive(const Tensor &tensor) { tensors_.push_back(tensor); }
+  void keep_alive(const Tensor &tensor) { storages_.push_back(tensor.storage()); }
   // Steps run in order when the requests have succeeded.
   void then(std::function<void()> step) { steps_.push_back(std::move(step)); }
   // For a collective that was refused before it reached the library. It still uses up its number,
@@ -97,7 +97,7 @@ class Requests {
   const double timeout_;
   bool has_called_ = false, is_watched_ = false;
   c10::SmallVector<Slot, 2> slots_;
-  c10::SmallVector<Tensor, 4> tensors_;
+  c10::SmallVector<c10::Storage, 4> storages_;
   std::vector<std::function<void()>> steps_;
   Mark completed_;
   std::atomic<size_t> unended_ = 0;

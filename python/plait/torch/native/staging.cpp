@@ -97,7 +97,7 @@ Tensor host_stand_in(const Tensor &tensor, bool is_read) {
   Tensor pinned = at::detail::empty_generic(
       tensor.sizes(), at::globalContext().getPinnedMemoryAllocator(tensor.device().type()),
       c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.scalar_type(), std::nullopt);
-  if (is_read) pinned.copy_(tensor, true);
+  if (is_read) pinned.copy_(tensor.resolve_conj().resolve_neg(), true);
   return pinned;
 }
 

@@ -52,11 +52,14 @@ void ThreadPool::grow_if_needed() {
 }
 
 void ThreadPool::post(std::function<void()> task) {
-  {
-    std::lock_guard lock(mutex_);
-    tasks_.push_back(std::move(task));
-    grow_if_needed();
+  std::unique_lock lock(mutex_);
+  if (stopped_) {
+    lock.unlock();
+    return task();
   }
+  tasks_.push_back(std::move(task));
+  grow_if_needed();
+  lock.unlock();
   has_task_.notify_one();
 }
 

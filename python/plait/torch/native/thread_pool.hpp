@@ -17,7 +17,7 @@ class ThreadPool {
   static ThreadPool &get();
 
   void post(std::function<void()> task);
-  // Lets the tasks end, for at most this long. No task is started afterwards.
+  // Lets the tasks end, for at most this long. Later ones run on the thread that posts them.
   void stop(std::chrono::seconds patience);
 
  private:

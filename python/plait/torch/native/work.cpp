@@ -106,10 +106,17 @@ bool Work::wait(std::chrono::milliseconds timeout) {
          has_own_timeout ? ", which goes on" : ", and aborted the group");
   }
   operation_->throw_if_failed();
+  synchronize();  // which takes the work out of PyTorch's registry of those in flight
   return true;
 }
 
-bool Work::isCompleted() { return operation_->wait_until(Operation::kEnded, Clock::now()); }
+// The futures of a work that has completed have completed too.
+bool Work::isCompleted() {
+  std::unique_lock lock(mutex_);
+  Operation::State state = future_ || future_result_ ? Operation::kEnded : Operation::kSettled;
+  lock.unlock();
+  return operation_->wait_until(state, Clock::now());
+}
 
 std::exception_ptr Work::exception() const {
   return operation_->wait_until(Operation::kSettled, Clock::now()) ? operation_->error() : nullptr;
@@ -131,14 +138,14 @@ Work::Future Work::keep_future(Future &kept, const Future &made, Completion comp
   if (is_short_collective(operation_->call()))
     operation_->wait_until(Operation::kSettled, Clock::now() + kShortWait);
   bool has_settled = operation_->has_reached(Operation::kSettled);
-  auto fence = has_settled ? nullptr : queue_->fence_for_future();
+  std::shared_ptr<HookRun> run = has_settled ? nullptr : HookRun::fence(queue_);
   {
     std::lock_guard lock(mutex_);
     if (kept) return kept;
     kept = made;
   }
-  operation_->add_listener([operation = operation_.get(), made, complete, fence] {
-    IssueQueue::run_callbacks(fence, [&] {
+  operation_->add_listener([operation = operation_.get(), made, complete, run] {
+    HookRun::run_callbacks(run, [&] {
       try {
         complete(*operation, *made);
       } catch (...) {  // from a device that has failed

@@ -1,9 +1,8 @@
 // PyTorch's handle on an operation. The operation goes on if the handle is dropped.
 #pragma once
 
-#include <torch/version.h>
-
 #include "issue_queue.hpp"
+#include "pytorch_version.hpp"
 
 namespace plait_torch {
 
@@ -30,8 +29,12 @@ class Work final : public c10d::Work {
 
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
   c10::intrusive_ptr<c10::ivalue::Future> getFutureResult() override;
-#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 16
+#if PLAIT_PYTORCH_VERSION >= 216
   bool hasFutureResult() const override { return true; }
+#elif PLAIT_PYTORCH_VERSION == 215
+  uint64_t getCompletionKey() const override {
+    return sequence_number_ ^ (reinterpret_cast<uintptr_t>(&operation_->communicator()) << 24);
+  }
 #endif
 
  private:
