@@ -1,6 +1,7 @@
 """The Python half of a native backend: it creates the communicator, and closes it."""
 
 import contextlib
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +30,7 @@ class Connection:
     def __init__(self, store: Store, rank: int, size: int, timeout: float) -> None:
         self.comm = Communicator(rank=rank, size=size, store=_Store(store), timeout=timeout)
         self.address = self.comm.address
-        # Functions to call once, when the group is destroyed.
+        # Functions to call once, when the group is destroyed, unless Python is exiting by then.
         self.after_shutdown: list[Callable[[], None]] = []
 
     def before_close(self, function: Callable[[], None]) -> None:
@@ -48,7 +49,7 @@ class Connection:
             warnings.warn(str(error), RuntimeWarning, stacklevel=2)
         except Error:
             pass  # about ranks that went first, which no longer matters
-        while self.after_shutdown:
+        while self.after_shutdown and not sys.is_finalizing():
             self.after_shutdown.pop()()
 
 
