@@ -9,6 +9,7 @@ that open, and PyTorch gives the new group the same server.
 import contextlib
 import os
 import socket
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,8 @@ import torch.distributed as dist
 from plait.torch._load_barrier import count_arrivals
 
 _SECONDS_FOR_STORE_TO_CLOSE = 0.25
+# A client that finds no server yet waits for up to 0.75 s before it tries again.
+_SECONDS_FOR_STORE_TO_REOPEN = 0.1
 
 _stores_kept_open: list[dist.Store] = []
 
@@ -27,6 +30,7 @@ def _await_closing(address: tuple[str, int]) -> None:
         socket.create_connection(address, _SECONDS_FOR_STORE_TO_CLOSE) as connection,
     ):
         connection.recv(1)
+        time.sleep(_SECONDS_FOR_STORE_TO_REOPEN)
 
 
 def steps_for_default_group(options: Any) -> list[Callable[[], None]]:
