@@ -168,17 +168,27 @@ def barriers(t: Tensors, group: Group) -> dict[str, TimedCall]:
     return {"`barrier`": plain, "`barrier`, async": in_background}
 
 
-def ways_to_wait(t: Tensors, group: Group, is_fake: bool) -> dict[str, TimedCall]:
-    """Of an all_reduce. The fake backend leaves the tensor as it is."""
+def ways_to_wait(t: Tensors, group: Group, is_fake: bool, calls: int) -> dict[str, TimedCall]:
+    """Of so many all_reduce calls in a row. The fake backend leaves the tensor as it is."""
     x, values = t.inputs[0], [t.rank + 1 if is_fake else sum(range(t.ranks + 1))]
-    plain, in_background = _plain_and_async(t, group, dist.all_reduce, [x], x, values)
+    tensors = [t.outputs[0]] * (calls - 1) + [x]
+    all_reduce: Any = dist.all_reduce
+
+    def blocking() -> None:
+        for tensor in tensors:
+            all_reduce(tensor, group=group)
+
+    def in_background() -> None:
+        for tensor in tensors:
+            all_reduce(tensor, group=group, async_op=True).wait()
 
     def through_future() -> None:
-        work: Any = dist.all_reduce(x, group=group, async_op=True)
-        work.get_future().wait()
+        for tensor in tensors:
+            all_reduce(tensor, group=group, async_op=True).get_future().wait()
 
-    return {
-        "blocking": plain,
+    ways = {
+        "blocking": blocking,
         "`async_op` and `wait`": in_background,
-        "through its future": _timed(t, through_future, x, values),
+        "through its future": through_future,
     }
+    return {name: _timed(t, way, x, values) for name, way in ways.items()}

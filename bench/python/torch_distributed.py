@@ -23,6 +23,7 @@ from torch_generation import MODEL, NEW_TOKENS, generations
 from torch_training import ddp_step
 
 SIZES = {"12 B": 12, "16 KiB": 16 << 10, "4 MiB": 4 << 20}
+CALLS_IN_A_ROW = 100
 
 # The targets are for 2 ranks.
 LEAST_SPEED_AGAINST_GLOO = 2.5
@@ -44,14 +45,19 @@ class Benchmark:
     def overhead(self) -> None:
         tensors, rows = Tensors(12), []
         groups = {"fake": dist.new_group(backend="fake"), **self._groups}
-        ways = {name: ways_to_wait(tensors, groups[name], name == "fake") for name in groups}
-        for way in ways["plait"]:
-            turns = self._timer.compare({name: ways[name][way] for name in groups})
-            ratio, target = turns.ratio("plait", "fake"), MOST_TIME_OVER_FAKE.get(way)
-            times = [duration(turns.median(name)) for name in groups]
-            rows.append([way, *times, figure(ratio), f"at most {target:g}" if target else ""])
-            if target and ratio > target:
-                self.misses.append(f"all_reduce, {way}: {ratio:.2f} times the fake backend's time")
+        for calls, how in [(CALLS_IN_A_ROW, "back to back"), (1, "alone")]:
+            ways = {
+                name: ways_to_wait(tensors, groups[name], name == "fake", calls) for name in groups
+            }
+            for way in ways["plait"]:
+                turns = self._timer.compare({name: ways[name][way] for name in groups})
+                ratio = turns.ratio("plait", "fake")
+                target = MOST_TIME_OVER_FAKE.get(way) if calls > 1 else None
+                times = [duration(turns.median(name) / calls) for name in groups]
+                limit = f"at most {target:g}" if target else ""
+                rows.append([f"{way}, {how}", *times, figure(ratio), limit])
+                if target and ratio > target:
+                    self.misses.append(f"all_reduce, {way}: {ratio:.2f} times fake's time")
         heads = ["", *groups, "plait's time over fake's", "target"]
         self._timer.print_table(f"`all_reduce` of 12 B, {self._ranks}", heads, rows)
 

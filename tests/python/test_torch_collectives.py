@@ -110,6 +110,22 @@ def test_uneven_lists(rank, async_op):
 
 @either_way
 @on_process_group(3)
+def test_lists_of_long_blocks_give_the_bits_of_the_single_tensor_forms(rank, async_op):
+    """Each of such blocks has a collective of its own."""
+    for dtype, op in [(torch.float32, ReduceOp.SUM), (torch.bfloat16, ReduceOp.AVG)]:
+        whole = torch.randn(3, 200_000, generator=torch.Generator().manual_seed(rank)).to(dtype)
+        expected, gathered = torch.empty_like(whole[0]), torch.empty_like(whole)
+        reduce_scatter_single(expected, whole, op)
+        all_gather_single(gathered, expected)
+        blocks = list(whole)
+        call(dist.reduce_scatter, blocks[1], blocks, op, async_op=async_op)
+        assert torch.equal(blocks[1], expected)
+        call(dist.all_gather, blocks, blocks[1], async_op=async_op)
+        assert torch.equal(whole, gathered)
+
+
+@either_way
+@on_process_group(3)
 def test_single_tensor_forms(rank, async_op):
     out = torch.zeros(3, 2)
     call(dist.all_to_all_single, out, data(rank, 3, 2), async_op=async_op)

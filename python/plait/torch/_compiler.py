@@ -20,7 +20,15 @@ SOURCES = Path(__file__).with_name("native")
 OLDEST_PYTORCH = (2, 9)
 _HEADERS = Path(_core.__file__).with_name("include")
 _LIBRARIES = Path(torch.__file__).with_name("lib")
-_FLAGS = ("-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-DTORCH_EXTENSION_NAME=_native")
+_FLAGS = (
+    "-std=c++20",
+    "-O2",
+    "-DNDEBUG",
+    "-fPIC",
+    "-fno-plt",
+    "-fvisibility=hidden",
+    "-DTORCH_EXTENSION_NAME=_native",
+)
 _MOST_LINES_SHOWN = 30
 _WITHOUT_COMPILER = (
     "A host without a compiler can use a module that `python -m plait.torch.prebuild` built on "

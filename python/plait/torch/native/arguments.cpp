@@ -65,6 +65,13 @@ void then_replicate(Requests &requests, const Tensors &replicas, size_t source) 
     then_copy(requests, replicas, Tensors(replicas.size(), replicas[source]));
 }
 
+bool is_worth_a_call_for_each(const Tensors &blocks) {
+  constexpr size_t kMostRanks = 8, kLeastMeanBytes = 256 << 10;
+  size_t bytes = 0;
+  for (const Tensor &block : blocks) bytes += block.nbytes();
+  return blocks.size() <= kMostRanks && bytes >= blocks.size() * kLeastMeanBytes;
+}
+
 bool overlap_out_of_place(Group group, const Tensors &blocks, const Tensors &wholes) {
   Tensors distinct = wholes;
   for (size_t i = 0; i < blocks.size(); i++) {

@@ -26,6 +26,10 @@ void then_copy(Requests &requests, const Tensors &to, const Tensors &from);
 // A step that copies one of the replicas to the others.
 void then_replicate(Requests &requests, const Tensors &replicas, size_t source);
 
+// Whether a list with a block for each rank is better served by one collective for each block, than
+// by one for all that needs a copy of the list. It depends only on what all ranks know.
+bool is_worth_a_call_for_each(const Tensors &blocks);
+
 // For pairs of a block and a tensor that has a block for each rank. Whether any of them overlap,
 // other than by a block being in its own place.
 bool overlap_out_of_place(Group group, const Tensors &blocks, const Tensors &wholes);

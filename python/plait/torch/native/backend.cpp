@@ -25,7 +25,7 @@ int32_t checked_tag(int tag) {
 
 // ---- Launching ----
 
-Backend::WorkPtr Backend::launch(const std::shared_ptr<IssueQueue> &queue, Call call,
+Backend::WorkPtr Backend::launch(const std::shared_ptr<IssueQueue> &queue, Call &&call,
                                  double timeout, bool waits) {
   auto operation = std::make_shared<Operation>(comm_, std::move(call), timeout);
   auto work = c10::make_intrusive<Work>(rank_, ++sequence_number_, operation, queue);
@@ -63,7 +63,7 @@ Backend::WorkPtr Backend::collective(const CallOptions &options, Describe descri
   return launch(collectives_, std::move(call), timeout, !options.asyncOp);
 }
 
-Backend::WorkPtr Backend::message(Call call) {
+Backend::WorkPtr Backend::message(Call &&call) {
   comm_->refuse_in_forked_child();
   stage_if_needed(call);
   return launch(messages_, std::move(call), INFINITY, false);

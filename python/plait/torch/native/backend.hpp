@@ -89,8 +89,8 @@ class Backend final : public BackendWithCompletionHooks {
   Group group() const { return {rank_, size_}; }
   template <typename CallOptions, typename Describe>
   WorkPtr collective(const CallOptions &options, Describe describe_call);
-  WorkPtr message(Call call);
-  WorkPtr launch(const std::shared_ptr<IssueQueue> &queue, Call call, double timeout, bool waits);
+  WorkPtr message(Call &&call);
+  WorkPtr launch(const std::shared_ptr<IssueQueue> &queue, Call &&call, double timeout, bool waits);
   // Has the queue call the function in place of a body, and waits for that.
   void run_in_turn(const std::shared_ptr<IssueQueue> &queue, std::function<void()> function);
   void wait_for_collectives();

@@ -59,7 +59,6 @@ Call broadcast(Group group, const Tensors &tensors, int64_t root, int64_t root_t
 Call allgather(Group group, const TensorLists &outputs, const Tensors &inputs);
 Call allgather_coalesced(Group group, const TensorLists &outputs, const Tensors &inputs);
 Call allgather_single(Group group, const Tensors &outputs, const Tensors &inputs);
-Call alltoall(Group group, const Tensors &outputs, const Tensors &inputs);
 Call alltoall_single(Group group, const Tensor &output, const Tensor &input,
                      const Counts &output_rows, const Counts &input_rows);
 Call gather_single(Group group, const Tensor &output, const Tensor &input, int64_t root);
@@ -68,6 +67,7 @@ Call gather_single(Group group, const Tensor &output, const Tensor &input, int64
 
 Call gather(Group group, const TensorLists &outputs, const Tensors &inputs, int64_t root);
 Call scatter(Group group, const Tensors &outputs, const TensorLists &inputs, int64_t root);
+Call alltoall(Group group, const Tensors &outputs, const Tensors &inputs);
 Call send(const Tensors &tensors, int32_t to, int32_t tag);
 // `from` may be PLAIT_ANY_SOURCE.
 Call receive(const Tensors &tensors, int32_t from, int32_t tag);

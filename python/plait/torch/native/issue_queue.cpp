@@ -38,10 +38,11 @@ std::exception_ptr IssueQueue::submit(const std::shared_ptr<Operation> &operatio
 }
 
 std::exception_ptr IssueQueue::issue(const std::shared_ptr<Operation> &operation) {
-  if (issued_until_pruning_-- == 0) {
+  while (!issued_.empty() && issued_.back().expired()) issued_.pop_back();
+  if (issued_.size() >= most_issued_) {
     std::vector<std::shared_ptr<Operation>> left = unsettled();
     issued_.assign(left.begin(), left.end());
-    issued_until_pruning_ = 16 + left.size();
+    most_issued_ = 16 + 2 * left.size();
   }
   std::exception_ptr error = operation->issue();
   issued_.push_back(operation);

@@ -67,7 +67,7 @@ class IssueQueue : public std::enable_shared_from_this<IssueQueue> {
 
   // These belong to the thread that is issuing.
   std::vector<std::weak_ptr<Operation>> issued_;
-  size_t issued_until_pruning_ = 0;
+  size_t most_issued_ = 16;  // beyond this, those that have settled are removed
 };
 
 }  // namespace plait_torch

@@ -6,15 +6,35 @@ namespace {
 
 using c10d::OpType;
 
-// Gives the tensor that will hold the blocks, end to end.
-Tensor allgather_blocks(Requests &requests, const Tensor &own, const Tensors &blocks) {
+// The blocks, one for each rank, must not overlap each other.
+void allgather_blocks(Requests &requests, Group group, const Tensor &own, const Tensors &blocks) {
+  if (is_worth_a_call_for_each(blocks) && own.numel() == blocks[group.rank].numel()) {
+    copy_elements(blocks[group.rank], own);
+    for (int32_t root = 0; root < group.size; root++)
+      requests.start(plait_broadcast, blocks[root], root);
+    return;
+  }
   Tensor flat = new_flat(blocks);
   Counts counts = lengths_of(blocks);
   if (all_equal(counts))
     requests.start(plait_allgather, own, flat);
   else
     requests.start(plait_allgatherv, own, flat, counts.data());
-  return flat;
+  requests.then([flat, blocks] { unpack(flat, blocks); });
+}
+
+// For inputs, and for each rank a list of as many outputs.
+void allgather_lists(Requests &requests, Group group, const Tensors &in, const Tensors &out) {
+  Tensors all = out;
+  if (in.size() > 1) all.insert(all.end(), in.begin(), in.end());
+  bool overlaps = any_overlap(all);
+  Tensors places = overlaps ? contiguous_copies(out) : out;
+  for (size_t i = 0; i < in.size(); i++) {
+    Tensors blocks;
+    for (size_t place = i; place < out.size(); place += in.size()) blocks.push_back(places[place]);
+    allgather_blocks(requests, group, in[i], blocks);
+  }
+  if (overlaps) then_copy(requests, out, places);
 }
 
 // The number of elements for each rank. Without `rows` the tensor is split evenly.
@@ -66,14 +86,10 @@ Call allgather(Group group, const TensorLists &outputs, const Tensors &inputs) {
     if (inputs.size() > 1 && lengths_of(list) != Counts(list.size(), inputs[0].numel()))
       refuse("with several inputs, every output must have their length");
   }
-  auto body = [](Requests &requests, const Tensors &in, const Tensors &out) {
-    auto length = static_cast<ptrdiff_t>(out.size() / in.size());
-    Tensor flat = allgather_blocks(requests, in.size() == 1 ? in[0] : pack(in),
-                                   Tensors(out.begin(), out.begin() + length));
-    requests.then([flat, out, length] {
-      for (auto first = out.begin(); first != out.end(); first += length)
-        unpack(flat, Tensors(first, first + length));
-    });
+  auto body = [group](Requests &requests, const Tensors &in, const Tensors &out) {
+    Tensors first(out.begin(), out.begin() + static_cast<ptrdiff_t>(in.size()) * group.size);
+    allgather_lists(requests, group, in, first);
+    if (in.size() > 1) then_copy(requests, out, concatenate(TensorLists(in.size(), first)));
   };
   Call call{"all_gather", OpType::ALLGATHER, inputs, concatenate(outputs), body};
   call.output_lists = outputs.size();
@@ -85,17 +101,8 @@ Call allgather_coalesced(Group group, const TensorLists &outputs, const Tensors 
   if (outputs.size() != static_cast<size_t>(group.size))
     refuse("there are ", outputs.size(), " lists for ", group.size, " ranks");
   for (const Tensors &list : outputs) check_pairs(list, inputs);
-  auto body = [](Requests &requests, const Tensors &in, const Tensors &out) {
-    Tensors gathered(out.size());
-    for (size_t i = 0; i < in.size(); i++) {
-      Tensors blocks;
-      for (size_t place = i; place < out.size(); place += in.size()) blocks.push_back(out[place]);
-      Tensors parts =
-          allgather_blocks(requests, in[i], blocks).split_with_sizes(lengths_of(blocks));
-      for (size_t rank = 0; rank < parts.size(); rank++)
-        gathered[rank * in.size() + i] = parts[rank];
-    }
-    then_copy(requests, out, gathered);
+  auto body = [group](Requests &requests, const Tensors &in, const Tensors &out) {
+    allgather_lists(requests, group, in, out);
   };
   Call call{"all_gather", OpType::ALLGATHER_COALESCED, inputs, concatenate(outputs), body};
   call.output_lists = outputs.size();
@@ -109,18 +116,6 @@ Call allgather_single(Group group, const Tensors &outputs, const Tensors &inputs
     for (size_t i = 0; i < out.size(); i++) requests.start(plait_allgather, blocks[i], out[i]);
   };
   return {"all_gather", OpType::_ALLGATHER_BASE, inputs, outputs, body, false, 1, group.size};
-}
-
-Call alltoall(Group group, const Tensors &outputs, const Tensors &inputs) {
-  if (inputs.empty()) refuse("the list of inputs is empty");
-  check_list(inputs, group.size, inputs[0]);
-  check_list(outputs, group.size, inputs[0]);
-  auto body = [](Requests &requests, const Tensors &in, const Tensors &out) {
-    Tensor flat = new_flat(out);
-    requests.start(plait_alltoallv, pack(in), lengths_of(in).data(), flat, lengths_of(out).data());
-    requests.then([flat, out] { unpack(flat, out); });
-  };
-  return {"all_to_all", OpType::ALLTOALL, inputs, outputs, body};
 }
 
 // One rank may give split sizes where another gives none. So it is always the uneven collective,

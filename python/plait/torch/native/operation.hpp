@@ -24,7 +24,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
     kEnded     // the listeners have returned too
   };
 
-  Operation(std::shared_ptr<Communicator> comm, Call call, double timeout)
+  Operation(std::shared_ptr<Communicator> comm, Call &&call, double timeout)
       : call_(std::move(call)), requests_(std::move(comm), timeout) {}
 
   const Call &call() const { return call_; }

@@ -23,8 +23,8 @@ class ProcessGroup final : public c10d::ProcessGroup {
   }
 
 #if PLAIT_PYTORCH_VERSION == 214
-  // This release has a hook for the flight recorder, but attaches it to no group. Gives the function
-  // that detaches it.
+  // This release has a hook for the flight recorder, but attaches it to no group. Gives the
+  // function that detaches it.
   std::function<void()> attach_flight_recorder() {
     auto recorder = recorder_being_attached_ = std::make_shared<Recorder>();
     *recorder = c10d::FlightRecorderHook::attach(
@@ -40,7 +40,8 @@ class ProcessGroup final : public c10d::ProcessGroup {
     auto when_ended = [hook, recorder = recorder_being_attached_](c10d::PostHookArgs arguments) {
       c10::intrusive_ptr<c10d::Work> work = std::move(arguments.work);
       if (!dynamic_cast<Work *>(work.get())) return hook(arguments);
-      work->getFutureResult()->addCallback([hook, recorder, arguments](auto &) { hook(arguments); });
+      work->getFutureResult()->addCallback(
+          [hook, recorder, arguments](auto &) { hook(arguments); });
     };
     c10d::ProcessGroup::registerPostHook(id, when_ended);
   }

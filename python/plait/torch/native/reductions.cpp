@@ -113,9 +113,10 @@ std::vector<Reduction> reductions_for(const ReduceOp &op, const Tensors &tensors
 void allreduce_dtype(Requests &requests, const Tensors &tensors, size_t first,
                      const Reduction &reduction) {
   std::vector<DLTensor> in, out;
+  Tensors described;  // the DLTensors point to their shapes
   auto add = [&](std::vector<DLTensor> &list, const Tensor &tensor) {
     requests.keep_alive(tensor);
-    list.push_back(describe(tensor));
+    list.push_back(describe(described.emplace_back(tensor)));
   };
   for (size_t i = first; i < tensors.size(); i++) {
     if (tensors[i].scalar_type() != tensors[first].scalar_type()) continue;
@@ -123,6 +124,26 @@ void allreduce_dtype(Requests &requests, const Tensors &tensors, size_t first,
     add(out, reduction.output(requests, tensors[i]));
   }
   requests.start(plait_allreduce_list, in.data(), out.data(), in.size(), reduction.function());
+}
+
+// Reduces each block to the rank that it is for.
+void reduce_blocks(Requests &requests, Group group, const Tensors &blocks, const Tensor &output,
+                   const Reduction &reduction) {
+  Counts counts = lengths_of(blocks);
+  Tensor own = reduction.output(requests, output);
+  if (is_worth_a_call_for_each(blocks) && counts[group.rank] == own.numel()) {
+    Tensors inputs;
+    for (const Tensor &block : blocks)
+      inputs.push_back(reduction.input(overlap(block, own) ? contiguous_copy(block) : block));
+    for (int32_t root = 0; root < group.size; root++)
+      requests.start(plait_reduce, inputs[root], own, reduction.function(), root);
+    return;
+  }
+  Tensor whole = reduction.input(pack(blocks));
+  if (all_equal(counts))
+    requests.start(plait_reduce_scatter, whole, own, reduction.function());
+  else
+    requests.start(plait_reduce_scatterv, whole, own, counts.data(), reduction.function());
 }
 
 }  // namespace
@@ -175,14 +196,7 @@ Call reduce_scatter(Group group, const Tensors &outputs, const TensorLists &inpu
                   Requests &requests, const Tensors &in, const Tensors &out) {
     for (size_t i = 0; i < out.size(); i++) {
       auto first = in.begin() + static_cast<ptrdiff_t>(i) * group.size;
-      Tensors blocks(first, first + group.size);
-      Counts counts = lengths_of(blocks);
-      const Reduction &reduction = reductions[i];
-      Tensor whole = reduction.input(pack(blocks)), own = reduction.output(requests, out[i]);
-      if (all_equal(counts))
-        requests.start(plait_reduce_scatter, whole, own, reduction.function());
-      else
-        requests.start(plait_reduce_scatterv, whole, own, counts.data(), reduction.function());
+      reduce_blocks(requests, group, Tensors(first, first + group.size), out[i], reductions[i]);
     }
   };
   return {"reduce_scatter", OpType::REDUCE_SCATTER, concatenate(inputs), outputs, std::move(body)};

@@ -28,7 +28,7 @@ class Requests {
   // ---- Starting ----
 
   // Calls a function of the library with the communicator, these arguments and a request. A tensor
-  // is passed as a DLTensor, or as NULL if it is undefined, and is kept alive.
+  // is passed as a DLTensor, or as NULL if it is undefined, and its memory is kept alive.
   template <typename Function, typename... Arguments>
   void start(Function function, const Arguments &...arguments) {
     plait_request *request = nullptr;
