@@ -152,13 +152,7 @@ static int borrow_through_exchange_api(PyObject *object, bool writable, tensor_h
     PyErr_Clear();
     return 0;
   }
-  if (view_versioned(hold->exchanged, writable, view) < 0) return -1;
-  if (method_returns_true(object, negative_name) ||
-      (view->dtype.code == CODE_COMPLEX && method_returns_true(object, conjugate_name)))
-    return refuse(PLAIT_ERR_UNSUPPORTED,
-                  "the tensor has its negative or conjugate bit set, so its memory does not hold "
-                  "its values; pass tensor.resolve_neg().resolve_conj()");
-  return 1;
+  return view_versioned(hold->exchanged, writable, view);
 }
 
 /* The capsule is kept unconsumed, so its destructor calls the deleter. */
@@ -196,9 +190,16 @@ static int borrow_capsule(PyObject *object, bool writable, tensor_hold *hold, DL
 
 int tensor_borrow(PyObject *object, bool writable, tensor_hold *hold, DLTensor *view) {
   int result = borrow_buffer(object, writable, hold, view);
-  if (result == 0) result = borrow_through_exchange_api(object, writable, hold, view);
+  if (result != 0) return result < 0 ? -1 : 0;
+  result = borrow_through_exchange_api(object, writable, hold, view);
   if (result == 0) result = borrow_capsule(object, writable, hold, view);
-  return result < 0 ? -1 : 0;
+  if (result < 0) return -1;
+  if (method_returns_true(object, negative_name) ||
+      (view->dtype.code == CODE_COMPLEX && method_returns_true(object, conjugate_name)))
+    return refuse(PLAIT_ERR_UNSUPPORTED,
+                  "the tensor has its negative or conjugate bit set, so its memory does not hold "
+                  "its values; pass tensor.resolve_neg().resolve_conj()");
+  return 0;
 }
 
 void tensor_release(tensor_hold *hold) {

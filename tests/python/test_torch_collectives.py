@@ -335,7 +335,8 @@ def test_the_communicator_takes_pytorchs_tensors(rank):
     alone = [dist.new_group([each]) for each in range(2)][rank]
     assert (comm.size, plait.torch.communicator(alone).size) == (2, 1)
     x = torch.nn.Parameter(torch.ones(3, dtype=torch.bfloat16))
-    comm.allreduce(x, op=lambda x, y: x + y)
+    exported = x if torch.__version__ >= "2.14" else x.detach()  # older ones export no parameter
+    comm.allreduce(exported, op=lambda x, y: x + y)
     assert x.tolist() == [2, 2, 2]
     refusals = [
         (torch.ones(2, dtype=torch.complex64).conj(), "conjugate"),

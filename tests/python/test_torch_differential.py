@@ -15,6 +15,7 @@ import torch.distributed as dist
 import torch_programs
 from ranks import on_process_group
 from torch_programs import GROUPS, RANKS, Program
+from torch_versions import needs_pytorch
 
 SEEDS_IN_ONE_JOB = 200
 
@@ -68,6 +69,7 @@ def compare_backends(seeds):
     job()
 
 
+@needs_pytorch("2.14", "gloo fails on an empty receive from any source")
 def test_random_programs():
     compare_backends(range(SEEDS_IN_ONE_JOB))
 

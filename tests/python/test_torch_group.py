@@ -127,7 +127,7 @@ def test_works_are_the_same_beside_another_backend(rank, meet):
     check_works(rank, meet)
     check_sum(dist.new_group(backend="gloo"))
     check = dist.group.WORLD.split_group([1, 0], group_name="reversed")
-    assert check.rank() == 1 - rank
+    assert check.rank() == (1 - rank if torch.__version__ >= "2.14" else rank)  # older ones sort
     check.barrier().wait()
 
 
@@ -136,6 +136,10 @@ def test_works_are_the_same_beside_another_backend(rank, meet):
 def test_another_custom_backend_is_not_dropped(rank, devices):
     """PyTorch keeps one backend of each type in a group, and all custom ones have one type."""
     dist.Backend.register_backend("vendor", dist.ProcessGroupGloo, devices=["cuda"])
+    if torch.__version__ < "2.14":
+        with pytest.raises(plait.UnsupportedError, match="both plait and vendor"):
+            dist.new_group(backend=devices)
+        return
     group = dist.new_group(backend=devices)
     names = [group._get_backend(torch.device(device)).name() for device in ("cpu", "cuda")]
     assert names == ["plait", "gloo"]

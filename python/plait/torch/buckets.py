@@ -12,6 +12,7 @@ from torch import Tensor
 from torch._C._distributed_c10d import GradBucket
 from torch.futures import Future
 
+from plait.torch._loader import load
 from plait.torch.group import backend_of
 
 # Each bucket that moves holds a file descriptor, which a small one does not repay.
@@ -27,19 +28,20 @@ def shared_buckets_hook(group: dist.ProcessGroup | None, bucket: GradBucket) -> 
     gradients = bucket.buffer()
     # Outside a backward pass the bucket is a stand-in, made anew each step by a rank that joined.
     if torch._C._current_graph_task_id() != -1 and gradients.is_cpu and not gradients.is_sparse:
-        _share(gradients.untyped_storage(), backend_of(group, gradients.device))
+        _share(gradients, backend_of(group, gradients.device))
     work = dist.all_reduce(gradients, dist.ReduceOp.AVG, group, async_op=True)
     assert work is not None
     averaged: Future[Tensor] = work.get_future().then(lambda done: done.value()[0])
     return averaged
 
 
-def _share(storage: torch.UntypedStorage, backend: Any) -> None:
+def _share(gradients: Tensor, backend: Any) -> None:
+    storage = gradients.untyped_storage()
     # One that cannot be resized has moved already, or NumPy has a pointer into it.
     if backend is not None and storage.resizable() and storage.nbytes() >= _LEAST_BYTES:
-        shared = torch.from_numpy(backend.comm.empty(storage.nbytes(), np.uint8)).untyped_storage()
-        shared.copy_(storage)
-        storage._swap_data_ptr_(shared)  # type: ignore[attr-defined]
+        shared = torch.from_numpy(backend.comm.empty(storage.nbytes(), np.uint8))
+        shared.untyped_storage().copy_(storage)
+        load().take_memory(gradients, shared)
 
 
 # DDP makes a new bucket object for each call of a hook.

@@ -46,6 +46,13 @@ pybind11::object communicator_of(Backend &backend) {
   return backend.connection().attr("comm");
 }
 
+// Gives a storage the memory of another, which is left with none. Views of the first follow.
+void take_memory(const Tensor &taker, const Tensor &giver) {
+  c10::StorageImpl &storage = *taker.storage().unsafeGetStorageImpl();
+  storage.set_data_ptr(giver.storage().unsafeGetStorageImpl()->set_data_ptr(c10::DataPtr()));
+  storage.set_resizable(false);
+}
+
 // A thread that is inside PyTorch when the interpreter goes would abort the process.
 void stop_threads() {
   ThreadPool &pool = ThreadPool::get();
@@ -73,6 +80,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
       // PyTorch calls this on the ranks that are not in a new group, since NCCL needs them.
       .def("perform_nocolor_split", [](Backend &, const py::object &) {});
   module.def("new_process_group", new_process_group);
+  module.def("take_memory", take_memory);
   module.def("stop_threads", stop_threads);
 #if PLAIT_PYTORCH_VERSION == 214
   module.def("attach_flight_recorder", [](const c10::intrusive_ptr<c10d::ProcessGroup> &group) {

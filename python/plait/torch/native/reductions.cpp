@@ -42,10 +42,12 @@ void divide_elements(const Tensor &sums, int divisor) {
 
 // A ReduceOp for one dtype, as a reduction of the library's with local work before and after it.
 // PREMUL_SUM scales the input. AVG of integers sums in 64 bits, and divides towards zero.
+// Floats that plait does not know are reduced as float32.
 class Reduction {
  public:
   Reduction(const ReduceOp &op, const Tensor &model)
       : is_integer_mean_(op.op_ == ReduceOp::AVG && at::isIntegralType(model.scalar_type(), false)),
+        is_unknown_float_(model.is_floating_point() && dtype_of(model).code == kDLUInt),
         function_(find_reduction(is_integer_mean_ ? ReduceOp::SUM : op.op_)) {
     bool is_linear = op.op_ == ReduceOp::SUM || op.op_ == ReduceOp::AVG;
     if (op.op_ == ReduceOp::PREMUL_SUM) {
@@ -63,14 +65,20 @@ class Reduction {
 
   Tensor input(const Tensor &tensor) const {
     if (is_integer_mean_) return tensor.to(at::kLong);
-    if (!factor_) return tensor;
+    Tensor values = is_unknown_float_ ? tensor.to(at::kFloat) : tensor;
+    if (!factor_) return values;
     const Tensor &factor = factor_->tensor_factor;
-    Tensor scaled = factor.defined() ? tensor * factor.cpu() : tensor * factor_->double_factor;
-    return scaled.to(tensor.scalar_type());
+    Tensor scaled = factor.defined() ? values * factor.cpu() : values * factor_->double_factor;
+    return scaled.to(values.scalar_type());
   }
 
   // Where the library is to write, for the result to end in `tensor`.
   Tensor output(Requests &requests, const Tensor &tensor) const {
+    if (is_unknown_float_) {
+      Tensor wide = at::empty(tensor.sizes(), at::kFloat);
+      requests.then([tensor, wide] { tensor.copy_(wide); });
+      return wide;
+    }
     if (!is_integer_mean_) return tensor;
     Tensor sums = at::empty(tensor.sizes(), at::kLong);
     int size = requests.communicator().use(plait_comm_size);
@@ -97,7 +105,7 @@ class Reduction {
   }
 
  private:
-  bool is_integer_mean_;
+  bool is_integer_mean_, is_unknown_float_;
   const plait_reduction *function_;
   c10::intrusive_ptr<c10d::NCCLPreMulSumSupplement> factor_;
 };

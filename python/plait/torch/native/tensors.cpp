@@ -42,8 +42,11 @@ DLDataType look_up_dtype(const Tensor &tensor) {
   }
   try {
     return at::getDLDataType(tensor);
-  } catch (const c10::Error &) {  // DLPack has no code for it, so only its bits count
-    return {kDLUInt, static_cast<uint8_t>(8 * tensor.element_size()), 1};
+  } catch (const c10::Error &) {  // this release's DLPack has no code for it
+    auto bits = static_cast<uint8_t>(8 * tensor.element_size());
+    DLDataType named{};
+    plait_dtype_from_name(c10::toString(tensor.scalar_type()), &named);
+    return named.bits == bits ? named : DLDataType{kDLUInt, bits, 1};
   }
 }
 

@@ -24,6 +24,7 @@ class PlainDispatch {
 // Refuses a tensor unless it is an array of elements that lie within its storage.
 void check_dense(const Tensor &tensor);
 
+// A dtype that plait does not know is given as unsigned integers of its size.
 DLDataType dtype_of(const Tensor &tensor);
 // It points into the tensor, for the shape and strides too.
 DLTensor describe(const Tensor &tensor);

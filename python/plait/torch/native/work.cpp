@@ -110,12 +110,12 @@ bool Work::wait(std::chrono::milliseconds timeout) {
   return true;
 }
 
-// The futures of a work that has completed have completed too.
+// The futures of a work that has completed have completed too, though their callbacks may still
+// run.
 bool Work::isCompleted() {
-  std::unique_lock lock(mutex_);
-  Operation::State state = future_ || future_result_ ? Operation::kEnded : Operation::kSettled;
-  lock.unlock();
-  return operation_->wait_until(state, Clock::now());
+  if (!operation_->wait_until(Operation::kSettled, Clock::now())) return false;
+  std::lock_guard lock(mutex_);
+  return (!future_ || future_->completed()) && (!future_result_ || future_result_->completed());
 }
 
 std::exception_ptr Work::exception() const {
