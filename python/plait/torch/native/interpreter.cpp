@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <pybind11/pybind11.h>
-#include <unistd.h>
 
 #include <atomic>
 
@@ -10,15 +9,24 @@ namespace plait_torch {
 namespace {
 
 unsigned forks;
-[[maybe_unused]] const int counts_forks = pthread_atfork(nullptr, nullptr, [] { forks++; });
+unsigned long main_thread;
 std::atomic<bool> exiting;
 
 }  // namespace
 
+void observe_interpreter() {
+  auto threading = pybind11::module_::import("threading");
+  main_thread = threading.attr("main_thread")().attr("ident").cast<unsigned long>();
+  pthread_atfork(nullptr, nullptr, [] {
+    forks++;
+    main_thread = PyThread_get_thread_ident();
+  });
+}
+
 bool holds_gil() { return Py_IsInitialized() && PyGILState_Check(); }
 
 void run_signal_handlers() {
-  if (gettid() != getpid() || !Py_IsInitialized()) return;
+  if (PyThread_get_thread_ident() != main_thread || !Py_IsInitialized()) return;
   pybind11::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() < 0) throw pybind11::error_already_set();
 }

@@ -8,6 +8,9 @@
 
 namespace plait_torch {
 
+// Once, with the GIL, before any of the others.
+void observe_interpreter();
+
 bool holds_gil();
 
 // Releases the GIL for a scope, if this thread has it.

@@ -67,6 +67,7 @@ void stop_threads() {
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   using namespace plait_torch;
   namespace py = pybind11;
+  observe_interpreter();
   py::register_exception_translator(translate);
 
   py::class_<Work, c10d::Work, c10::intrusive_ptr<Work>>(module, "Work")

@@ -35,7 +35,6 @@ ThreadPool &ThreadPool::get() {
 
 void ThreadPool::start_thread() {
   std::thread([this, number = threads_] {
-    pthread_setname_np(pthread_self(), "plait-torch");
     if (number >= kPromptThreads) std::this_thread::sleep_for(kGrowthPause);
     serve(number == 0);
   }).detach();
