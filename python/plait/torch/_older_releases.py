@@ -50,7 +50,8 @@ def allow_monitored_barrier() -> None:
             return
         if not isinstance(timeout, timedelta):
             timeout = dist.default_pg_timeout if timeout is None else timedelta(seconds=timeout)
-        (group or dist.group.WORLD).monitored_barrier(timeout, wait_all_ranks=wait_all_ranks)
+        group = group or dist.group.WORLD
+        group.monitored_barrier(timeout, wait_all_ranks=wait_all_ranks)
 
     dist.monitored_barrier = distributed_c10d.monitored_barrier = monitored_barrier
 

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import torch.distributed as dist
+from torch._C._distributed_c10d import Store, TCPStore
 
 from plait.torch._load_barrier import count_arrivals
 
@@ -21,7 +21,7 @@ _SECONDS_FOR_STORE_TO_CLOSE = 0.25
 # A client that finds no server yet waits for up to 0.75 s before it tries again.
 _SECONDS_FOR_STORE_TO_REOPEN = 0.1
 
-_stores_kept_open: list[dist.Store] = []
+_stores_kept_open: list[Store] = []
 
 
 def _await_closing(address: tuple[str, int]) -> None:
@@ -39,7 +39,7 @@ def steps_for_default_group(options: Any) -> list[Callable[[], None]]:
     store, size = options.store, options.group_size
     server = getattr(store, "_underlying_non_prefix_store", store)
     is_launchers = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
-    if not isinstance(server, dist.TCPStore) or is_launchers or size == 1:
+    if not isinstance(server, TCPStore) or is_launchers or size == 1:
         return []
     if options.group_rank > 0:
         address = server.host, server.port

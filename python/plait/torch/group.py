@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import DebugLevel, get_debug_level
 
 from plait.communicator import Communicator
 from plait.errors import ArgumentError, UnsupportedError
@@ -30,7 +31,7 @@ def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
 
     Its collectives and the group's count as one sequence. It closes when the group is destroyed.
     """
-    if group == dist.GroupMember.NON_GROUP_MEMBER:
+    if dist.distributed_c10d._rank_not_in_group(group):
         raise ArgumentError("this rank is not in the group, so it has no communicator")
     group = group or dist.distributed_c10d._get_default_group()
     for device in group._device_types:
@@ -59,7 +60,7 @@ def _group_of_plait_alone(begun: Any, devices: list[str], backend: Any, options:
     group = load().new_process_group(begun.get_group_store(), rank, size)
     group._set_default_backend(_CUSTOM)
     group.bound_device_id = begun.bound_device_id
-    if dist.get_debug_level() == dist.DebugLevel.DETAIL and dist.is_gloo_available():
+    if get_debug_level() == DebugLevel.DETAIL and dist.is_gloo_available():
         backend = dist.distributed_c10d._create_process_group_wrapper(
             backend, options.group_id, options.store, rank, size, options.timeout
         )
