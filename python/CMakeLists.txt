@@ -15,7 +15,7 @@ foreach(tool plait-run plait-bench plait-info)
   install(TARGETS ${tool} DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 endforeach()
 
-install(FILES plait_torch_entry.py DESTINATION . COMPONENT python)
+install(FILES plait_torch_entry.py plait_replace_gloo.py DESTINATION . COMPONENT python)
 install(FILES ../include/plait/plait.h DESTINATION plait/include/plait COMPONENT python)
 file(REAL_PATH ${PLAIT_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h dlpack_header)
 install(FILES ${dlpack_header} DESTINATION plait/include/dlpack RENAME dlpack.h COMPONENT python)

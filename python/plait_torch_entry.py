@@ -5,9 +5,16 @@ plait until a process group asks for the backend.
 """
 
 import contextlib
+import os
 from typing import Any
 
 NAME = "plait"
+REPLACE_GLOO = "PLAIT_REPLACE_GLOO"
+ON, OFF = ("1", "true", "on", "yes"), ("", "0", "false", "off", "no")
+
+
+def setting(variable: str) -> str:
+    return os.environ.get(variable, "").strip().lower()
 
 
 def _create(options: Any, backend_options: object) -> Any:
@@ -19,8 +26,13 @@ def _create(options: Any, backend_options: object) -> Any:
 
 
 def register() -> None:
-    """Registers the backend. Calling it again does no harm."""
+    """Registers the backend, and replaces gloo if that is asked. Calling it again does no harm."""
     import torch.distributed as dist
+
+    if setting(REPLACE_GLOO) not in OFF and dist.is_gloo_available():
+        import plait_replace_gloo
+
+        plait_replace_gloo.replace()
 
     # These are gloo's devices. To name another would make plait that device's default backend.
     dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu", "cuda"])

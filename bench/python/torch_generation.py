@@ -24,7 +24,8 @@ class Shard:
 
     def __init__(self, model: Any, group: Any) -> None:
         self._group, self._body = group, model.transformer
-        self._rank, self._ranks = (group.rank(), group.size()) if group else (0, 1)
+        self._rank: int = group.rank() if group else 0
+        self._ranks: int = group.size() if group else 1
         self._heads = model.config.n_head // self._ranks
         self._layers = [self._divide(layer) for layer in self._body.h]
         vocabulary = model.lm_head.weight

@@ -12,6 +12,8 @@
 enum { NAME_CAPACITY = 64 };
 
 static const char prefix[] = "PLAIT_";
+/* The PyTorch backend reads these. */
+static const char *const pytorch_settings[] = {"PLAIT_CACHE_DIR", "PLAIT_REPLACE_GLOO"};
 
 static bool starts_with(const char *text, const char *start) {
   return strncmp(text, start, strlen(start)) == 0;
@@ -20,7 +22,8 @@ static bool starts_with(const char *text, const char *start) {
 static bool is_known(const char *name) {
   for (size_t i = 0; plait_setting_variable(i); i++)
     if (strcmp(name, plait_setting_variable(i)) == 0) return true;
-  if (strcmp(name, "PLAIT_CACHE_DIR") == 0) return true; /* The PyTorch backend reads it. */
+  for (size_t i = 0; i < PLAIT_LENGTH(pytorch_settings); i++)
+    if (strcmp(name, pytorch_settings[i]) == 0) return true;
   /* plait's own tests and scripts read these. */
   return starts_with(name, "PLAIT_TEST_") || strcmp(name, "PLAIT_ENV_CACHE") == 0;
 }
@@ -45,6 +48,9 @@ static const char *find_nearest_setting(const char *name) {
   const char *nearest = plait_setting_variable(0), *setting;
   for (size_t i = 1; (setting = plait_setting_variable(i)); i++)
     if (edit_distance(name, setting) < edit_distance(name, nearest)) nearest = setting;
+  for (size_t i = 0; i < PLAIT_LENGTH(pytorch_settings); i++)
+    if (edit_distance(name, pytorch_settings[i]) < edit_distance(name, nearest))
+      nearest = pytorch_settings[i];
   return nearest;
 }
 

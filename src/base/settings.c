@@ -129,12 +129,25 @@ static plait_status parse_log(const char *name, const char *text, plait_settings
   return status;
 }
 
-static plait_status parse_tls(const char *name, const char *text, plait_settings *settings) {
+static plait_status parse_switch(const char *name, const char *text, bool *is_on) {
   static const char *const pairs[] = {"0", "1", "false", "true", "off", "on", "no", "yes", NULL};
   int index;
   plait_status status = parse_choice(name, text, pairs, &index);
-  settings->tls = index % 2;
+  *is_on = index % 2;
   return status;
+}
+
+plait_status plait_variable_switch(const char *name, bool *is_on) {
+  char *text;
+  *is_on = false;
+  plait_status status = plait_variable_copy(name, &text);
+  if (text) status = parse_switch(name, text, is_on);
+  free(text);
+  return status;
+}
+
+static plait_status parse_tls(const char *name, const char *text, plait_settings *settings) {
+  return parse_switch(name, text, &settings->tls);
 }
 
 const char *const plait_transport_names[] = {"auto", "tcp", "mpi", NULL};

@@ -60,6 +60,8 @@ plait_status plait_settings_read_isa(plait_isa *isa);
  * blank. Only the copy is trimmed, and the caller frees it. */
 const char *plait_variable(const char *name);
 plait_status plait_variable_copy(const char *name, char **text);
+/* For a variable that is on or off, and off if it is unset. */
+plait_status plait_variable_switch(const char *name, bool *is_on);
 /* Blanks around the number are allowed. The error names the setting `name`. */
 plait_status plait_parse_integer(const char *name, const char *text, int32_t least, int32_t most,
                                  int32_t *value);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/misspelling.h"
+#include "base/settings.h"
 
 enum { EXIT_USAGE = 2, DEFAULT_TIMEOUT_SECONDS = 30, KERNELS_BYTES = 16, PEERS_AT_ONCE = 32 };
 
@@ -30,6 +31,14 @@ static plait_peer_info peer_of(const plait_comm *comm, int32_t rank) {
 
 static const char *plural(int32_t count) { return count == 1 ? "" : "s"; }
 
+static void print_whether_gloo_is_replaced(void) {
+  bool is_on;
+  if (plait_variable_switch("PLAIT_REPLACE_GLOO", &is_on) != PLAIT_OK)
+    printf("PyTorch:  refuses gloo groups, since %s\n", plait_last_error());
+  else if (is_on)
+    printf("PyTorch:  gets plait in place of gloo, since PLAIT_REPLACE_GLOO is on\n");
+}
+
 /* This needs no communication, so the table is printed even if the other ranks cannot be reached.
  */
 static void print_ranks(const plait_comm *comm) {
@@ -43,6 +52,7 @@ static void print_ranks(const plait_comm *comm) {
   }
   printf("version:  plait %s\n", plait_version());
   printf("launcher: %s\n", peer_of(comm, 0).launcher);
+  print_whether_gloo_is_replaced();
   printf("job:      %d rank%s on %d host%s\n\n", size, plural(size), hosts, plural(hosts));
   printf("%5s %5s  %-*s %8s  %-9s  %s\n", "rank", "host", width, "name", "pid", "transport",
          "addresses");

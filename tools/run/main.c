@@ -20,6 +20,7 @@ static const char usage[] =
     "  -b, --bind         give each rank its own share of the cores\n"
     "  -k, --keep-going   leave the other ranks running when one fails\n"
     "  -g, --grace S      seconds that ranks get to end before they are killed (default 3)\n"
+    "      --replace-gloo give PyTorch plait wherever it would get gloo\n"
     "  -h, --help\n"
     "  -V, --version\n";
 
@@ -51,11 +52,13 @@ static void print_warning(void *unused, const char *sentence) {
 int main(int argc, char **argv) {
   static const struct option long_options[] = {
       {"ranks", required_argument, NULL, 'n'},
+      {"r", required_argument, NULL, 'n'},  /* which --replace-gloo would make ambiguous */
       {"np", required_argument, NULL, 'n'}, /* mpirun's spelling */
       {"tag", no_argument, NULL, 't'},
       {"bind", no_argument, NULL, 'b'},
       {"keep-going", no_argument, NULL, 'k'},
       {"grace", required_argument, NULL, 'g'},
+      {"replace-gloo", no_argument, NULL, 'R'},
       {"help", no_argument, NULL, 'h'},
       {"version", no_argument, NULL, 'V'},
       {0}};
@@ -76,6 +79,9 @@ int main(int argc, char **argv) {
         break;
       case 'g':
         options.grace = parse_grace(optarg);
+        break;
+      case 'R':
+        if (setenv("PLAIT_REPLACE_GLOO", "1", 1)) err(EXIT_CANNOT_START, "cannot set a variable");
         break;
       case 'h':
         fputs(usage, stdout);

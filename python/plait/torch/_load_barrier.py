@@ -6,6 +6,7 @@ earlier run left in the store can only end the wait early.
 """
 
 import contextlib
+import itertools
 import threading
 import time
 from collections.abc import Iterator
@@ -15,10 +16,12 @@ from torch._C._distributed_c10d import Store
 
 from plait import errors
 from plait.torch._loader import load
+from plait_torch_entry import OFF, REPLACE_GLOO, setting
 
 _HEARTBEATS = "plait/loader/heartbeats"
 _LOADED = "plait/loader/loaded"
 _MOST_RANKS_NAMED = 8
+_SAME_BACKEND = f"If {REPLACE_GLOO} is set, check that every rank has it, and has plait installed"
 
 
 @contextlib.contextmanager
@@ -44,10 +47,17 @@ def _timeout_error(store: Store, size: int, seconds: float) -> errors.TimeoutErr
     missing = [str(rank) for rank in range(size) if not store.add(f"{_LOADED}/{rank}", 0)]
     if len(missing) > _MOST_RANKS_NAMED:
         missing[_MOST_RANKS_NAMED:] = [f"and {len(missing) - _MOST_RANKS_NAMED} more"]
+    advice = "" if setting(REPLACE_GLOO) in OFF else f". {_SAME_BACKEND}"
     return errors.TimeoutError(
         f"{'rank' if len(missing) == 1 else 'ranks'} {', '.join(missing)} of {size} did not join "
-        f"the process group within {seconds:g} s"
+        f"the process group within {seconds:g} s{advice}"
     )
+
+
+def _refuse_gloo(store: Store, other: int) -> None:
+    """gloo's ranks put their addresses under these keys, and would wait for plait's in vain."""
+    if store.check([f"0/{other}"]) and not store.add(f"{_LOADED}/{other}", 0):  # type: ignore[attr-defined]
+        raise errors.MismatchError(f"rank {other} runs this group on gloo. {_SAME_BACKEND}")
 
 
 def count_arrivals(store: Store) -> int:
@@ -66,7 +76,9 @@ def load_on_all_ranks(store: Store, rank: int, size: int, timeout: timedelta) ->
     store.add(f"{_LOADED}/{rank}", 1)
     loaded = store.add(_LOADED, 1)
     heartbeats, deadline, pause = 0, time.monotonic() + seconds, 0.0005
+    others = itertools.cycle([*range(rank + 1, size), *range(rank)])
     while loaded < size:
+        _refuse_gloo(store, next(others))
         if (count := store.add(_HEARTBEATS, 0)) != heartbeats:
             heartbeats, deadline = count, time.monotonic() + seconds
         elif time.monotonic() > deadline:

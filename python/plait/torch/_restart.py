@@ -11,7 +11,6 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from typing import Any
 
 from torch._C._distributed_c10d import Store, TCPStore
 
@@ -33,15 +32,14 @@ def _await_closing(address: tuple[str, int]) -> None:
         time.sleep(_SECONDS_FOR_STORE_TO_REOPEN)
 
 
-def steps_for_default_group(options: Any) -> list[Callable[[], None]]:
+def steps_for_default_group(store: Store, rank: int, size: int) -> list[Callable[[], None]]:
     """Gives what this rank must do when the group is destroyed."""
     _stores_kept_open.clear()
-    store, size = options.store, options.group_size
     server = getattr(store, "_underlying_non_prefix_store", store)
     is_launchers = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
     if not isinstance(server, TCPStore) or is_launchers or size == 1:
         return []
-    if options.group_rank > 0:
+    if rank > 0:
         address = server.host, server.port
         return [lambda: _await_closing(address)]
 

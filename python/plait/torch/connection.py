@@ -27,8 +27,10 @@ class _Store:
 
 
 class Connection:
-    def __init__(self, store: Store, rank: int, size: int, timeout: float) -> None:
-        self.comm = Communicator(rank=rank, size=size, store=_Store(store), timeout=timeout)
+    def __init__(self, store: Store, rank: int, size: int, timeout: float, interface: str) -> None:
+        self.comm = Communicator(
+            rank=rank, size=size, store=_Store(store), timeout=timeout, interface=interface or None
+        )
         self.address = self.comm.address
         # Functions to call once, when the group is destroyed, unless Python is exiting by then.
         self.after_shutdown: list[Callable[[], None]] = []

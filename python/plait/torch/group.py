@@ -1,6 +1,7 @@
 """Creates the process group around a backend, and finds a group's communicator."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -23,7 +24,7 @@ def backend_of(group: dist.ProcessGroup | None, device: torch.device) -> Any:
         return None
     backend = group._get_backend(device)
     backend = getattr(backend, "wrapped_pg", backend)  # with TORCH_DISTRIBUTED_DEBUG=DETAIL
-    return backend if backend.name() == NAME else None
+    return backend if hasattr(backend, "_connection") else None
 
 
 def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
@@ -34,24 +35,22 @@ def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
     if dist.distributed_c10d._rank_not_in_group(group):
         raise ArgumentError("this rank is not in the group, so it has no communicator")
     group = group or dist.distributed_c10d._get_default_group()
-    for device in group._device_types:
+    for device in (torch.device("cpu"), *group._device_types):
         if (backend := backend_of(group, device)) is not None:
             comm: Communicator = backend.comm
             return comm
     raise UnsupportedError(f"the group's backend is {group.name()}, and not plait")
 
 
-def _begun_group() -> tuple[Any, dict[str, str]]:
-    """The group that PyTorch is creating, and its backend for each device.
+def variables_of_group_creation() -> Mapping[str, Any]:
+    """The local variables of PyTorch's function that is creating a group, if it is the caller.
 
-    PyTorch does not pass them to a backend, so they are read from its frame.
+    PyTorch tells a backend neither of the group nor of its other backends.
     """
     frame = inspect.currentframe()
     while frame and frame.f_code.co_name != "_new_process_group_helper":
         frame = frame.f_back
-    if frame is None:
-        return None, {}
-    return frame.f_locals["pg"], frame.f_locals["backend_config"].get_device_backend_map()
+    return frame.f_locals if frame else {}
 
 
 def _group_of_plait_alone(begun: Any, devices: list[str], backend: Any, options: Any) -> Any:
@@ -71,7 +70,9 @@ def _group_of_plait_alone(begun: Any, devices: list[str], backend: Any, options:
 
 def create(options: Any, _backend_options: object) -> Any:
     """Gives PyTorch a whole group, or only a backend if other devices have other backends."""
-    begun, backends = _begun_group()
+    variables = variables_of_group_creation()
+    begun = variables.get("pg")
+    backends = {} if begun is None else variables["backend_config"].get_device_backend_map()
     _older_releases.refuse_second_custom_backend(backends)
     _older_releases.allow_monitored_barrier()
     backend = load().Backend(options.store, options.group_rank, options.group_size, options.timeout)
@@ -81,7 +82,9 @@ def create(options: Any, _backend_options: object) -> Any:
         return backend
     after_shutdown = backend._connection.after_shutdown
     if not options.global_ranks_in_group:
-        after_shutdown += _restart.steps_for_default_group(options)
+        after_shutdown += _restart.steps_for_default_group(
+            options.store, backend.rank(), backend.size()
+        )
     if set(backends.values()) != {NAME}:
         _older_releases.give_default_backend(begun)
         return backend

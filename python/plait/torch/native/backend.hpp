@@ -18,8 +18,10 @@ class Backend final : public BackendWithCompletionHooks {
 
   // ---- backend_lifecycle.cpp ----
 
-  // Collective.
-  Backend(const StorePtr &store, int rank, int size, std::chrono::milliseconds timeout);
+  // Collective. The name is the one that PyTorch is told. An empty interface leaves that setting to
+  // the environment.
+  Backend(const StorePtr &store, int rank, int size, std::chrono::milliseconds timeout,
+          const std::string &name, std::string interface);
   ~Backend() override;
 
   // The plait.torch.connection.Connection that owns the communicator. It needs the GIL.
@@ -28,7 +30,7 @@ class Backend final : public BackendWithCompletionHooks {
   // issue one to the communicator itself.
   void wait_until_issued();
 
-  const std::string getBackendName() const override { return kName; }
+  const std::string getBackendName() const override { return options_->backend; }
   OptionsPtr getBackendOptions() override { return options_; }
   void setTimeout(std::chrono::milliseconds timeout) override;
   void setSequenceNumberForGroup() override {}
@@ -101,6 +103,7 @@ class Backend final : public BackendWithCompletionHooks {
   pybind11::object connection_;
   std::shared_ptr<Communicator> comm_;
   const OptionsPtr options_;
+  const std::string interface_;
   // Messages do not wait for collectives, nor collectives for messages.
   const std::shared_ptr<IssueQueue> collectives_ = std::make_shared<IssueQueue>();
   const std::shared_ptr<IssueQueue> messages_ = std::make_shared<IssueQueue>();

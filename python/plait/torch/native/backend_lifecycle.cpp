@@ -8,13 +8,16 @@
 
 namespace plait_torch {
 
-Backend::Backend(const StorePtr &store, int rank, int size, std::chrono::milliseconds timeout)
+Backend::Backend(const StorePtr &store, int rank, int size, std::chrono::milliseconds timeout,
+                 const std::string &name, std::string interface)
     : BackendWithCompletionHooks(rank, size),
-      options_(c10::make_intrusive<Options>(kName, timeout)) {
+      options_(c10::make_intrusive<Options>(name, timeout)),
+      interface_(std::move(interface)) {
   pybind11::gil_scoped_acquire gil;
   ThreadPool::get();
-  pybind11::object made = pybind11::module_::import("plait.torch.connection")
-                              .attr("Connection")(store, rank, size, to_seconds(timeout));
+  pybind11::object made =
+      pybind11::module_::import("plait.torch.connection")
+          .attr("Connection")(store, rank, size, to_seconds(timeout), interface_);
   auto *address = static_cast<plait_comm *>(PyLong_AsVoidPtr(made.attr("address").ptr()));
   comm_ = std::make_shared<Communicator>(address, to_seconds(timeout));
   made.attr("before_close")(pybind11::cpp_function([comm = comm_] { comm->release(); }));
@@ -60,7 +63,8 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const StorePtr &store,
 
 c10::intrusive_ptr<c10d::Backend> Backend::merge(const StorePtr &store, const OptionsPtr &options,
                                                  const int &rank, const int &size) {
-  auto made = c10::make_intrusive<Backend>(store, rank, size, options->timeout);
+  auto made = c10::make_intrusive<Backend>(store, rank, size, options->timeout, options_->backend,
+                                           interface_);
   made->options_->group_name = options->group_name;
   return made;
 }

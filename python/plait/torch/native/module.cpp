@@ -73,8 +73,11 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   py::class_<Work, c10d::Work, c10::intrusive_ptr<Work>>(module, "Work")
       .def("exception", exception_of);
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
-      .def(py::init<const Backend::StorePtr &, int, int, std::chrono::milliseconds>(),
-           py::arg("store"), py::arg("rank"), py::arg("size"), py::arg("timeout"))
+      .def(py::init<const Backend::StorePtr &, int, int, std::chrono::milliseconds,
+                    const std::string &, std::string>(),
+           py::arg("store"), py::arg("rank"), py::arg("size"), py::arg("timeout"),
+           py::arg("name") = kName, py::arg("interface") = "")
+      .def("_set_default_timeout", &Backend::setTimeout)
       .def_property_readonly("comm", communicator_of)
       .def_property_readonly("options", &Backend::getBackendOptions)
       .def_property_readonly("_connection", &Backend::connection)
