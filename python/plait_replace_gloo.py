@@ -32,7 +32,7 @@ class Options(_gloo._Options):  # type: ignore[misc]
 
 class _StandIn(type):
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, c10d.Backend) and instance.name() == "gloo"  # type: ignore[attr-defined]
+        return isinstance(instance, c10d.Backend) and instance.name() == "gloo"
 
     def __getattr__(cls, name: str) -> Any:
         return getattr(_gloo, name)

@@ -49,7 +49,8 @@ torch_environment() {
 # torch_release_environment MINOR_RELEASE. conda-forge lacks 2.11 and the newest releases.
 torch_release_environment() {
   case $1 in
-    2.9 | 2.1[0234])
+    2.14) conda_environment torch-2.14 python=3.13 pytorch-cpu=2.14 numpy ml_dtypes pip ;;
+    2.9 | 2.1[023])
       conda_environment "torch-$1" "python>=3.11,<3.13" "pytorch-cpu=$1" numpy ml_dtypes pip
       ;;
     *)

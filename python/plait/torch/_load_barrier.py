@@ -56,7 +56,7 @@ def _timeout_error(store: Store, size: int, seconds: float) -> errors.TimeoutErr
 
 def _refuse_gloo(store: Store, other: int) -> None:
     """gloo's ranks put their addresses under these keys, and would wait for plait's in vain."""
-    if store.check([f"0/{other}"]) and not store.add(f"{_LOADED}/{other}", 0):  # type: ignore[attr-defined]
+    if store.check([f"0/{other}"]) and not store.add(f"{_LOADED}/{other}", 0):
         raise errors.MismatchError(f"rank {other} runs this group on gloo. {_SAME_BACKEND}")
 
 
