@@ -15,7 +15,6 @@ import torch.distributed as dist
 import torch_programs
 from ranks import on_process_group
 from torch_programs import GROUPS, RANKS, Program
-from torch_versions import needs_pytorch
 
 SEEDS_IN_ONE_JOB = 200
 
@@ -51,7 +50,9 @@ def compare_backends(seeds):
             try:
                 expected = program.reference(rank)
                 on_gloo, on_plait = (
-                    differences(program.run(rank, backend, groups[backend]), expected)
+                    "not run"
+                    if backend == "gloo" and program.may_end_gloo
+                    else differences(program.run(rank, backend, groups[backend]), expected)
                     for backend in groups
                 )
                 assert not on_plait, f"plait's buffers, and the right ones: {on_plait}"
@@ -69,7 +70,6 @@ def compare_backends(seeds):
     job()
 
 
-@needs_pytorch("2.14", "gloo fails on an empty receive from any source")
 def test_random_programs():
     compare_backends(range(SEEDS_IN_ONE_JOB))
 

@@ -5,7 +5,8 @@ that it takes part in, in order, and waits for them at times of its own. Tensors
 flat buffers, and whole buffers are compared, so a write outside a view is noticed too.
 
 The reference reads all the inputs of a step, and then writes its outputs in the order of their
-list. Programs use only arguments that gloo accepts, though it does not get them all right.
+list. Programs use arguments that gloo accepts, though it does not get them all right, except in
+those that are marked `may_end_gloo`.
 """
 
 import functools
@@ -248,6 +249,8 @@ def message(c):
     tag = c.unique_tag if from_any else c.rng.randrange(2)
     source = None if from_any else c.ranks[sender]
     length, spare = math.prod(c.shape), c.rng.choice([0, 0, 0, 1, 100])
+    if from_any and length + spare == 0:
+        spare = 1  # gloo refuses to receive nothing from any source
 
     def issue(member, x, out, group, async_op):
         if member == sender:
@@ -329,7 +332,7 @@ class Program:
         if rng.random() < 0.05:
             self.own_group = tuple(sorted(rng.sample(range(RANKS), rng.randint(2, RANKS))))
             self._groups.append(len(GROUPS))
-        self.steps = []
+        self.steps, self.may_end_gloo = [], False
         for _ in range(rng.randint(2, 10)):
             self.steps.append(self._draw_step(rng.choice(kinds)))
 
@@ -358,6 +361,12 @@ class Program:
             self._draw_part(call, member, rank, dtype, may_reuse=not may_round)
             for member, rank in enumerate(ranks)
         ]
+        # gloo copies a rank's own block to the output, and raises if the two overlap in part.
+        self.may_end_gloo |= kind is reduce_scatter and any(
+            part.inputs[member] != part.outputs[0]
+            and part.inputs[member].buffer == part.outputs[0].buffer
+            for member, part in enumerate(parts)
+        )
         return Step(f"{kind.__name__} {dtype} {op} root {root}", group, ranks, call, parts)
 
     def _draw_part(self, call, member, rank, dtype, may_reuse):
