@@ -114,6 +114,7 @@ def check_works(rank, meet):
     assert work.is_completed()
     assert work.is_success()
     assert work.result()[0].tolist() == work.get_future().value()[0].tolist() == [2, 2, 2]
+    assert work.get_future_result().wait() == 0  # WorkResult.SUCCESS
     assert dist.recv(x) == 1
 
 

@@ -77,6 +77,29 @@ def test_tensors_may_overlap(rank):
     assert x.tolist() == [[1, 2, 3, 4], [0, 1, 2, 3]][rank]
 
 
+@on_process_group(2)
+def test_a_rank_may_give_a_tensor_for_each_of_its_devices_as_with_gloo(rank):
+    def results(group):
+        summed, largest, copied, gathered = (
+            [torch.tensor([rank + 1.0, 10 * index]) for index in range(3)] for _ in range(4)
+        )
+        sparse = [tensor.to_sparse() for tensor in summed]
+        lists = [[torch.zeros(2) for _ in range(6)] for _ in range(3)]
+        broadcast = dist.BroadcastOptions()
+        broadcast.rootRank, broadcast.rootTensor = 1, 2
+        works = [
+            group.allreduce(summed),
+            group.allreduce(largest, ReduceOp.MAX),
+            group.broadcast(copied, broadcast),
+            group.allgather(lists, gathered),
+            group.allreduce(sparse),
+        ]
+        values = [work.get_future().wait() for work in works]
+        return summed, largest, copied, lists, values[:4], [each.to_dense() for each in values[4]]
+
+    torch.testing.assert_close(results(dist.group.WORLD), results(dist.new_group(backend="gloo")))
+
+
 @on_process_group(3)
 def test_the_mean_of_integers_is_rounded_towards_zero(rank):
     for dtype in (torch.int8, torch.int16, torch.int32, torch.int64):
