@@ -21,13 +21,12 @@ static plait_status check_fields(const DLTensor *tensor, const char *name) {
                       "%s: device.device_type is %d, a GPU's or another device's memory; plait "
                       "takes host memory (CPU, pinned or managed)",
                       name, (int)tensor->device.device_type);
-  if (!plait_dtype_is_usable(tensor->dtype)) return plait_dtype_refuse(tensor->dtype, name);
   if (tensor->ndim < 0 || tensor->ndim > PLAIT_MAX_DIMENSIONS)
     return plait_fail(PLAIT_ERR_ARGUMENT, "%s: ndim is %d, but a tensor has 0 to %d dimensions",
                       name, tensor->ndim, PLAIT_MAX_DIMENSIONS);
   if (tensor->ndim && !tensor->shape)
     return plait_fail(PLAIT_ERR_ARGUMENT, "%s: shape is NULL, but ndim is %d", name, tensor->ndim);
-  return PLAIT_OK;
+  return plait_dtype_is_usable(tensor->dtype) ? PLAIT_OK : plait_dtype_refuse(tensor->dtype, name);
 }
 
 /* The view reaches `below` bytes down from its first element, and `above` bytes up. */

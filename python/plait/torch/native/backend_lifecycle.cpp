@@ -37,6 +37,7 @@ Backend::~Backend() {
     shutdown();
   } catch (pybind11::error_already_set &error) {
     error.discard_as_unraisable("the destructor of plait's process group");
+  } catch (const std::exception &) {  // there was no memory to wait with
   }
   comm_->release();  // if Ctrl-C ended the shutdown, the communicator closes as it is dropped
   connection_ = pybind11::object();

@@ -17,7 +17,9 @@ class ProcessGroup final : public c10d::ProcessGroup {
   using c10d::ProcessGroup::ProcessGroup;
 
   const std::string getBackendName() const override { return kName; }
-  void setSequenceNumberForGroup() {}  // overrides a method that only older releases have
+#if PLAIT_PYTORCH_VERSION < 214
+  void setSequenceNumberForGroup() override {}
+#endif
   uint64_t getSequenceNumberForGroup() override {
     return getDefaultBackend()->getSequenceNumberForGroup();
   }
