@@ -206,7 +206,7 @@ static void on_marker_closed(uv_handle_t *marker) {
 
 static void run_closing(plait_task *task) {
   call_task *call = PLAIT_CONTAINER(task, call_task, task);
-  call->function(call->argument);
+  if (call->function) call->function(call->argument);
   uv_timer_init(&call->thread->loop, &call->marker);
   uv_close((uv_handle_t *)&call->marker, on_marker_closed);
 }
@@ -218,6 +218,11 @@ static void close_wake(void *argument) {
 void plait_control_thread_release(plait_control_thread *self, void (*close_handles)(void *argument),
                                   void *argument) {
   if (!self) return;
+  if (current == self) {
+    close_handles(argument);
+    close_handles = NULL;
+    plait_control_thread_resume(self);
+  }
   post_and_wait(&(call_task){
       .task.run = run_closing, .thread = self, .function = close_handles, .argument = argument});
   plait_forks_hold();

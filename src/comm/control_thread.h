@@ -23,7 +23,8 @@ typedef struct plait_task {
  * an `exclusive` one instead. */
 plait_status plait_control_thread_acquire(bool exclusive, plait_control_thread **thread);
 /* Has the thread call `close_handles`, which closes all that this user has on the loop. Waits until
- * libuv has let go of those, and drops the reference. NULL is accepted. */
+ * libuv has let go of those, and drops the reference. A thread that the caller has paused resumes
+ * once the handles are closed. NULL is accepted. */
 void plait_control_thread_release(plait_control_thread *self, void (*close_handles)(void *argument),
                                   void *argument);
 

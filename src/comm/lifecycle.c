@@ -134,11 +134,12 @@ plait_status plait_comm_open_world(const plait_config *config, const plait_plugi
   plait_status status = plait_context_create(config, plugin, &context);
   if (status != PLAIT_OK) return status;
   plait_comm *comm = NULL;
-  /* The communicator exists before the control thread accepts its peers. */
+  /* The communicator exists before the control thread accepts its peers. After a failure, the
+   * thread stays paused until what was opened has been closed. */
   plait_control_thread_pause(context->control_thread);
   status = plait_dispatch_open(context, plugin);
   if (status == PLAIT_OK) status = open_all_ranks(context, &comm);
-  plait_control_thread_resume(context->control_thread);
+  if (status == PLAIT_OK) plait_control_thread_resume(context->control_thread);
   if (status == PLAIT_OK) status = plait_comm_await_neighbours(comm, context->settings.timeout);
   if (status == PLAIT_OK) {
     plait_log(context->settings.log, PLAIT_LOG_INFO,

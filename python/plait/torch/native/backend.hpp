@@ -22,7 +22,7 @@ class Backend final : public BackendWithCompletionHooks {
   // the environment.
   Backend(const StorePtr &store, int rank, int size, std::chrono::milliseconds timeout,
           const std::string &name, std::string interface);
-  ~Backend() override;
+  ~Backend() override;  // NOLINT(bugprone-exception-escape)
 
   // The plait.torch.connection.Connection that owns the communicator. It needs the GIL.
   pybind11::object connection() const { return connection_; }
