@@ -9,7 +9,6 @@
 #include "base/assert.h"
 #include "base/clock.h"
 #include "base/common.h"
-#include "os/thread.h"
 
 /* Which thread has something that one thread at a time may have. It starts zeroed, and is kept up
  * only while assertions are on. */
@@ -67,12 +66,21 @@ static inline void plait_mutex_wait(plait_mutex *lock, pthread_cond_t *condition
   plait_owner_acquire(&lock->owner);
 }
 
-/* False if the deadline came first. */
+/* Makes a condition whose deadlines are on the clock of plait_now. */
+static inline void plait_condition_init(pthread_cond_t *condition) {
+  pthread_condattr_t attributes;
+  pthread_condattr_init(&attributes);
+  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+  pthread_cond_init(condition, &attributes);
+  pthread_condattr_destroy(&attributes);
+}
+
+/* False if the deadline came first. The condition must be from plait_condition_init. */
 static inline bool plait_mutex_wait_until(plait_mutex *lock, pthread_cond_t *condition,
                                           plait_time deadline) {
+  struct timespec until = plait_time_to_timespec(deadline);
   plait_owner_release(&lock->owner);
-  bool signalled =
-      plait_os_cond_wait_until(condition, &lock->mutex, plait_time_to_timespec(deadline));
+  bool signalled = pthread_cond_timedwait(condition, &lock->mutex, &until) == 0;
   plait_owner_acquire(&lock->owner);
   return signalled;
 }

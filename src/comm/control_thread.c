@@ -9,6 +9,7 @@
 #include "base/mutex.h"
 #include "base/thread.h"
 #include "os/poll.h"
+#include "os/thread.h"
 
 struct plait_control_thread {
   uv_loop_t loop;

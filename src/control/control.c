@@ -14,8 +14,8 @@ plait_status plait_control_init(plait_control *control, int32_t rank, int32_t si
                                         .error = &control->error,
                                         .history = &control->history},
                              .mismatch.gossip = &control->gossip,
-                             .watchdog = {&control->gossip, &control->mismatch},
-                             .changed = PTHREAD_COND_INITIALIZER};
+                             .watchdog = {&control->gossip, &control->mismatch}};
+  plait_condition_init(&control->changed);
   plait_status status = plait_gossip_init(&control->gossip);
   return status == PLAIT_OK ? plait_consensus_init(&control->consensus, &control->gossip) : status;
 }

@@ -2,14 +2,6 @@
 #ifndef PLAIT_OS_THREAD_H
 #define PLAIT_OS_THREAD_H
 
-#include <pthread.h>
-#include <stdbool.h>
-#include <time.h>
-
-/* As pthread_cond_timedwait, with a deadline on the monotonic clock. False once it has passed. */
-bool plait_os_cond_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex,
-                              struct timespec deadline);
-
 /* The name that debuggers and top show for the calling thread. */
 void plait_os_name_thread(const char *name);
 

@@ -8,6 +8,7 @@
 
 #include "base/thread.h"
 #include "os/poll.h"
+#include "os/thread.h"
 #include "progress/sleep.h"
 
 /* The core may be the one that the caller computes on, so there is little spinning and no yielding:
@@ -123,7 +124,8 @@ plait_status plait_progress_thread_start(plait_work_queue *queue) {
   progress_thread *self =
       malloc(sizeof *self + ((size_t)queue->most_waits + 1) * sizeof *self->polled);
   if (!self) return plait_fail_memory("a progress thread");
-  *self = (progress_thread){.queue = queue, .condition = PTHREAD_COND_INITIALIZER};
+  *self = (progress_thread){.queue = queue};
+  plait_condition_init(&self->condition);
   int code = plait_thread_create(&self->thread, run, self);
   if (code != 0) {
     free(self);

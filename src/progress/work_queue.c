@@ -19,8 +19,8 @@ plait_status plait_work_queue_create(const plait_worker_ops *ops, void *worker, 
                                .settings = settings,
                                .most_waits = most_waits,
                                .wakeup = -1,
-                               .lock = PLAIT_MUTEX_INITIALIZER,
-                               .changed = PTHREAD_COND_INITIALIZER};
+                               .lock = PLAIT_MUTEX_INITIALIZER};
+  plait_condition_init(&(*queue)->changed);
   return PLAIT_OK;
 }
 
