@@ -1,6 +1,7 @@
 """conda_install.py FOLDER PACKAGE...: makes an environment of conda-forge's packages."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -12,3 +13,4 @@ async def main(folder: str, *packages: str) -> None:
 
 
 asyncio.run(main(*sys.argv[1:]))
+os._exit(0)  # rattler's threads may still be in Python, and would crash if it were finalised
