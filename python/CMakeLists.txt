@@ -1,5 +1,5 @@
 # What a wheel holds besides the package's own files: the extension, with the library linked into
-# it, the tools, and what the PyTorch backend needs.
+# it, the tools, and what the PyTorch backend needs. cmake/install.cmake adds what C programs need.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
 file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
@@ -9,18 +9,20 @@ target_compile_definitions(_core PRIVATE PY_SSIZE_T_CLEAN)
 # and a soname by which the backend finds it wherever it was loaded from.
 target_link_libraries(_core PRIVATE plait_objects plait_internal)
 target_link_options(_core PRIVATE LINKER:-soname,plait_core.so)
-install(TARGETS _core DESTINATION plait COMPONENT python)
+install(TARGETS _core DESTINATION plait)
 
 foreach(tool plait-run plait-bench plait-info)
-  install(TARGETS ${tool} DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  install(TARGETS ${tool} DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endforeach()
 
-install(FILES plait_torch_entry.py plait_replace_gloo.py DESTINATION . COMPONENT python)
-install(FILES ../include/plait/plait.h DESTINATION plait/include/plait COMPONENT python)
-file(REAL_PATH ${PLAIT_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h dlpack_header)
-install(FILES ${dlpack_header} DESTINATION plait/include/dlpack RENAME dlpack.h COMPONENT python)
+install(FILES plait_torch_entry.py plait_replace_gloo.py DESTINATION .)
 
 set(PLAIT_TORCH_PREBUILT "" CACHE PATH "A folder of modules that plait.torch.prebuild has built")
 if(PLAIT_TORCH_PREBUILT)
-  install(DIRECTORY ${PLAIT_TORCH_PREBUILT}/ DESTINATION plait/torch/prebuilt COMPONENT python)
+  install(DIRECTORY ${PLAIT_TORCH_PREBUILT}/ DESTINATION plait/torch/prebuilt)
+endif()
+
+set(PLAIT_NOTICES "" CACHE PATH "A folder with the notices of the libraries that are linked in")
+if(PLAIT_NOTICES)
+  install(DIRECTORY ${PLAIT_NOTICES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
 endif()

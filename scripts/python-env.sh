@@ -41,6 +41,13 @@ pypi_environment() { use_environment install_from_pypi "$@"; }
 # conda_environment NAME PACKAGE...
 conda_environment() { use_environment install_from_conda_forge "$@"; }
 
+# python_environment VERSION. It has only what the wheel needs.
+python_environment() { conda_environment "python-$1" "python=$1" numpy pip; }
+
+# The minor releases of PyTorch that plait supports.
+# shellcheck disable=SC2034 # for the scripts that source this
+torch_releases=(2.9 2.10 2.11 2.12 2.13 2.14 2.15 2.16)
+
 # PyTorch for the CPU, which PyPI offers only with gigabytes of CUDA.
 torch_environment() {
   conda_environment torch python=3.13 "pytorch-cpu>=2.14" numpy ml_dtypes pip

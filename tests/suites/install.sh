@@ -105,7 +105,7 @@ for component in static unknown; do
 done
 
 echo "C links either library through pkg-config"
-(cd "$scratch/source" && code_in "$docs/installing.md" sh cflags | bash -e)
+(cd "$scratch/source" && code_in "$docs/installing.md" sh libplait.a | bash -e)
 LD_LIBRARY_PATH=$libraries check_program shared "$scratch/source/shared"
 check_program static "$scratch/source/static"
 

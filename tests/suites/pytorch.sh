@@ -6,7 +6,6 @@
 # shellcheck source=scripts/suite.sh
 source "$(dirname "$0")/../../scripts/suite.sh"
 
-all=(2.9 2.10 2.11 2.12 2.13 2.14 2.15 2.16)
 training='ddp_with_many_buckets or fsdp2 or compiled_ddp'
 
 run_pytest() { python -m pytest --quiet -p no:cacheprovider "$@"; }
@@ -34,9 +33,9 @@ check_distributed_test() { python tests/python/pytorch_suite.py; }
 
 check=${1:-oldest}
 case $check in
-  oldest) releases=("${all[0]}") ;;
-  training) releases=("${all[@]}") ;;
-  distributed_test) releases=("${all[0]}" "${all[-1]}") ;;
+  oldest) releases=("${torch_releases[0]}") ;;
+  training) releases=("${torch_releases[@]}") ;;
+  distributed_test) releases=("${torch_releases[0]}" "${torch_releases[-1]}") ;;
   *) fail "the choices are training and distributed_test" ;;
 esac
 (($# < 2)) || releases=("${@:2}")

@@ -1,34 +1,22 @@
 """Compiles the backend's C++ source, which the package ships, for the PyTorch that is imported."""
 
-import hashlib
 import os
 import shlex
 import shutil
 import signal
 import socket
 import subprocess
-import sysconfig
 import tempfile
 from pathlib import Path
 
 import torch
 
-from plait import _core
+from plait import _torch_recipe
+from plait._torch_recipe import SOURCES
 from plait.errors import UnsupportedError
 
-SOURCES = Path(__file__).with_name("native")
 OLDEST_PYTORCH = (2, 9)
-_HEADERS = Path(_core.__file__).with_name("include")
-_LIBRARIES = Path(torch.__file__).with_name("lib")
-_FLAGS = (
-    "-std=c++20",
-    "-O2",
-    "-DNDEBUG",
-    "-fPIC",
-    "-fno-plt",
-    "-fvisibility=hidden",
-    "-DTORCH_EXTENSION_NAME=_native",
-)
+_PYTORCH = Path(torch.__file__).parent
 _MOST_LINES_SHOWN = 30
 _WITHOUT_COMPILER = (
     "A host without a compiler can use a module that `python -m plait.torch.prebuild` built on "
@@ -37,7 +25,6 @@ _WITHOUT_COMPILER = (
 
 
 def module_file_name() -> str:
-    """A name that differs for each source, each build of PyTorch and each version of Python."""
     version = str(torch.__version__)
     if tuple(map(int, version.split(".")[:2])) < OLDEST_PYTORCH:
         oldest = "{}.{}".format(*OLDEST_PYTORCH)
@@ -45,23 +32,13 @@ def module_file_name() -> str:
             f"plait's backend needs PyTorch {oldest} or later, and this is {version}. Upgrade it, "
             f"as with: pip install 'torch>={oldest}'"
         )
-    # Two builds of one release, such as PyPI's and conda-forge's, need not have the same ABI. The
-    # size of a library tells them apart, and is the same wherever that build is installed.
-    build = (torch.version.git_version, (_LIBRARIES / "libtorch_python.so").stat().st_size)
-    digest = hashlib.sha256(repr((build, _FLAGS)).encode())
-    for path in sorted([*SOURCES.glob("*.cpp"), *SOURCES.glob("*.hpp")]):
-        digest.update(path.read_bytes())
-    digest.update((_HEADERS / "plait/plait.h").read_bytes())
-    return f"torch-{version}-{digest.hexdigest()[:16]}{sysconfig.get_config_var('EXT_SUFFIX')}"
+    return _torch_recipe.module_file_name(SOURCES, _PYTORCH, version, torch.version.git_version)
 
 
 def compile_flags() -> list[str]:
     from torch.utils.cpp_extension import include_paths  # slow to import, and seldom needed
 
-    flags = [*_FLAGS, f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
-    for folder in (_HEADERS, sysconfig.get_path("include"), *include_paths()):
-        flags += ["-isystem", str(folder)]
-    return flags
+    return _torch_recipe.compile_flags(include_paths())
 
 
 def compiler() -> list[str]:
@@ -94,17 +71,11 @@ def _failure(command: str, result: subprocess.CompletedProcess[str]) -> Unsuppor
 
 
 def _run_compiler(output: Path) -> None:
-    # PyTorch's headers take far longer than plait's code, so all files are compiled as one.
-    source = output.with_name("backend.cpp")
-    files = sorted(SOURCES.glob("*.cpp"))
-    source.write_text("".join(f"#include <{path.name}>\n" for path in files))
     command = compiler()
-    # The module calls the copy of libplait that is in plait._core, which it finds by its soname.
-    libraries = [_core.__file__, f"-L{_LIBRARIES}", "-lc10", "-ltorch_cpu", "-ltorch_python"]
-    arguments = [*compile_flags(), f"-I{SOURCES}", "-shared", str(source), *libraries]
+    inputs = _torch_recipe.prepare_inputs(SOURCES, _PYTORCH, output.parent)
     try:
         result = subprocess.run(
-            [*command, *arguments, "-o", str(output)],
+            [*command, *compile_flags(), *inputs, "-o", str(output)],
             env={**os.environ, "TMPDIR": str(output.parent)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
