@@ -8,7 +8,7 @@ source scripts/debian-root.sh
 # Python. It runs as an ordinary user, with only loopback, and can write only /tmp and $home.
 make_bare_root() {
   need_packages bubblewrap
-  debian_root bare-root --include=bash,dash,coreutils,libstdc++6
+  debian_root bare-root bookworm --include=bash,dash,coreutils,libstdc++6
   home=$(mktemp -d -p "${scratch:?}")
   mkdir "$home/etc"
   echo "127.0.0.1 localhost bare" >"$home/etc/hosts"
