@@ -15,7 +15,7 @@ foreach(tool plait-run plait-bench plait-info)
   install(TARGETS ${tool} DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endforeach()
 
-install(FILES plait_torch_entry.py plait_replace_gloo.py DESTINATION .)
+install(FILES plait_torch_entry.py plait_replace_gloo.py plait_ray_hook.py DESTINATION .)
 
 set(PLAIT_TORCH_PREBUILT "" CACHE PATH "A folder of modules that plait.torch.prebuild has built")
 if(PLAIT_TORCH_PREBUILT)

@@ -33,6 +33,7 @@ def register() -> None:
         import plait_replace_gloo
 
         plait_replace_gloo.replace()
+        os.environ.setdefault("RAY_RUNTIME_ENV_HOOK", "plait_ray_hook.add_variable")
 
     # These are gloo's devices. To name another would make plait that device's default backend.
     dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu", "cuda"])
