@@ -60,11 +60,8 @@ fi
 need_packages g++ hostname iproute2 mount netbase strace
 build_wheel Debug
 torch_environment
-install_wheel
-python -m plait.torch.prebuild >/dev/null &
-compiling=$!
-python -m pip install --quiet --no-compile "${packages[@]}"
-wait $compiling
+install_wheel "${packages[@]}"
+python -m plait.torch.prebuild >/dev/null
 
 unset PLAIT_REPLACE_GLOO
 PYTHON_EXEC=$(command -v python) # torchrun is the environment's, and not the layer's
