@@ -61,7 +61,7 @@ bool plait_os_tcp_limit_unacknowledged_time(int socket, int milliseconds) {
 }
 
 bool plait_os_tcp_awaits_acknowledgement(int socket, uint32_t *silent_milliseconds) {
-  struct tcp_info info;
+  struct tcp_info info = {0}; /* qemu-user fills in only its first bytes */
   int unacknowledged = 0;
   if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0 ||
       info.tcpi_state == TCP_CLOSE || ioctl(socket, SIOCOUTQ, &unacknowledged) != 0 ||
