@@ -7,8 +7,8 @@ build_backends() (
   python -m zipfile --extract "$1" "$package"
 
   # manylinux_2_28 promises only the C++ runtime of GCC 7, so the modules link to that. The few
-  # functions that came later are copied in from the compiler's static library, and hidden. From
-  # GCC 13 on, that would bring a second std::cout and a second locale too.
+  # later functions come from PyTorch's libraries, or else are copied in from the compiler's static
+  # one and hidden. The compiler is GCC 12, since a later <iostream> needs the runtime's start-up.
   conda_environment wheel-libstdcxx libstdcxx-ng=7.5
   old_runtime=${environment:?}/lib/libstdc++.so.6
   conda_environment wheel-gxx gxx_impl_linux-64=12.4 sysroot_linux-64=2.28
