@@ -216,7 +216,7 @@ static void run_rank_1_as_nobody(test_rank *self) {
 }
 
 Test(networks, another_user_is_another_host) {
-  if (geteuid() != 0) cr_skip_test("changing the user needs root");
+  if (seteuid(65534) != 0 || seteuid(0) != 0) cr_skip_test("changing the user needs root");
   run_ranks((test_job){.size = 2, .hosts = "ab"}, run_rank_1_as_nobody);
 }
 

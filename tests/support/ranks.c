@@ -187,6 +187,8 @@ running_job *start_ranks(test_job job, test_rank_fn body) {
       mmap(NULL, sizeof *running, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   cr_assert(running != MAP_FAILED);
   if (job.deadline == 0) job.deadline = DEFAULT_DEADLINE;
+  const char *slowness = getenv("PLAIT_TEST_SLOWNESS");
+  if (slowness) job.deadline *= strtod(slowness, NULL);
   running->job = job;
   running->port = hold_port(&running->port_holder);
   running->end = test_seconds() + job.deadline;
