@@ -147,6 +147,8 @@ def test_many_dropped_requests_release_their_tensors(comm):
         comm.start.recv(tensors.pop(), 0)
     for _ in alive:
         comm.send(np.ones(1), 0)
+    comm.send(np.ones(1), 0)  # a short send ends before its receive does, so one more is waited for
+    comm.recv(np.zeros(1), 0)
     for _ in range(100):
         comm.barrier()
     assert not any(reference() is not None for reference in alive)
