@@ -12,6 +12,7 @@ test_library_on_arm64() {
     build build-arm64 -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
     -DCMAKE_SYSROOT="$root" -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER \
     -DPLAIT_BUILD_TESTS=ON -DPLAIT_WERROR=ON -DPLAIT_WITH_MPI=OFF
-  PLAIT_TEST_SLOWNESS=10 "${on_arm64[@]}" \
+  # That case compares what the host's shell and an emulated program read in /proc/cpuinfo.
+  CRITERION_TEST_PATTERN='!(bench/names_the_processor)' PLAIT_TEST_SLOWNESS=10 "${on_arm64[@]}" \
     ctest --test-dir build-arm64 --output-on-failure --no-tests=error ${ONLY:+-R "$ONLY"}
 }
