@@ -356,7 +356,9 @@ void plait_control_channel_unreachable(plait_control_channel *self, int32_t rank
                                        plait_status status, const char *message) {
   PLAIT_ASSERT(plait_loop_thread_is_self(&self->thread));
   peer_channel *peer = &self->peers[rank];
+  plait_mutex_lock(&self->lock);
   peer->is_dialling = false;
+  plait_mutex_unlock(&self->lock);
   if (peer->sockets) return; /* the peer's own dial has got through */
   bool is_lost = status == PLAIT_ERR_PEER_LOST;
   if (!is_lost) self->callbacks.failed(self->callbacks.user, rank, status, message);
