@@ -12,7 +12,7 @@ import warnings
 import torch
 import torch.distributed as dist
 
-import torch_programs
+import torch_steps
 from ranks import on_process_group
 from torch_programs import GROUPS, RANKS, Program
 
@@ -20,13 +20,13 @@ SEEDS_IN_ONE_JOB = 200
 
 
 def kinds_that_gloo_has(group):
-    kinds = list(torch_programs.KINDS)
+    kinds = list(torch_steps.KINDS)
     try:
         dist.all_to_all(list(torch.zeros(RANKS, 1)), list(torch.zeros(RANKS, 1)), group)
     except RuntimeError as error:
         if "does not support" not in str(error):
             raise
-        kinds.remove(torch_programs.all_to_all)
+        kinds.remove(torch_steps.all_to_all)
     return kinds
 
 
