@@ -4,6 +4,8 @@
 #include <criterion/criterion.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "info/shape.h"
 #include "tensor/check.h"
 
 /* Between two looks at something that a message may never settle. */
@@ -297,6 +299,7 @@ void job_forget_requests(simulated_job *job) {
 /* ---- The job's life ---- */
 
 simulated_job *job_create(job_options options) {
+  if (options.shape) check(shape_parse(options.shape, &options.size, (uint64_t **)&options.hosts));
   size_t size = (size_t)options.size;
   simulated_job *job = calloc(1, sizeof *job);
   uint64_t *hosts = malloc(size * sizeof *hosts);
@@ -343,5 +346,6 @@ void job_destroy(simulated_job *job) {
   void *arrays[] = {job->events,      job->ranks,   job->uplink_free, job->downlink_free,
                     job->connections, job->entries, job->awaited};
   for (size_t i = 0; i < PLAIT_LENGTH(arrays); i++) free(arrays[i]);
+  if (job->options.shape) free((void *)job->options.hosts);
   free(job);
 }

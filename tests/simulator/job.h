@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
   int32_t size;
   const uint64_t *hosts; /* by rank; NULL: a host each */
+  const char *shape;     /* in place of those two, as tools/info/shape.h reads it */
   uint64_t seed; /* other than 0: random delays, and links that hold as little as one message */
   plait_time timeout;  /* 0: a minute */
   bool still_creating; /* job_create returns before any rank has greeted its neighbours */
