@@ -1,27 +1,9 @@
-/* Chooses the algorithm for a call, and caches its plan for the next call. All ranks must choose
- * alike, so the choice depends only on the topology and the signature of the call. */
+/* Builds the plan of the algorithm that the table chooses for a call, and keeps it for the next. */
 #ifndef PLAIT_ALGORITHMS_PLANNER_H
 #define PLAIT_ALGORITHMS_PLANNER_H
 
+#include "algorithms/choices.h"
 #include "algorithms/plan.h"
-#include "base/settings.h"
-
-/* The first three are built by tree_plan.c, each on the tree of the same name. */
-typedef enum {
-  PLAIT_ALGORITHM_KNOMIAL = PLAIT_SHAPE_KNOMIAL,
-  PLAIT_ALGORITHM_RECURSIVE_DOUBLING = PLAIT_SHAPE_RECURSIVE_DOUBLING,
-  PLAIT_ALGORITHM_REDUCE_SCATTER_ALLGATHER = PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER,
-  PLAIT_ALGORITHM_CHAIN,
-  PLAIT_ALGORITHM_PAIRWISE
-} plait_algorithm;
-
-/* A row of the table of algorithms. A collective uses `small` for up to `small_bytes`, and `large`
- * for more. */
-typedef struct {
-  plait_algorithm small, large;
-  uint64_t small_bytes;
-  uint64_t message_bytes; /* the length of message that chunking aims at */
-} plait_choice;
 
 typedef struct {
   plait_plan plan;
@@ -34,31 +16,29 @@ typedef struct {
 typedef struct {
   plait_topology topology;
   plait_tree trees[PLAIT_SHAPE_COUNT];
-  plait_choice choices[PLAIT_COLLECTIVE_COUNT];
-  /* How many chunks each stage runs behind the one before, to cover the network's latency. */
-  int32_t lag;
-  plait_cached_plan cached[PLAIT_COLLECTIVE_COUNT][2]; /* for `small`, and for `large` */
+  plait_choices choices;
+  plait_cached_plan cached[PLAIT_COLLECTIVE_COUNT][PLAIT_MOST_CHOICES];
 } plait_planner;
 
-/* `keys` and `adjacent_only` are as for plait_topology_init. */
+/* `keys` are as for plait_topology_init. If `grouped_by_host` is not NULL, it is the topology of
+ * those keys, and this planner groups only adjacent ranks. */
 plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, int32_t size,
-                                bool adjacent_only, plait_transport_choice transport);
+                                const plait_topology *grouped_by_host,
+                                plait_transport_choice transport);
 void plait_planner_free(plait_planner *planner);
 
 /* The slow path of plait_planner_get. */
-plait_status plait_planner_build(plait_planner *planner, plait_collective collective, bool large,
+plait_status plait_planner_build(plait_planner *planner, plait_collective collective, int32_t row,
                                  int32_t rank, int32_t root);
 
-/* The plan stays valid until the next one is asked for. `bytes` is the length of a flat tensor. */
+/* For a row of `choices`. The plan stays valid until the next one is asked for. */
 static inline plait_status plait_planner_get(plait_planner *planner, plait_collective collective,
-                                             uint64_t bytes, int32_t rank, int32_t root,
+                                             int32_t row, int32_t rank, int32_t root,
                                              const plait_plan **plan) {
-  const plait_choice *choice = &planner->choices[collective];
-  bool large = bytes > choice->small_bytes && choice->large != choice->small;
-  const plait_cached_plan *cached = &planner->cached[collective][large];
+  const plait_cached_plan *cached = &planner->cached[collective][row];
   *plan = &cached->plan;
   if (cached->valid && cached->root == root) return PLAIT_OK;
-  return plait_planner_build(planner, collective, large, rank, root);
+  return plait_planner_build(planner, collective, row, rank, root);
 }
 
 #endif

@@ -23,4 +23,28 @@ plait_status plait_topology_init(plait_topology *topology, const uint64_t *keys,
                                  bool adjacent_only);
 void plait_topology_free(plait_topology *topology);
 
+static inline int32_t plait_topology_ranks_on(const plait_topology *topology, int32_t host) {
+  return topology->host_start[host + 1] - topology->host_start[host];
+}
+
+/* The rank's index among the ranks of its host. */
+static inline int32_t plait_topology_member(const plait_topology *topology, int32_t rank) {
+  return topology->position_of[rank] - topology->host_start[topology->host_of[rank]];
+}
+
+/* The rank with that index on a host. */
+static inline int32_t plait_topology_rank_on(const plait_topology *topology, int32_t host,
+                                             int32_t member) {
+  return topology->rank_at[topology->host_start[host] + member];
+}
+
+/* A rail is one rank from each host, and those ranks exchange one part of the data over the
+ * network. More rails than this would only make the messages shorter. */
+enum { PLAIT_MOST_RAILS = 8 };
+
+/* The rails of the largest host. A smaller host may give a rank several. */
+static inline int32_t plait_topology_rails(const plait_topology *topology) {
+  return PLAIT_MIN(topology->largest_host, PLAIT_MOST_RAILS);
+}
+
 #endif

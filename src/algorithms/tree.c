@@ -16,10 +16,6 @@ static const struct {
     [PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER] = {PLAIT_FAN_MAX, 3},
 };
 
-/* A rail is one rank from each host, and those ranks exchange one part of the data over the
- * network. More rails than this would only make the messages shorter. */
-enum { MOST_RAILS = 8 };
-
 typedef struct {
   plait_tree *tree;
   int32_t host;       /* -1 for the tier of hosts */
@@ -29,12 +25,10 @@ typedef struct {
   int32_t most_parts; /* ranks that may hold the tier's result */
 } tier_builder;
 
-static int32_t floor_log2(int32_t value) { return 31 - __builtin_clz((unsigned)value); }
-
 int32_t plait_knomial_root_fan_in(int32_t leaves) {
   int32_t bits = radices[PLAIT_SHAPE_KNOMIAL].bits;
   if (leaves <= radices[PLAIT_SHAPE_KNOMIAL].flat_leaves) return leaves - 1;
-  return ((1 << bits) - 1) * floor_log2(leaves) / bits;
+  return ((1 << bits) - 1) * plait_floor_log2(leaves) / bits;
 }
 
 static int32_t leaf_position(const tier_builder *tier, int32_t leaf) {
@@ -104,22 +98,22 @@ static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int
   bool unlimited = tree->shape != PLAIT_SHAPE_KNOMIAL && (host < 0 || topology->host_count == 1);
   tier_builder tier = {.tree = tree,
                        .host = host,
-                       .pairs = leaves - (1 << floor_log2(leaves)),
+                       .pairs = leaves - (1 << plait_floor_log2(leaves)),
                        .ranks = host < 0 ? topology->size : leaves,
                        .leaf_parts = rails,
                        .most_parts = unlimited ? INT32_MAX : rails};
   if (leaves <= radices[tree->shape].flat_leaves)
     build_bottom(&tier, top, 0, leaves, leaves);
   else
-    build_level(&tier, top, 0, floor_log2(leaves));
+    build_level(&tier, top, 0, plait_floor_log2(leaves));
   top->tier_top = true;
 }
 
 static int32_t count_rails(const plait_topology *topology, plait_shape shape) {
   if (shape != PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER) return 1;
-  int32_t rails = PLAIT_MIN(topology->smallest_host, MOST_RAILS);
+  int32_t rails = PLAIT_MIN(topology->smallest_host, PLAIT_MOST_RAILS);
   /* The result of a host with several levels can only be divided into a power of two of parts. */
-  return topology->largest_host > radices[shape].flat_leaves ? 1 << floor_log2(rails) : rails;
+  return topology->largest_host > radices[shape].flat_leaves ? 1 << plait_floor_log2(rails) : rails;
 }
 
 static void assign_parts(plait_tree *tree, const plait_tree_node *node, int32_t part) {

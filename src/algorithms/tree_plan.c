@@ -50,12 +50,6 @@ static plait_range intersect(plait_range a, plait_range b) {
   return (plait_range){PLAIT_MAX(a.first, b.first), PLAIT_MIN(a.end, b.end)};
 }
 
-static plait_range range_spanning(plait_range a, plait_range b) {
-  if (plait_range_is_empty(a)) return b;
-  if (plait_range_is_empty(b)) return a;
-  return (plait_range){PLAIT_MIN(a.first, b.first), PLAIT_MAX(a.end, b.end)};
-}
-
 /* A node's only aggregator is on the root's side, so the result need not be sent back to the root.
  */
 static int32_t child_of_aggregator(const plan_builder *builder, const plait_tree_node *node,
@@ -180,14 +174,14 @@ static void add_transfer(plait_transfer *transfers, int32_t *count, int32_t peer
                          plait_range range) {
   if (plait_range_is_empty(range)) return;
   PLAIT_ASSERT(*count < PLAIT_FAN_MAX - 1);
-  transfers[(*count)++] = (plait_transfer){peer, range};
+  transfers[(*count)++] = (plait_transfer){.peer = peer, .range = range};
 }
 
 static plait_stage *begin_stage(plan_builder *builder, int32_t depth) {
   PLAIT_ASSERT(builder->plan->stage_count < builder->plan->capacity);
   plait_stage *stage = &builder->plan->stages[builder->plan->stage_count];
   memset(stage, 0, offsetof(plait_stage, sends));
-  stage->depth = stage->last_reader_depth = depth;
+  stage->depth = depth;
   stage->source = builder->buffer;
   stage->target = PLAIT_BUFFER_OUT;
   return stage;
@@ -202,7 +196,6 @@ static void end_stage(plan_builder *builder, plait_stage *stage, plait_range res
         result.first >= builder->output_range.first && result.end <= builder->output_range.end;
     stage->target = final && belongs ? PLAIT_BUFFER_OUT : builder->plan->stage_count;
     stage->result = result;
-    builder->plan->has_scratch |= stage->target >= 0;
     if (stage->reduces || stage->target != stage->source)
       stage->own = intersect(stage->own, builder->buffer_range);
     else
@@ -214,7 +207,6 @@ static void end_stage(plan_builder *builder, plait_stage *stage, plait_range res
   } else {
     stage->own = empty_range;
   }
-  if (stage->source >= 0) builder->plan->stages[stage->source].last_reader_depth = stage->depth;
   builder->plan->stage_count++;
 }
 
@@ -222,7 +214,7 @@ static void end_stage(plan_builder *builder, plait_stage *stage, plait_range res
 static plait_range combined_range(const plait_stage *stage) {
   plait_range result = stage->receive_count > 0 ? stage->own : empty_range;
   for (int32_t i = 0; i < stage->receive_count; i++)
-    result = range_spanning(result, stage->receives[i].range);
+    result = plait_range_spanning(result, stage->receives[i].range);
   return result;
 }
 

@@ -27,6 +27,10 @@ static inline uint64_t plait_divide_up(uint64_t value, uint64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
 
+static inline int32_t plait_floor_log2(int32_t value) {
+  return 31 - __builtin_clz((unsigned)value);
+}
+
 /* Adds `value` to a running hash. It is not cryptographic: it detects accidental differences only.
  */
 static inline uint64_t plait_hash(uint64_t hash, uint64_t value) {

@@ -88,6 +88,13 @@ int plait_socket(int family) {
   return descriptor;
 }
 
+int plait_datagram_socket(void) {
+  plait_forks_hold();
+  int descriptor = register_descriptor(plait_os_datagram_socket_create());
+  plait_forks_release();
+  return descriptor;
+}
+
 int plait_accept(int listener) {
   plait_forks_hold();
   int descriptor = register_descriptor(plait_os_socket_accept(listener));

@@ -11,6 +11,8 @@
 /* As socket and accept, for non-blocking streams that close on exec: -1 and errno on failure. */
 int plait_socket(int family);
 int plait_accept(int listener);
+/* The same, for a Unix datagram socket. */
+int plait_datagram_socket(void);
 /* Closes any descriptor, and leaves errno alone. A negative one is ignored. What was made or
  * received here must be closed here. */
 void plait_close(int descriptor);

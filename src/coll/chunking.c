@@ -15,6 +15,29 @@ static char *dense_base(const plait_operand *operand) {
                                                                         : NULL;
 }
 
+/* A plan that deals chunks to hosts needs enough of them for an even deal, and to fill its
+ * pipeline. But no message is made shorter than this for their sake. */
+enum { SHORTEST_NETWORK_MESSAGE = 64 * 1024, ENOUGH_CHUNKS = 32, ENOUGH_DEALS = 4 };
+
+/* Makes all chunks equally long, for a plan with a `chunk_multiple` or with `chunks_in_round`. */
+static void divide_evenly(plait_chunking *chunking, uint64_t partial_bits, uint64_t message_bytes) {
+  const plait_plan *plan = chunking->plan;
+  uint64_t total = chunking->length, parts = (uint64_t)plan->fewest_parts;
+  uint64_t bits = plait_dtype_bits(chunking->call->signature.dtype);
+  uint64_t fitting = PLAIT_MIN(8 * message_bytes / bits, 8 * PLAIT_MESSAGE_MAX / partial_bits);
+  uint64_t granules = plait_divide_up(total, parts << chunking->granule_log2); /* of one part */
+  uint64_t multiple = (uint64_t)PLAIT_MAX(plan->chunk_multiple, 1);
+  uint64_t count =
+      plait_divide_up(granules, PLAIT_MAX(fitting >> chunking->granule_log2, 1) * multiple) *
+      multiple;
+  while (plan->chunk_multiple && count < PLAIT_MAX(ENOUGH_CHUNKS, ENOUGH_DEALS * multiple) &&
+         total * bits / (parts * 2 * count) >= 8 * (uint64_t)SHORTEST_NETWORK_MESSAGE)
+    count *= 2;
+  chunking->length = plait_divide_up(granules, count) * parts << chunking->granule_log2;
+  chunking->chunk_count =
+      plait_divide_up(total, chunking->length) * (uint64_t)PLAIT_MAX(plan->chunks_in_round, 1);
+}
+
 void plait_chunking_init(plait_chunking *chunking, const plait_call *call, const plait_plan *plan,
                          uint64_t message_bytes) {
   DLDataType dtype = call->signature.dtype;
@@ -22,12 +45,18 @@ void plait_chunking_init(plait_chunking *chunking, const plait_call *call, const
   uint64_t total = plan->blocks ? call->longest_block : call->signature.count;
   *chunking = (plait_chunking){.call = call, .plan = plan, .chunk_count = 1, .length = total};
   if (total == 0) return;
-  if (plait_dtype_bits(dtype) % 8 == 0) {
+  if (plait_dtype_bits(dtype) % 8 == 0 && !plan->block_of_chunk) {
     chunking->dense[0] = dense_base(&call->in);
     chunking->dense[1] = dense_base(&call->out);
     chunking->element_bytes = plait_dtype_bits(dtype) / 8;
   }
   chunking->granule_log2 = choose_granule_log2(plait_dtype_bits(dtype));
+  while (bits << chunking->granule_log2 < 8 * (uint64_t)plan->least_unit_bytes)
+    chunking->granule_log2++;
+  if (plan->chunk_multiple || plan->chunks_in_round) {
+    divide_evenly(chunking, bits, message_bytes);
+    return;
+  }
   uint64_t message_bits = 8 * message_bytes;
   /* With uneven blocks, another rank may have a longer one, and then divides this one as below. */
   if (!call->signature.uneven && total <= message_bits &&
@@ -58,10 +87,23 @@ static uint64_t start_in_block(const plait_chunking *chunking, const plait_opera
          chunk * chunking->length;
 }
 
+/* Which part of a flat tensor, or of a block, a chunk has. */
+static uint64_t part_index(const plait_chunking *chunking, uint64_t chunk) {
+  return chunking->plan->block_of_chunk ? chunk / (uint64_t)chunking->plan->chunks_in_round : chunk;
+}
+
+/* The chunk's elements of a flat tensor, or of one even block. */
+static uint64_t even_share(const plait_chunking *chunking, uint64_t chunk) {
+  const plait_plan *plan = chunking->plan;
+  if (plan->block_of_chunk && plan->block_of_chunk(plan, chunk) < 0) return 0;
+  return plait_chunking_share(chunking, chunking->call->signature.count,
+                              part_index(chunking, chunk));
+}
+
 uint64_t plait_chunking_count(const plait_chunking *chunking, const plait_operand *operand,
                               uint64_t chunk, plait_range range) {
   const int32_t *blocks = chunking->plan->blocks;
-  uint64_t even = plait_chunking_share(chunking, chunking->call->signature.count, chunk);
+  uint64_t even = even_share(chunking, chunk);
   if (!blocks)
     return plait_chunking_unit_start(chunking, even, range.end) -
            plait_chunking_unit_start(chunking, even, range.first);
@@ -104,13 +146,15 @@ void plait_slice_of_any_tensor(plait_slice *slice, const plait_chunking *chunkin
   *slice = (plait_slice){.count = plait_chunking_count(chunking, operand, chunk, range),
                          .dtype = call->signature.dtype,
                          .operand = operand,
-                         .first = chunk * chunking->length,
+                         .first = part_index(chunking, chunk) * chunking->length,
                          .chunk = chunk};
   if (slice->count == 0) return;
   slice->bytes = plait_dtype_bytes(slice->dtype, slice->count);
-  if (kind == PLAIT_WHOLE_TENSOR) {
-    slice->first += plait_chunking_unit_start(
-        chunking, plait_chunking_share(chunking, call->signature.count, chunk), range.first);
+  if (!chunking->plan->blocks) {
+    slice->first += plait_chunking_unit_start(chunking, even_share(chunking, chunk), range.first);
+    if (kind == PLAIT_ALL_BLOCKS)
+      slice->first +=
+          (uint64_t)chunking->plan->block_of_chunk(chunking->plan, chunk) * call->signature.count;
   } else if (kind == PLAIT_ALL_BLOCKS && range.end - range.first > 1) {
     slice->blocks = range;
     return;

@@ -1,7 +1,7 @@
 /* What a collective does with a message whose header or length is not the expected one. */
 #include "coll/execution.h"
 
-bool plait_execution_accept_other_header(plait_execution *e, int32_t peer,
+bool plait_execution_accept_other_header(plait_execution *e, int32_t peer, int32_t stage,
                                          const plait_signature *ours, size_t bytes,
                                          const plait_message *message) {
   plait_signature theirs;
@@ -12,5 +12,5 @@ bool plait_execution_accept_other_header(plait_execution *e, int32_t peer,
   }
   e->headers_vary = true;
   return plait_list_check_receive(&e->list_check, e->control, ours, &theirs, peer,
-                                  e->receive.stage);
+                                  stage);
 }

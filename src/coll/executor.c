@@ -1,6 +1,8 @@
 /* Starting, advancing and ending collectives, in the order in which they were issued. */
 #include "coll/executor.h"
 
+#include <stdlib.h>
+
 #include "coll/pipeline.h"
 #include "coll/small_message.h"
 #include "progress/completion.h"
@@ -16,6 +18,11 @@ static plait_poll_result fail_to_start(const plait_execution *e, plait_status st
   return PLAIT_FAILED;
 }
 
+static bool has_plain_blocks(const plait_signature *signature) {
+  uint32_t bits = plait_dtype_bits(signature->dtype);
+  return !signature->uneven && bits % 8 == 0 && bits <= 8 * PLAIT_PLAIN_ELEMENT_BYTES;
+}
+
 /* Gives PLAIT_MOVED unless the call ends at once. */
 static plait_poll_result start(plait_executor *self, plait_call *call) {
   plait_execution *e = &self->execution;
@@ -29,21 +36,23 @@ static plait_poll_result start(plait_executor *self, plait_call *call) {
   plait_planner *planner =
       signature->reduction == PLAIT_SIGNATURE_CUSTOM ? &self->in_order_planner : &self->planner;
   uint64_t bytes = plait_dtype_bytes(signature->dtype, signature->count);
+  int32_t row = plait_choices_find(&planner->choices, signature->collective, bytes,
+                                   has_plain_blocks(signature));
   const plait_plan *plan = NULL;
-  plait_status status = plait_planner_get(planner, signature->collective, bytes, e->links->rank,
+  plait_status status = plait_planner_get(planner, signature->collective, row, e->links->rank,
                                           signature->root, &plan);
   if (status == PLAIT_OK && !e->scratch.staging) status = plait_scratch_init(&e->scratch);
   if (status != PLAIT_OK) return fail_to_start(e, status);
   if (plan->stage_count == 0) return PLAIT_FINISHED;
 
-  uint64_t message_bytes = planner->choices[signature->collective].message_bytes;
+  uint64_t message_bytes = planner->choices.rows[signature->collective][row].message_bytes;
   if (plait_small_message_suits(call, plan, bytes, message_bytes)) {
     self->path = PLAIT_SMALL_MESSAGE_PATH;
     plait_small_message_start(e, plan, bytes);
     return PLAIT_MOVED;
   }
   self->path = PLAIT_PIPELINE_PATH;
-  status = plait_pipeline_start(e, plan, message_bytes, planner->lag);
+  status = plait_pipeline_start(e, plan, message_bytes);
   return status == PLAIT_OK ? PLAIT_MOVED : fail_to_start(e, status);
 }
 
@@ -114,21 +123,23 @@ plait_status plait_executor_init(plait_executor *executor, plait_link_table *lin
                                  plait_regions *regions, const uint64_t *hosts) {
   executor->execution.links = links;
   executor->execution.control = control;
+  executor->execution.topology = &executor->planner.topology;
   executor->execution.regions = regions;
   plait_status status =
-      plait_planner_init(&executor->planner, hosts, links->size, false, settings->transport);
+      plait_planner_init(&executor->planner, hosts, links->size, NULL, settings->transport);
   if (status == PLAIT_OK)
-    status = plait_planner_init(&executor->in_order_planner, hosts, links->size, true,
+    status = plait_planner_init(&executor->in_order_planner, hosts, links->size, &executor->planner.topology,
                                 settings->transport);
   if (status != PLAIT_OK) return status;
-  /* It waits for the sends of one stage and the receives of another. */
-  return plait_work_queue_create(&plait_executor_ops, executor, 2 * PLAIT_FAN_MAX, control,
+  /* It waits for the sends of one stage and the receives of another, on links and in the arena. */
+  return plait_work_queue_create(&plait_executor_ops, executor, 2 * PLAIT_FAN_MAX + 2, control,
                                  settings, &executor->queue);
 }
 
 void plait_executor_free(plait_executor *executor) {
   plait_work_queue_destroy(executor->queue);
   plait_scratch_free(&executor->execution.scratch);
+  free((void *)executor->execution.arena_sources);
   plait_zero_copy_free(&executor->execution.zero_copy);
   plait_planner_free(&executor->planner);
   plait_planner_free(&executor->in_order_planner);

@@ -6,9 +6,9 @@
 #include "coll/execution.h"
 #include "progress/wait_list.h"
 
-/* For `e->call`. `message_bytes` and `lag` are the planner's. */
+/* For `e->call`. `message_bytes` is from the table of algorithms. */
 plait_status plait_pipeline_start(plait_execution *e, const plait_plan *plan,
-                                  uint64_t message_bytes, int32_t lag);
+                                  uint64_t message_bytes);
 /* Does a bounded amount of work. */
 plait_poll_result plait_pipeline_advance(plait_execution *e);
 /* It serves the small-message path too, which sets the fields that this reads. */

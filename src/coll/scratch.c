@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 
 static DLDataType result_dtype(const plait_chunking *chunking, const plait_stage *stage) {
@@ -22,11 +23,15 @@ plait_status plait_scratch_prepare(plait_scratch *scratch, const plait_chunking 
        index++) {
     const plait_stage *stage = &chunking->plan->stages[index];
     if (stage->target != index) continue;
+    PLAIT_ASSERT(index < PLAIT_MOST_BUFFERS);
     size_t bytes = plait_dtype_bytes(result_dtype(chunking, stage),
-                                     plait_chunking_bound(chunking, stage->result));
+                                     plait_chunking_bound(chunking, stage->buffer_range));
     scratch->buffers[index].start = total;
     scratch->buffers[index].stride = (bytes / PLAIT_CACHE_LINE + 1) * PLAIT_CACHE_LINE;
-    scratch->buffers[index].depth = lag * (uint64_t)(stage->last_reader_depth - stage->depth) + 1;
+    const plait_stage *reader = &chunking->plan->stages[stage->last_reader];
+    uint64_t ticks = lag * (uint64_t)(reader->depth - stage->depth) + (uint64_t)reader->window - 1;
+    scratch->buffers[index].depth =
+        PLAIT_MIN(ticks, chunking->chunk_count - 1) / (uint64_t)stage->window + 1;
     total += scratch->buffers[index].stride * scratch->buffers[index].depth;
   }
   if (total > scratch->capacity) {
@@ -48,7 +53,7 @@ void plait_scratch_slice(const plait_scratch *scratch, plait_slice *slice,
                          plait_range range) {
   const plait_stage *stage = &chunking->plan->stages[writer];
   char *memory = scratch->memory + scratch->buffers[writer].start +
-                 chunk % scratch->buffers[writer].depth * scratch->buffers[writer].stride;
+                 chunk / (uint64_t)stage->window % scratch->buffers[writer].depth * scratch->buffers[writer].stride;
   plait_slice_of_scratch(slice, chunking, memory, result_dtype(chunking, stage),
-                         stage->result.first, chunk, range);
+                         stage->buffer_range.first, chunk, range);
 }

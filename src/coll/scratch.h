@@ -13,6 +13,9 @@ typedef struct {
   char source[PLAIT_TCP_MESSAGE_MAX], target[PLAIT_TCP_MESSAGE_MAX];
 } plait_staging;
 
+/* Only a plan's first stages, up to this many, may have buffers. */
+enum { PLAIT_MOST_BUFFERS = 2 * PLAIT_DEPTH_MAX + 8 };
+
 typedef struct {
   plait_staging *staging;
   char *memory;
@@ -22,7 +25,7 @@ typedef struct {
   struct {
     size_t start, stride;
     uint64_t depth;
-  } buffers[2 * PLAIT_DEPTH_MAX];
+  } buffers[PLAIT_MOST_BUFFERS];
 } plait_scratch;
 
 /* Once, on a zeroed one. */

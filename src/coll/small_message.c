@@ -7,8 +7,8 @@ void plait_small_message_start(plait_execution *e, const plait_plan *plan, size_
   e->chunking.plan = plan;
   e->small_message_bytes = bytes;
   e->tick_count = 1;
-  e->send = (plait_cursor){.pending = (1U << plan->stages->send_count) - 1};
-  e->receive = (plait_cursor){.pending = (1U << plan->stages->receive_count) - 1};
+  e->on_links.send = (plait_cursor){.pending = (1U << plan->stages->send_count) - 1, .step = plan->stages};
+  e->on_links.receive = (plait_cursor){.pending = (1U << plan->stages->receive_count) - 1, .step = plan->stages};
   e->held = 0;
 }
 
@@ -46,15 +46,15 @@ plait_poll_result plait_small_message_advance(plait_execution *e) {
   const plait_signature *signature = &e->call->signature;
   const plait_collective_info *info = &plait_collectives[signature->collective];
   size_t bytes = e->small_message_bytes;
-  for (uint32_t left = e->send.pending; left; left &= left - 1) {
+  for (uint32_t left = e->on_links.send.pending; left; left &= left - 1) {
     const plait_transfer *transfer = &stage->sends[__builtin_ctz(left)];
     plait_link *link = plait_execution_find_or_connect(e, transfer->peer);
     if (link && plait_traffic_send(&e->traffic, link, signature,
                                    address_of(e, &e->call->in, info->in, transfer->range), bytes))
-      e->send.pending &= ~(left & -left);
+      e->on_links.send.pending &= ~(left & -left);
   }
   plait_execution_receive_all(e, stage, bytes);
-  if (e->send.pending | e->receive.pending)
+  if (e->on_links.send.pending | e->on_links.receive.pending)
     return e->traffic.moved ? PLAIT_MOVED : PLAIT_NO_PROGRESS;
   if (bytes > 0 && !write_output(e, stage, info)) return PLAIT_FAILED;
   plait_execution_release_all(e, stage, bytes);

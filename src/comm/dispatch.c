@@ -5,6 +5,7 @@
 
 #include "base/descriptor.h"
 #include "base/running_time.h"
+#include "comm/arena_setup.h"
 #include "shm/shm_link.h"
 #include "tcp/tcp_link.h"
 
@@ -72,8 +73,7 @@ void plait_dispatch_connect(void *user, plait_link_kind kind, int32_t peer) {
 
 static int32_t count_local_ranks(const plait_comm *comm) {
   const plait_topology *topology = &comm->executor.planner.topology;
-  const int32_t *start = &topology->host_start[topology->host_of[comm->rank]];
-  return start[1] - start[0];
+  return plait_topology_ranks_on(topology, topology->host_of[comm->rank]);
 }
 
 static void open_link(plait_comm *comm, plait_link_kind kind, const plait_connection *connection) {
@@ -123,8 +123,12 @@ static void on_connected(void *user, const plait_connection *connection) {
       plait_link_table_find_or_connect(&comm->links, kind, rank);
   }
   plait_stream stream = connection->stream;
-  plait_close(connection->passed_descriptor);
   plait_stream_close(&stream);
+  if (comm && comm->accepts_links && connection->id.kind == PLAIT_CONNECTION_ARENA)
+    plait_arena_setup_connected(comm, comm->rank_of[connection->peer], connection->dialled,
+                                connection->passed_descriptor);
+  else
+    plait_close(connection->passed_descriptor);
 }
 
 static void on_unreachable(void *user, int32_t peer, plait_connection_id id, plait_status status,

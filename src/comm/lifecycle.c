@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/running_time.h"
+#include "comm/arena_setup.h"
 #include "comm/dispatch.h"
 #include "progress/caller.h"
 
@@ -67,7 +68,7 @@ static plait_status assemble_from_peer_table(plait_comm *comm, plait_time timeou
     }
     comm->rank = comm->rank_of[peers->rank];
     plait_control_hooks hooks = {comm, send_message, flush_messages, on_change, locate};
-    status = plait_comm_assemble(comm, hosts, timeout, hooks, plait_dispatch_connect);
+    status = plait_comm_assemble(comm, hosts, timeout, hooks, plait_dispatch_connect, plait_arena_setup_create);
   }
   free(hosts);
   if (status == PLAIT_OK) {

@@ -5,6 +5,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/un.h>
@@ -19,6 +21,29 @@ int plait_os_socket_create(int family) {
 
 int plait_os_socket_accept(int listener) {
   return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+int plait_os_datagram_socket_create(void) {
+  return socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+/* Binding to an address without a name gives one of five hexadecimal digits. */
+bool plait_os_socket_bind_numbered(int socket, uint32_t *number) {
+  struct sockaddr_un local = {.sun_family = AF_UNIX};
+  if (bind(socket, (struct sockaddr *)&local, sizeof local.sun_family) != 0 ||
+      getsockname(socket, (struct sockaddr *)&local, &(socklen_t){sizeof local}) != 0)
+    return false;
+  *number = (uint32_t)strtoul(local.sun_path + 1, NULL, 16);
+  return true;
+}
+
+bool plait_os_socket_send_to_numbered(int socket, uint32_t number) {
+  char name[sizeof(struct sockaddr_un)];
+  (void)snprintf(name, sizeof name, "%05x", number & 0xfffff);
+  struct sockaddr_storage address;
+  struct msghdr message = {.msg_name = &address,
+                           .msg_namelen = plait_os_abstract_socket_address(name, &address)};
+  return sendmsg(socket, &message, MSG_NOSIGNAL) >= 0;
 }
 
 ssize_t plait_os_socket_receive_descriptors(int socket, struct msghdr *message) {

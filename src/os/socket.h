@@ -11,6 +11,13 @@
 int plait_os_socket_create(int family);
 int plait_os_socket_accept(int listener);
 
+/* The same, for a Unix datagram socket. */
+int plait_os_datagram_socket_create(void);
+/* Has the kernel give such a socket a free name in the abstract namespace, which is a number. */
+bool plait_os_socket_bind_numbered(int socket, uint32_t *number);
+/* Sends an empty datagram to the socket with that number. */
+bool plait_os_socket_send_to_numbered(int socket, uint32_t number);
+
 /* As recvmsg. It does not block, and the descriptors that it receives close on exec. */
 ssize_t plait_os_socket_receive_descriptors(int socket, struct msghdr *message);
 

@@ -12,11 +12,14 @@ plait_status plait_link_table_init(plait_link_table *table, int32_t rank, int32_
       .size = size,
       .entries = calloc((size_t)size * PLAIT_LINK_KINDS, sizeof(plait_link_entry)),
       .connect = connect,
-      .user = user};
+      .user = user,
+      .arena_child = -1};
   return table->entries ? PLAIT_OK : plait_fail_memory("the table of links");
 }
 
 static bool close_links(plait_link_table *table, bool all) {
+  if (table->arena) table->arena->transport->close(table->arena);
+  table->arena = NULL;
   bool none_left = true;
   for (int32_t i = 0; table->entries && i < table->size * PLAIT_LINK_KINDS; i++) {
     plait_link *link = table->entries[i].link;

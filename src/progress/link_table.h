@@ -1,13 +1,13 @@
 /* A communicator's data links. Two ranks have up to two: one for collectives, and one for send and
- * receive. A link is opened when it is first used. */
+ * receive. A link is opened when it is first used, and so is the arena of the host's ranks. */
 #ifndef PLAIT_PROGRESS_LINK_TABLE_H
 #define PLAIT_PROGRESS_LINK_TABLE_H
 
 #include <plait/plait.h>
 #include <stdatomic.h>
 
+#include "arena.h"
 #include "base/assert.h"
-#include "link.h"
 
 typedef enum { PLAIT_COLLECTIVE_LINK, PLAIT_P2P_LINK, PLAIT_LINK_KINDS } plait_link_kind;
 
@@ -27,17 +27,25 @@ typedef struct {
   _Atomic int32_t p2p_links; /* how many are open */
   plait_connect_fn connect;
   void *user;
+
+  /* The host's first rank creates the arena, and each other gets it from its parent. */
+  void (*create_arena)(void *user);
+  int32_t arena_parent;        /* a rank, or -1 */
+  _Atomic int32_t arena_child; /* the last rank that this one has begun to pass it to, or -1 */
+  plait_arena *arena;
+  _Atomic bool arena_is_open; /* only from then on may the driver use `arena` */
+  bool arena_is_wanted;       /* the driver's */
 } plait_link_table;
 
 plait_status plait_link_table_init(plait_link_table *table, int32_t rank, int32_t size,
                                    plait_connect_fn connect, void *user);
-/* Closes the links that are left. */
+/* Closes the arena, and the links that are left. */
 void plait_link_table_free(plait_link_table *table);
 
 /* From any thread. Takes the link, and closes it if the table has one already. */
 void plait_link_table_insert(plait_link_table *table, plait_link_kind kind, int32_t peer,
                              plait_link *link);
-/* Closes the links that have delivered all that was sent. True if none is left. */
+/* Closes the arena, and the links that have delivered all that was sent. True if none is left. */
 bool plait_link_table_close_delivered(plait_link_table *table);
 
 static inline bool plait_link_table_dials(const plait_link_table *table, int32_t peer) {
@@ -65,6 +73,14 @@ static inline plait_link *plait_link_table_find_or_connect(plait_link_table *tab
   plait_link *link = plait_link_table_find(table, kind, peer);
   if (!link) plait_link_table_connect(table, kind, peer);
   return link;
+}
+
+/* The same, for the arena. */
+static inline plait_arena *plait_link_table_find_or_open_arena(plait_link_table *table) {
+  if (table->arena_is_open) return table->arena;
+  if (!table->arena_is_wanted && table->arena_parent < 0) table->create_arena(table->user);
+  table->arena_is_wanted = true;
+  return NULL;
 }
 
 #endif

@@ -12,6 +12,13 @@ plait_wait_entry *plait_wait_list_add(plait_wait_list *list, const plait_link_ta
   return &list->entries[list->count++];
 }
 
+void plait_wait_list_add_for_arena(plait_wait_list *list, const plait_link_table *table) {
+  int32_t child = table->arena_child, rank = child >= 0 ? child : table->arena_parent;
+  if (rank >= 0)
+    list->entries[list->count++] =
+        (plait_wait_entry){.rank = rank, .needed = POLLIN, .dialling = child >= 0};
+}
+
 static plait_link_state state_of(const plait_wait_entry *entry) {
   if (!entry->link) return entry->dialling ? PLAIT_LINK_DIALLING : PLAIT_LINK_MISSING;
   if (entry->link->ended & entry->needed) return PLAIT_LINK_ENDED;

@@ -26,6 +26,8 @@ typedef struct {
 /* The new entry waits for no event yet. */
 plait_wait_entry *plait_wait_list_add(plait_wait_list *list, const plait_link_table *table,
                                       plait_link_kind kind, int32_t peer);
+/* Adds the rank, if any, for which the arena's opening waits. */
+void plait_wait_list_add_for_arena(plait_wait_list *list, const plait_link_table *table);
 /* Lists the ranks that the call needs in `awaited`, which has room for every entry. */
 void plait_wait_list_summarise(plait_wait_list *list, plait_awaited *awaited);
 

@@ -29,7 +29,7 @@ plait_status plait_reduction_call(const plait_reduction *r, DLDataType dtype, vo
   if (status != PLAIT_OK) return status;
 
   _Alignas(PLAIT_PAIR_ALIGNMENT) char workspace[PLAIT_PAIR_WORKSPACE];
-  plait_reduce_args args = {.sources = {x, y},
+  plait_reduce_args args = {.sources = (const void *[]){x, y},
                             .targets = {x},
                             .source_count = 2,
                             .target_count = 1,

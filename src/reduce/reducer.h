@@ -6,7 +6,11 @@
 #include "base/isa.h"
 #include "tensor/dtype.h"
 
-enum { PLAIT_REDUCE_MAX_SOURCES = 16, PLAIT_REDUCE_WORKSPACE = 128 * 1024 };
+enum {
+  PLAIT_REDUCE_MAX_SOURCES = 4096,
+  PLAIT_REDUCE_MAX_TARGETS = 17,
+  PLAIT_REDUCE_WORKSPACE = 256 * 1024
+};
 
 /* The arguments of one call of a reducer, which computes one node of the reduction tree
  * (algorithms/tree.h). Its 2^m + r sources are combined in the fixed order: the first 2r in pairs,
@@ -17,11 +21,11 @@ enum { PLAIT_REDUCE_MAX_SOURCES = 16, PLAIT_REDUCE_WORKSPACE = 128 * 1024 };
  * in `partial_dtype`. So narrow floats, those of 16 bits or fewer, are rounded once in each tier.
  */
 typedef struct {
-  const void *sources[PLAIT_REDUCE_MAX_SOURCES];
+  const void **sources;
   /* Each target gets the result. A target may be the same array as a source, but must not overlap
    * one otherwise. No alignment is needed. Unused bits in a target's last byte may be overwritten.
    */
-  void *targets[PLAIT_REDUCE_MAX_SOURCES + 1];
+  void *targets[PLAIT_REDUCE_MAX_TARGETS];
   int32_t source_count;  /* 2 or more */
   int32_t target_count;  /* 1 or more */
   uint64_t count;        /* elements, each with all its lanes; may be 0 */

@@ -9,7 +9,7 @@
 
 enum { CAPACITY = 4608, MARGIN = 64, GUARD = 0xa5, MOST_TARGETS = 4 };
 
-static uint8_t values[PLAIT_REDUCE_MAX_SOURCES][CAPACITY], expected[CAPACITY];
+static uint8_t values[MOST_SOURCES][CAPACITY], expected[CAPACITY];
 
 typedef struct {
   plait_reducer reducer;
@@ -34,7 +34,7 @@ static void draw_values(test_case *t) {
   random_fill(&t->seed, values, sizeof values);
   for (size_t at = size - 1; at < CAPACITY; at += size) {
     uint64_t kind = random_below(&t->seed, 4);
-    for (size_t source = 0; kind < 3 && source < PLAIT_REDUCE_MAX_SOURCES; source++)
+    for (size_t source = 0; kind < 3 && source < MOST_SOURCES; source++)
       values[source][at] = top_bytes[kind][values[source][at] % 4];
   }
 }
@@ -69,9 +69,9 @@ static bool is_guarded(const uint8_t *array, size_t bytes) {
 
 /* Reduces a part of the values, at any alignment, into targets of which some are sources. */
 static bool window_agrees(test_case *t, int32_t sources, uint64_t count) {
-  static uint8_t space[PLAIT_REDUCE_MAX_SOURCES + MOST_TARGETS][CAPACITY + 3 * MARGIN];
-  uint8_t *arrays[PLAIT_REDUCE_MAX_SOURCES + MOST_TARGETS];
-  bool written[PLAIT_REDUCE_MAX_SOURCES + MOST_TARGETS] = {false};
+  static uint8_t space[MOST_SOURCES + MOST_TARGETS][CAPACITY + 3 * MARGIN];
+  uint8_t *arrays[MOST_SOURCES + MOST_TARGETS];
+  bool written[MOST_SOURCES + MOST_TARGETS] = {false};
   size_t bytes = plait_dtype_bytes(t->reducer.dtype, count);
   size_t start =
       plait_dtype_bytes(t->reducer.dtype, random_below(&t->seed, t->count - count + 1) / 4 * 4);
@@ -103,7 +103,7 @@ static bool window_agrees(test_case *t, int32_t sources, uint64_t count) {
 }
 
 static bool windows_agree(test_case *t) {
-  for (int32_t sources = 2; sources <= PLAIT_REDUCE_MAX_SOURCES; sources++) {
+  for (int32_t sources = 2; sources <= MOST_SOURCES; sources++) {
     reduce_with_scalar(t, sources);
     uint64_t longest = sources <= 3 ? 280 : 0;
     for (uint64_t count = 0; count <= longest; count++)

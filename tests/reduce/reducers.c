@@ -34,7 +34,8 @@ bool bind_reducer(plait_reducer *reducer, const char *reduction, DLDataType dtyp
 plait_reduce_args whole_reduction(const void *sources, size_t spacing, int32_t source_count,
                                   void *target, uint64_t count) {
   static _Alignas(4096) char workspace[PLAIT_REDUCE_WORKSPACE];
-  plait_reduce_args args = {.targets = {target},
+  static const void *addresses[PLAIT_REDUCE_MAX_SOURCES];
+  plait_reduce_args args = {.sources = addresses, .targets = {target},
                             .source_count = source_count,
                             .target_count = 1,
                             .count = count,

@@ -6,6 +6,9 @@
 #include "reduce/kernels.h"
 #include "reduce/reducer.h"
 
+/* In the tests that try every number of sources. */
+enum { MOST_SOURCES = 16 };
+
 typedef struct {
   const char *name;
   const plait_kernels *kernels;
@@ -22,7 +25,8 @@ bool next_dtype(int32_t *position, DLDataType *dtype);
 bool bind_reducer(plait_reducer *reducer, const char *reduction, DLDataType dtype,
                   const plait_kernels *kernels);
 
-/* The arguments for a complete reduction of arrays that lie `spacing` bytes apart. */
+/* The arguments for a complete reduction of arrays that lie `spacing` bytes apart. They are valid
+ * until the next call. */
 plait_reduce_args whole_reduction(const void *sources, size_t spacing, int32_t source_count,
                                   void *target, uint64_t count);
 

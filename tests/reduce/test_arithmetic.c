@@ -11,7 +11,7 @@ enum { LANES = 3, COUNT = 45, CAPACITY = LANES * COUNT * 8 };
 /* Each source repeats one value, given by its bits. Sub-byte values are given a byte at a time. */
 static void expect_weighted(const char *name, const char *reduction, const uint64_t *codes,
                             int32_t count, const int32_t *ranks, uint64_t wanted) {
-  static char sources[PLAIT_REDUCE_MAX_SOURCES][CAPACITY], result[CAPACITY];
+  static char sources[MOST_SOURCES][CAPACITY], result[CAPACITY];
   DLDataType dtype;
   cr_assert_eq(plait_dtype_from_name(name, &dtype), PLAIT_OK);
   dtype.lanes = LANES;

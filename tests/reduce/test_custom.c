@@ -30,7 +30,7 @@ static int32_t bracket(void *x, const void *y, size_t n, void *user) {
 }
 
 Test(custom, sources_are_combined_in_the_fixed_order) {
-  const char *trees[PLAIT_REDUCE_MAX_SOURCES + 1] = {
+  const char *trees[MOST_SOURCES + 1] = {
       [2] = "(ab)",
       [3] = "((ab)c)",
       [4] = "((ab)(cd))",
@@ -39,8 +39,8 @@ Test(custom, sources_are_combined_in_the_fixed_order) {
       [7] = "(((ab)(cd))((ef)g))",
       [11] = "((((ab)(cd))((ef)g))((hi)(jk)))",
       [16] = "((((ab)(cd))((ef)(gh)))(((ij)(kl))((mn)(op))))"};
-  char letters[PLAIT_REDUCE_MAX_SOURCES][TEXT] = {{0}}, result[TEXT];
-  for (int32_t k = 1; k <= PLAIT_REDUCE_MAX_SOURCES; k++) {
+  char letters[MOST_SOURCES][TEXT] = {{0}}, result[TEXT];
+  for (int32_t k = 1; k <= MOST_SOURCES; k++) {
     letters[k - 1][0] = (char)('a' + k - 1);
     if (!trees[k]) continue;
     plait_reduce_args args = whole_reduction(letters, TEXT, k, result, 1);
@@ -61,15 +61,15 @@ static int32_t checking_xor(void *x, const void *y, size_t n, void *user) {
 
 Test(custom, any_dtype_comes_whole_aligned_and_apart) {
   enum { CAPACITY = 40000 };
-  static uint8_t sources[PLAIT_REDUCE_MAX_SOURCES + 1][CAPACITY + 16],
-      original[PLAIT_REDUCE_MAX_SOURCES + 1][CAPACITY + 16], wanted[CAPACITY], other[CAPACITY];
+  static uint8_t sources[MOST_SOURCES + 1][CAPACITY + 16],
+      original[MOST_SOURCES + 1][CAPACITY + 16], wanted[CAPACITY], other[CAPACITY];
   const DLDataType dtypes[] = {{2, 64, 1}, {2, 32, 3},    {15, 6, 1}, {15, 6, 5001},
                                {0, 4, 1},  {2, 32, 4096}, {3, 128, 1}};
   uint64_t seed = 1;
   random_fill(&seed, original, sizeof original);
   for (size_t round = 0; round < 200; round++) {
     DLDataType dtype = dtypes[round % PLAIT_LENGTH(dtypes)];
-    int32_t k = round % 2 ? 2 : (int32_t)random_between(&seed, 3, PLAIT_REDUCE_MAX_SOURCES);
+    int32_t k = round % 2 ? 2 : (int32_t)random_between(&seed, 3, MOST_SOURCES);
     size_t skew = random_below(&seed, 2) * random_below(&seed, 16),
            target = random_below(&seed, (uint64_t)k + 1);
     uint64_t count = random_below(&seed, CAPACITY * 8 / plait_dtype_bits(dtype) + 1),

@@ -25,6 +25,14 @@ uint64_t job_random(simulated_job *job, uint64_t bound) {
   return (job->random >> 16) % bound;
 }
 
+plait_time job_jitter(simulated_job *job, const cost_model *model) {
+  return job->options.seed ? (plait_time)job_random(job, 8 * (uint64_t)model->latency) : 0;
+}
+
+void job_keep_busy(simulated_rank *rank, plait_time duration) {
+  rank->busy_until = PLAIT_MAX(rank->busy_until, rank->job->now) + duration;
+}
+
 static void wake_soon(simulated_job *job, int32_t rank) {
   job_wake(job, rank, job->now + (job->options.seed ? (plait_time)job_random(job, 100000) : 0));
 }
@@ -68,8 +76,7 @@ static void dial(void *user, plait_link_kind kind, int32_t peer) {
     connect_link(self, kind, &job->ranks[peer]);
     return;
   }
-  plait_time handshake = (plait_time)job_random(job, 8 * (uint64_t)job->network.latency);
-  job_schedule(job, (event){.time = job->now + handshake,
+  job_schedule(job, (event){.time = job->now + job_jitter(job, &job->network),
                             .kind = EVENT_DIAL,
                             .rank = self->comm.rank,
                             .from = peer,
@@ -106,11 +113,19 @@ static bool check_stall(simulated_rank *self, plait_work_queue *queue, plait_sta
   return true;
 }
 
+/* A rank may get a little ahead of the clock, which saves events. */
+static bool must_catch_up(simulated_rank *self) {
+  if (self->busy_until <= self->job->now + self->job->network.latency) return false;
+  if (self->catches_up != self->busy_until) job_wake(self->job, self->comm.rank, self->busy_until);
+  self->catches_up = self->busy_until;
+  return true;
+}
+
 /* True if the queue still has work. */
 static bool drive(simulated_rank *self, plait_work_queue *queue, plait_stall *stall,
                   bool (*busy)(const plait_comm *)) {
-  while (plait_work_queue_progress(queue) ||
-         (busy(&self->comm) && !check_stall(self, queue, stall))) {
+  while (!must_catch_up(self) && (plait_work_queue_progress(queue) ||
+         (busy(&self->comm) && !check_stall(self, queue, stall)))) {
     *stall = (plait_stall){0};
     self->finished = self->job->now;
   }
@@ -167,6 +182,7 @@ static void leave(simulated_rank *self) {
   self->departure.delivered = true;
   if (!plait_control_leave(&self->comm.control, &self->departure, self->job->now, &status)) return;
   self->state = RANK_LEFT;
+  memory_arena_leave(self);
   memory_links_end(self);
 }
 
@@ -186,6 +202,7 @@ static void happen(simulated_job *job, const event *e) {
   if (self->state != RANK_RUNS) return;
   if (e->kind == EVENT_CONNECTION_ENDS) control_connection_report_end(job, e);
   if (e->kind == EVENT_DIAL) connect_link(self, e->link_kind, &job->ranks[e->from]);
+  if (e->kind == EVENT_ARENA) memory_arena_open(self);
   if (e->kind == EVENT_REFUSED)
     plait_control_peer_disconnected(&self->comm.control, e->from, "refused");
   if (e->kind == EVENT_WAKE || (e->kind == EVENT_ALARM && e->time == self->alarm)) step(self);
@@ -315,6 +332,9 @@ simulated_job *job_create(job_options options) {
                          .ranks = calloc(size, sizeof *job->ranks),
                          .uplink_free = calloc(size, sizeof(plait_time)),
                          .downlink_free = calloc(size, sizeof(plait_time)),
+                         .uplink_bytes = calloc(size, sizeof(uint64_t)),
+                         .shortest_message = SIZE_MAX,
+                         .nowhere = malloc(PLAIT_TCP_MESSAGE_MAX),
                          .connections = calloc(size * size, sizeof *job->connections),
                          .entries = calloc(size, sizeof *job->entries),
                          .awaited = calloc(size, sizeof *job->awaited)};
@@ -325,7 +345,7 @@ simulated_job *job_create(job_options options) {
     check(plait_comm_assemble(
         &self->comm, hosts, options.timeout ? options.timeout : 60 * PLAIT_SECOND,
         (plait_control_hooks){self, control_connection_send, flush_messages, on_change, locate},
-        dial));
+        dial, memory_arena_create));
     /* This one thread is the driver of every queue, for good. */
     plait_work_queue_claim(self->comm.executor.queue);
     plait_work_queue_claim(self->comm.p2p.queue);
@@ -342,9 +362,10 @@ void job_destroy(simulated_job *job) {
     plait_comm_disassemble(&job->ranks[rank].comm);
     free(job->ranks[rank].memberships);
   }
+  memory_arenas_free(job);
   for (size_t i = 0; i < job->event_count; i++) free(job->events[i].batch);
   void *arrays[] = {job->events,      job->ranks,   job->uplink_free, job->downlink_free,
-                    job->connections, job->entries, job->awaited};
+                    job->connections, job->entries, job->awaited, job->uplink_bytes, job->nowhere};
   for (size_t i = 0; i < PLAIT_LENGTH(arrays); i++) free(arrays[i]);
   if (job->options.shape) free((void *)job->options.hosts);
   free(job);

@@ -12,6 +12,10 @@ typedef struct {
   double bytes_per_us;
 } cost_model;
 
+static inline plait_time cost_of_bytes(const cost_model *model, size_t bytes) {
+  return (plait_time)((double)bytes / model->bytes_per_us * PLAIT_MICROSECOND);
+}
+
 typedef struct {
   int32_t size;
   const uint64_t *hosts; /* by rank; NULL: a host each */
@@ -19,6 +23,7 @@ typedef struct {
   uint64_t seed; /* other than 0: random delays, and links that hold as little as one message */
   plait_time timeout;  /* 0: a minute */
   bool still_creating; /* job_create returns before any rank has greeted its neighbours */
+  bool without_data;   /* messages take their time, but their bytes are not copied */
 } job_options;
 
 enum { MOST_REQUESTS = 16 };
@@ -46,9 +51,10 @@ typedef struct {
   plait_time entered[STAGE_COUNT]; /* or 0 */
   uint32_t side;                   /* equal for ranks that no partition has parted */
   bool woken;
-  plait_time busy_until, alarm, finished, resumes;
+  plait_time busy_until, catches_up, alarm, finished, resumes;
   plait_stall stalls[2];
-  int32_t links;
+  int32_t links, network_links;
+  size_t link_buffer_bytes; /* the longest message that each link has brought, added up */
   plait_request *requests[MOST_REQUESTS];
   int32_t request_count;
   plait_request drain;  /* it is `internal` once it has been used */
@@ -64,6 +70,7 @@ typedef enum {
   EVENT_RESUME,
   EVENT_DIAL,
   EVENT_REFUSED,
+  EVENT_ARENA,
   EVENT_CONTROL_MESSAGES,
   EVENT_CONNECTION_ENDS
 } event_kind;
@@ -94,6 +101,10 @@ typedef struct simulated_job {
   plait_context context;
   simulated_rank *ranks;
   plait_time *uplink_free, *downlink_free; /* by host */
+  uint64_t *uplink_bytes;                  /* by host */
+  size_t shortest_message; /* of collectives on the network, but for their last chunks */
+  char *nowhere;           /* stands for the data of a job without any */
+  struct memory_arena *arenas;             /* by position */
   control_connection *connections;         /* by sender and receiver */
   int32_t shrink_steps;                    /* how often a rank has joined or decided */
   event *events;
@@ -138,6 +149,10 @@ void job_shrink(simulated_job *job, int32_t rank);
 void job_schedule(simulated_job *job, event e);
 event job_take_event(simulated_job *job);
 void job_wake(simulated_job *job, int32_t rank, plait_time when);
+/* The rank's processor works for that long, after what it has to do already. */
+void job_keep_busy(simulated_rank *rank, plait_time duration);
+/* A random delay of some latencies, in a job with a seed. */
+plait_time job_jitter(simulated_job *job, const cost_model *model);
 /* Does what plait_p2p_drain has a progress thread do. */
 void job_drain(simulated_rank *self);
 /* How long a dial across a partition takes to fail, and a connection across one to break. */
@@ -148,6 +163,11 @@ void memory_links_open(simulated_rank *dialler, plait_link_kind kind, simulated_
 /* Ends the links of a rank that has died or left. */
 void memory_links_end(simulated_rank *gone);
 void memory_links_partition(simulated_job *job);
+
+void memory_arena_create(void *first_rank);
+void memory_arena_open(simulated_rank *rank);
+void memory_arena_leave(simulated_rank *rank);
+void memory_arenas_free(simulated_job *job);
 
 void control_connection_send(void *rank, int32_t to, const void *message, size_t size);
 void control_connection_deliver(simulated_job *job, const event *e);

@@ -19,9 +19,17 @@ typedef struct memory_link {
   queued_message *first, *last; /* coming in */
   queued_message *reserved;
   int32_t queued, window;
+  size_t queued_bytes, longest;
   bool partitioned;
   plait_time ends; /* when its owner's kernel knows that nothing more will come */
 } memory_link;
+
+/* What the buffers at the two ends of a socket hold, once the kernel has let them grow. */
+enum { BUFFER_BYTES = 2 * 1024 * 1024 };
+
+static bool is_full(const memory_link *receiver) {
+  return receiver->queued >= receiver->window || receiver->queued_bytes >= BUFFER_BYTES;
+}
 
 static memory_link *as_memory(plait_link *link) { return PLAIT_CONTAINER(link, memory_link, link); }
 
@@ -32,9 +40,20 @@ static void *reserve(plait_link *link, size_t bytes) {
   if (bytes > (is_tcp ? PLAIT_TCP_MESSAGE_MAX : PLAIT_MESSAGE_MAX))
     cr_assert_fail("a message of %zu bytes does not fit its link", bytes);
   if (self->ends <= self->owner->job->now) link->ended |= POLLOUT;
-  if (!self->reserved && self->other->queued >= self->other->window) return NULL;
-  if (!self->reserved) self->reserved = malloc(sizeof(queued_message) + bytes);
-  return self->reserved->data;
+  if (!self->reserved && is_full(self->other)) return NULL;
+  const simulated_job *job = self->owner->job;
+  if (!self->reserved)
+    self->reserved = malloc(sizeof(queued_message) + (job->options.without_data ? 0 : bytes));
+  return job->options.without_data ? job->nowhere : self->reserved->data;
+}
+
+static void note_length(const simulated_rank *from, const simulated_rank *to, size_t bytes) {
+  const plait_execution *e = &from->comm.executor.execution;
+  if (from->comm.executor.path != PLAIT_PIPELINE_PATH) return;
+  const plait_transfer *transfer = e->on_links.send.step->sends;
+  while (transfer->peer != to->comm.rank) transfer++;
+  if (e->on_links.send.chunk + (uint64_t)transfer->chunk + 1 < e->chunking.chunk_count)
+    from->job->shortest_message = PLAIT_MIN(from->job->shortest_message, bytes);
 }
 
 static plait_time arrival_time(simulated_rank *from, simulated_rank *to, size_t bytes) {
@@ -42,10 +61,11 @@ static plait_time arrival_time(simulated_rank *from, simulated_rank *to, size_t 
   const int32_t *host_of = from->comm.executor.planner.topology.host_of;
   int32_t here = host_of[from->comm.rank], there = host_of[to->comm.rank];
   const cost_model *model = here == there ? &job->memory : &job->network;
-  plait_time flow = (plait_time)((double)bytes / model->bytes_per_us * PLAIT_MICROSECOND);
-  plait_time jitter = job->options.seed ? (plait_time)job_random(job, 8 * model->latency) : 0;
-  from->busy_until = PLAIT_MAX(from->busy_until, job->now) + model->overhead;
+  plait_time flow = cost_of_bytes(model, bytes), jitter = job_jitter(job, model);
+  job_keep_busy(from, model->overhead);
   if (here == there) return (from->busy_until += flow) + model->latency + jitter;
+  job->uplink_bytes[here] += PLAIT_HEADER_BYTES + bytes;
+  if (job->options.without_data) note_length(from, to, bytes);
   plait_time start = PLAIT_MAX(from->busy_until, job->uplink_free[here]);
   job->uplink_free[here] = start + flow;
   /* Messages are charged in the order in which they are sent, which is not quite that in which they
@@ -60,7 +80,7 @@ static bool send_message(plait_link *link, const void *header, const void *data,
   if (!buffer) return false;
   queued_message *p = self->reserved;
   self->reserved = NULL;
-  if (data != buffer && bytes > 0) memcpy(buffer, data, bytes);
+  if (data != buffer && bytes > 0 && !self->owner->job->options.without_data) memcpy(buffer, data, bytes);
   memcpy(p->header, header, sizeof p->header);
   p->next = NULL;
   p->bytes = bytes;
@@ -68,18 +88,22 @@ static bool send_message(plait_link *link, const void *header, const void *data,
   *(other->first ? &other->last->next : &other->first) = p;
   other->last = p;
   other->queued++;
+  other->queued_bytes += bytes;
+  if (bytes > other->longest) other->owner->link_buffer_bytes += bytes - other->longest;
+  other->longest = PLAIT_MAX(other->longest, bytes);
   if (!self->partitioned) job_wake(self->owner->job, other->owner->comm.rank, p->arrival);
   return true;
 }
 
 static bool receive_message(plait_link *link, size_t expected, void *into, plait_message *message) {
-  (void)expected, (void)into;
+  (void)expected;
   memory_link *self = as_memory(link);
   queued_message *p = self->first;
   plait_time now = self->owner->job->now;
   if ((!p || p->arrival == PLAIT_NEVER) && self->ends <= now) link->ended = POLLIN | POLLOUT;
   if (!p || p->arrival > now) return false;
   *message = (plait_message){p->header, p->data, p->bytes};
+  if (self->owner->job->options.without_data) message->data = into ? into : self->owner->job->nowhere;
   return true;
 }
 
@@ -87,9 +111,11 @@ static void release(plait_link *link) {
   memory_link *self = as_memory(link);
   queued_message *p = self->first;
   self->first = p->next;
-  free(p);
   simulated_job *job = self->owner->job;
-  if (self->queued-- == self->window) job_wake(job, self->other->owner->comm.rank, job->now);
+  if (is_full(self)) job_wake(job, self->other->owner->comm.rank, job->now);
+  self->queued--;
+  self->queued_bytes -= p->bytes;
+  free(p);
 }
 
 static void close_link(plait_link *link) {
@@ -114,6 +140,7 @@ static const plait_transport transport = {.name = "memory",
 void memory_links_open(simulated_rank *dialler, plait_link_kind kind, simulated_rank *other) {
   simulated_job *job = dialler->job;
   memory_link *ends[2] = {malloc(sizeof(memory_link)), malloc(sizeof(memory_link))};
+  const int32_t *host_of = dialler->comm.executor.planner.topology.host_of;
   simulated_rank *owners[2] = {dialler, other};
   for (int side = 0; side < 2; side++) {
     *ends[side] = (memory_link){.link.transport = &transport,
@@ -124,6 +151,7 @@ void memory_links_open(simulated_rank *dialler, plait_link_kind kind, simulated_
     plait_link_table_insert(&owners[side]->comm.links, kind, owners[!side]->comm.rank,
                             &ends[side]->link);
     owners[side]->links++;
+    owners[side]->network_links += host_of[dialler->comm.rank] != host_of[other->comm.rank];
     job_wake(job, owners[side]->comm.rank, job->now + 1);
   }
 }

@@ -18,17 +18,24 @@ static uint64_t *deal_hosts(int32_t size, layout kind, uint64_t seed) {
   return hosts;
 }
 
-/* Short messages, and the large algorithms from a few bytes on, put many chunks and every
- * algorithm into tensors that are quick to check. */
-static void shorten_messages(simulated_job *job, uint64_t message_bytes, uint64_t small_bytes) {
-  for (int32_t rank = 0; rank < job->options.size; rank++) {
-    plait_comm *comm = &job->ranks[rank].comm;
-    for (int32_t collective = 0; collective < PLAIT_COLLECTIVE_COUNT; collective++) {
-      plait_choice *choice = &comm->executor.planner.choices[collective];
+/* Short messages, and the algorithms for long tensors from a few bytes on, put many chunks and every
+ * algorithm into tensors that are quick to check. Each row of the table takes `row_bytes` more. */
+static void shorten_choices(plait_choices *choices, uint64_t message_bytes, uint64_t row_bytes) {
+  for (int32_t collective = 0; collective < PLAIT_COLLECTIVE_COUNT; collective++) {
+    for (int32_t row = 0; row < choices->counts[collective]; row++) {
+      plait_choice *choice = &choices->rows[collective][row];
       choice->message_bytes = message_bytes;
-      choice->small_bytes = small_bytes;
-      comm->executor.in_order_planner.choices[collective] = *choice;
+      if (choice->most_bytes < UINT64_MAX && collective != PLAIT_ALLTOALL)
+        choice->most_bytes = row_bytes * (uint64_t)(row + 1);
     }
+  }
+}
+
+static void shorten_messages(simulated_job *job, uint64_t message_bytes, uint64_t row_bytes) {
+  for (int32_t rank = 0; rank < job->options.size; rank++) {
+    plait_executor *executor = &job->ranks[rank].comm.executor;
+    shorten_choices(&executor->planner.choices, message_bytes, row_bytes);
+    shorten_choices(&executor->in_order_planner.choices, message_bytes, row_bytes);
   }
 }
 

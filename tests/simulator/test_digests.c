@@ -1,5 +1,5 @@
-/* Reductions keep their bits from release to release, whatever algorithm serves them. The digests
- * here were recorded from a release, and no change may alter them. */
+/* Reductions keep their bits from release to release, whatever algorithm serves them. No change
+ * may alter these digests. */
 #include <criterion/criterion.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -88,7 +88,7 @@ static uint64_t digest_of(const char *shape) {
   return digest;
 }
 
-Test(simulated_digests, reductions_keep_the_bits_of_the_first_release) {
+Test(simulated_digests, reductions_keep_their_bits) {
   static const struct {
     const char *shape;
     uint64_t digest;
