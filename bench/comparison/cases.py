@@ -76,6 +76,18 @@ def _oversubscribed(ranks: int) -> Case:
     return Case(f"crowded-{ranks}", title, SIZES[:-1], WITH_MPI, ratios, ranks=ranks)
 
 
+def _many_ranks(collective: str, ranks: int, mean: float, least: float) -> Case:
+    return Case(
+        f"many-{collective}-{ranks}",
+        f"{collective.capitalize()}, {ranks} ranks, shared memory",
+        tuple(size for size in SIZES if size <= MIB),
+        WITH_MPI,
+        (_against(OPEN_MPI, mean, least),),
+        flags=("-C", collective),
+        ranks=ranks,
+    )
+
+
 def _shaped(collective: str, bus_factor: float) -> Case:
     share = Ratio("share of one TCP stream", STREAM, factor=bus_factor, at_least=0.9)
     return Case(
@@ -190,6 +202,9 @@ CASES = (
     _collective("reduce_scatter", "out"),
     _collective("alltoall", "out"),
     *map(_oversubscribed, (3, 4, 8)),
+    _many_ranks("allreduce", 16, 2.3, 1.1),
+    _many_ranks("allreduce", 48, 2.8, 1.1),
+    _many_ranks("allgather", 16, 2.0, 1.0),
     Case(
         "dtypes",
         "Allreduce of narrow floats, 2 ranks, shared memory",

@@ -103,9 +103,12 @@ static void add_long_rows(const table_builder *table, plait_collective collectiv
   if (topology->host_count > 1 && has_levels && (table->has_arenas || topology->largest_host == 1)) {
     bool has_blocks = plait_collective_has_blocks(collective);
     uint64_t rails = (uint64_t)plait_topology_rails(topology);
-    uint64_t chunks = has_blocks ? 1 : (uint64_t)PLAIT_MIN(topology->host_count, 64);
+    /* A rank sends a message for each block. A flat tensor takes few enough to allow shorter ones. */
+    uint64_t limit = has_blocks ? network_latency_bytes / 8
+                                : network_latency_bytes / 32 * rails *
+                                      (uint64_t)plait_multi_tree_chunk_multiple(topology);
     uint64_t message = PLAIT_MIN((uint64_t)PLAIT_MESSAGE_MAX, PLAIT_ARENA_MESSAGE_MAX / rails);
-    add_any(table, collective, one_tree, chunks * rails * network_latency_bytes / 2, message_bytes);
+    add_any(table, collective, one_tree, limit, message_bytes);
     add(table, collective,
         (plait_choice){PLAIT_ALGORITHM_MULTI_TREE, ANY_LENGTH, message, has_blocks});
   }
@@ -142,6 +145,9 @@ static void add_general_rows(const table_builder *table) {
                              : two_ranks ? two_rank_limit
                                          : latency / 2;
   uint64_t reduce_limit = copies > 1 ? allreduce_limit : two_ranks ? ANY_LENGTH : 8 * latency;
+  /* Those two also leave the arithmetic of a host to few of its ranks. */
+  if (table->has_arenas && networked && topology->largest_host > 1)
+    allreduce_limit = PLAIT_MIN(allreduce_limit, latency / 2);
   /* In a chain each rank sends one copy, but the pipeline must fill before the last rank starts. */
   uint64_t chain_message = two_ranks ? message : 64 * PLAIT_KIB;
   uint64_t broadcast_limit = (uint64_t)PLAIT_MAX(top_leaves - 2, 1) * (64 * PLAIT_KIB + latency) /

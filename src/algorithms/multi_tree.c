@@ -15,9 +15,6 @@
 #include "algorithms/chunk_owners.h"
 #include "algorithms/plan.h"
 
-/* Chunks are dealt evenly enough among the hosts of the lowest nodes if there are this many. */
-enum { BALANCED_CHUNKS = 64 };
-
 /* What the plan owns. */
 typedef struct {
   plait_chunk_owners owners;
@@ -278,6 +275,14 @@ static void add_stages(plan_builder *builder) {
   if (builder->ranks > 1) add_rails_to_host(builder);
 }
 
+/* A tree of several levels deals chunks evenly enough among the hosts of its lowest nodes if there
+ * are this many. */
+enum { BALANCED_CHUNKS = 64 };
+
+int32_t plait_multi_tree_chunk_multiple(const plait_topology *topology) {
+  return topology->host_count <= PLAIT_FAN_MAX ? topology->host_count : BALANCED_CHUNKS;
+}
+
 plait_status plait_plan_multi_tree(plait_plan *plan, const plait_tree *tree,
                                    plait_collective collective, int32_t rank) {
   const plait_topology *topology = tree->topology;
@@ -317,7 +322,7 @@ plait_status plait_plan_multi_tree(plait_plan *plan, const plait_tree *tree,
     plan->block_of_chunk = block_of_chunk;
     plan->chunks_in_round = (int32_t)state->owners.period * topology->largest_host;
   } else {
-    plan->chunk_multiple = levels > 1 ? BALANCED_CHUNKS : topology->host_count;
+    plan->chunk_multiple = plait_multi_tree_chunk_multiple(topology);
   }
   add_stages(&builder);
   return PLAIT_OK;

@@ -156,7 +156,8 @@ plait_status plait_plan_multi_tree(plait_plan *plan, const plait_tree *tree,
                                    plait_collective collective, int32_t rank);
 plait_status plait_plan_hierarchical_alltoall(plait_plan *plan, const plait_topology *topology,
                                               int32_t rank);
-/* The most blocks that the last of these puts in one message. */
+/* What those two set as `chunk_multiple` and as `most_blocks`. */
+int32_t plait_multi_tree_chunk_multiple(const plait_topology *topology);
 int64_t plait_hierarchical_alltoall_most_blocks(const plait_topology *topology);
 
 #endif

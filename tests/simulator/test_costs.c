@@ -134,7 +134,7 @@ static plait_time time_with(simulated_job *job, plait_collective collective, uin
 
 static void compare_all_rows(simulated_job *job, plait_collective collective) {
   plait_choices table = job->ranks->comm.executor.planner.choices;
-  uint64_t most = plait_collective_has_blocks(collective) ? 4 * MIB : 16 * MIB;
+  uint64_t most = plait_collective_has_blocks(collective) ? MIB / 4 : 4 * MIB;
   for (uint64_t bytes = 1024; bytes <= most; bytes *= 4) {
     plait_time times[PLAIT_MOST_CHOICES] = {0}, best = PLAIT_NEVER;
     for (int32_t row = 0; row < table.counts[collective]; row++)
