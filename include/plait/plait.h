@@ -280,6 +280,15 @@ PLAIT_API plait_status plait_allreduce_list(PLAIT_KEEP plait_comm *comm, const D
 PLAIT_API plait_status plait_reduce(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
                                     const DLTensor *out, PLAIT_KEEP const plait_reduction *r,
                                     int32_t root, PLAIT_GIVE plait_request **request);
+/* Rank i's `out` is the reduction of the inputs of ranks 0 to i. Its bits depend on those inputs
+ * alone. Both scans refuse avg. */
+PLAIT_API plait_status plait_scan(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
+                                  const DLTensor *out, PLAIT_KEEP const plait_reduction *r,
+                                  PLAIT_GIVE plait_request **request);
+/* Rank i's `out` is what plait_scan gives rank i - 1, bit for bit. Rank 0's is left unchanged. */
+PLAIT_API plait_status plait_exscan(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
+                                    const DLTensor *out, PLAIT_KEEP const plait_reduction *r,
+                                    PLAIT_GIVE plait_request **request);
 PLAIT_API plait_status plait_broadcast(PLAIT_KEEP plait_comm *comm, const DLTensor *tensor,
                                        int32_t root, PLAIT_GIVE plait_request **request);
 PLAIT_API plait_status plait_barrier(PLAIT_KEEP plait_comm *comm,
@@ -317,10 +326,17 @@ PLAIT_API plait_status plait_alltoallv(PLAIT_KEEP plait_comm *comm, const DLTens
 PLAIT_API plait_status plait_gather(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
                                     const DLTensor *out, int32_t root,
                                     PLAIT_GIVE plait_request **request);
+/* Unlike in MPI, every rank passes all the counts, here and in plait_scatterv. */
+PLAIT_API plait_status plait_gatherv(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
+                                     const DLTensor *out, const int64_t *counts, int32_t root,
+                                     PLAIT_GIVE plait_request **request);
 /* Every rank's `out` is its block of the root's `in`, which may be NULL elsewhere. */
 PLAIT_API plait_status plait_scatter(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
                                      const DLTensor *out, int32_t root,
                                      PLAIT_GIVE plait_request **request);
+PLAIT_API plait_status plait_scatterv(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
+                                      const DLTensor *out, const int64_t *counts, int32_t root,
+                                      PLAIT_GIVE plait_request **request);
 
 /* ---- Send and receive ----
  *
@@ -330,7 +346,7 @@ PLAIT_API plait_status plait_scatter(PLAIT_KEEP plait_comm *comm, const DLTensor
  * A send of up to 64 KiB completes without waiting for its receive, as long as the peer holds no
  * more than 256 KiB of this rank's unreceived messages, counting 128 bytes extra for each. Any
  * other send may wait for its receive. So two ranks that both send first can deadlock, unless they
- * start the sends as requests. */
+ * start the sends as requests or use plait_sendrecv. */
 
 PLAIT_API plait_status plait_send(PLAIT_KEEP plait_comm *comm, const DLTensor *in, int32_t to,
                                   int32_t tag, PLAIT_GIVE plait_request **request);
@@ -363,6 +379,14 @@ PLAIT_API plait_status plait_probe(PLAIT_KEEP plait_comm *comm, int32_t from, in
 PLAIT_API plait_status plait_recv_up_to(PLAIT_KEEP plait_comm *comm, const DLTensor *out,
                                         int32_t from, int32_t tag, plait_message_info *info,
                                         PLAIT_GIVE plait_request **request);
+
+/* Like MPI_Sendrecv: a plait_send and a plait_recv that run side by side, and end as one call.
+ * `from` may be PLAIT_ANY_SOURCE, and `sender` is as plait_recv_any's `from`. The tensors may
+ * differ in dtype and length, and must not overlap. If either is refused, nothing is sent. */
+PLAIT_API plait_status plait_sendrecv(PLAIT_KEEP plait_comm *comm, const DLTensor *in, int32_t to,
+                                      int32_t send_tag, const DLTensor *out, int32_t from,
+                                      int32_t recv_tag, int32_t *sender,
+                                      PLAIT_GIVE plait_request **request);
 
 /* ---- Shared memory for zero-copy collectives ---- */
 

@@ -13,4 +13,8 @@ const plait_collective_info plait_collectives[PLAIT_COLLECTIVE_COUNT] = {
     [PLAIT_ALLTOALL] = {"alltoall", PLAIT_ALL_BLOCKS, .out = PLAIT_ALL_BLOCKS},
     [PLAIT_GATHER] = {"gather", PLAIT_OWN_BLOCK, PLAIT_ALL_BLOCKS, .root_out = true},
     [PLAIT_SCATTER] = {"scatter", PLAIT_ALL_BLOCKS, PLAIT_OWN_BLOCK, .root_in = true},
+    [PLAIT_SCAN] = {"scan", PLAIT_WHOLE_TENSOR, PLAIT_WHOLE_TENSOR, .reduces = true,
+                    .is_scan = true},
+    [PLAIT_EXSCAN] = {"exscan", PLAIT_WHOLE_TENSOR, PLAIT_WHOLE_TENSOR, .reduces = true,
+                      .is_scan = true},
 };

@@ -16,6 +16,8 @@ typedef enum {
   PLAIT_ALLTOALL,
   PLAIT_GATHER,
   PLAIT_SCATTER,
+  PLAIT_SCAN,
+  PLAIT_EXSCAN,
   PLAIT_COLLECTIVE_COUNT
 } plait_collective;
 
@@ -31,15 +33,20 @@ typedef struct {
   const char *name;
   plait_operand_kind in, out;
   bool reduces;
-  /* Whether only the root has an input, or an output. A rank can finish such a call without
-   * receiving from all the others, so it does not yet know that their calls matched. */
-  bool root_in, root_out;
+  bool root_in, root_out; /* only the root has an input, or an output */
+  bool is_scan;           /* a rank's result covers no higher rank */
 } plait_collective_info;
 
 extern const plait_collective_info plait_collectives[PLAIT_COLLECTIVE_COUNT];
 
 static inline bool plait_collective_is_rooted(plait_collective collective) {
   return plait_collectives[collective].root_in || plait_collectives[collective].root_out;
+}
+
+/* A rank can finish any other call without receiving from all the others, so it does not yet know
+ * that their calls matched. */
+static inline bool plait_collective_hears_from_all(plait_collective collective) {
+  return !plait_collective_is_rooted(collective) && !plait_collectives[collective].is_scan;
 }
 
 static inline bool plait_collective_has_blocks(plait_collective collective) {

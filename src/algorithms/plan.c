@@ -48,7 +48,7 @@ static void assert_stage(const plait_plan *plan, int32_t index, int32_t rank, in
   assert_transfers(plan, stage->sends, stage->send_count, rank, size);
   assert_transfers(plan, stage->receives, stage->receive_count, rank, size);
   if (!stage->reduces) return;
-  PLAIT_ASSERT(stage->receive_count > 0 && stage->own_index <= stage->receive_count);
+  PLAIT_ASSERT(stage->own_index <= stage->receive_count);
   for (int32_t i = 0; i < stage->receive_count; i++) {
     PLAIT_ASSERT(stage->receives[i].range.first == stage->result.first);
     PLAIT_ASSERT(stage->receives[i].range.end == stage->result.end);

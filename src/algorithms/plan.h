@@ -83,5 +83,6 @@ plait_status plait_plan_on_tree(plait_plan *plan, const plait_tree *tree,
 plait_status plait_plan_chain(plait_plan *plan, const plait_topology *topology, int32_t rank,
                               int32_t root);
 plait_status plait_plan_pairwise(plait_plan *plan, const plait_topology *topology, int32_t rank);
+plait_status plait_plan_scan(plait_plan *plan, int32_t size, int32_t rank, bool exclusive);
 
 #endif

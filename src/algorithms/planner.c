@@ -66,6 +66,8 @@ static void fill_choices(plait_planner *planner, plait_transport_choice transpor
                           message_bytes(topology->size, networked, only_tcp)},
       [PLAIT_GATHER] = {knomial, knomial, 0, message},
       [PLAIT_SCATTER] = {knomial, knomial, 0, message},
+      [PLAIT_SCAN] = {PLAIT_ALGORITHM_BRENT_KUNG, PLAIT_ALGORITHM_BRENT_KUNG, 0, message},
+      [PLAIT_EXSCAN] = {PLAIT_ALGORITHM_BRENT_KUNG, PLAIT_ALGORITHM_BRENT_KUNG, 0, message},
   };
   memcpy(planner->choices, choices, sizeof choices);
   for (int32_t c = PLAIT_BARRIER; c < PLAIT_COLLECTIVE_COUNT; c++)
@@ -95,6 +97,8 @@ static plait_status build(plait_planner *planner, plait_plan *plan, plait_algori
   const plait_topology *topology = &planner->topology;
   if (algorithm == PLAIT_ALGORITHM_CHAIN) return plait_plan_chain(plan, topology, rank, root);
   if (algorithm == PLAIT_ALGORITHM_PAIRWISE) return plait_plan_pairwise(plan, topology, rank);
+  if (algorithm == PLAIT_ALGORITHM_BRENT_KUNG)
+    return plait_plan_scan(plan, topology->size, rank, collective == PLAIT_EXSCAN);
   plait_tree *tree = &planner->trees[algorithm];
   plait_status status =
       tree->nodes ? PLAIT_OK : plait_tree_init(tree, topology, (plait_shape)algorithm);

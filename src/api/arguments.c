@@ -76,6 +76,7 @@ static plait_status check_list_tensors(const plait_arguments *a, plait_coll_requ
 
 /* ---- Blocks ---- */
 
+/* `whole` is NULL on a rank that lacks the tensor of all blocks. */
 static plait_status sum_counts(const plait_comm *comm, const int64_t *counts, const char *name,
                                const plait_view *whole, const char *whole_name, uint64_t *starts,
                                plait_call *call) {
@@ -89,7 +90,7 @@ static plait_status sum_counts(const plait_comm *comm, const int64_t *counts, co
       return plait_fail(PLAIT_ERR_ARGUMENT, "the sum of %s overflows", name);
     call->longest_block = PLAIT_MAX(call->longest_block, (uint64_t)counts[rank]);
   }
-  if (starts[comm->size] == whole->count) return PLAIT_OK;
+  if (!whole || starts[comm->size] == whole->count) return PLAIT_OK;
   return plait_fail(PLAIT_ERR_ARGUMENT, "%s add up to %" PRIu64 ", but %s has %" PRIu64 " elements",
                     name, starts[comm->size], whole_name, whole->count);
 }
@@ -134,11 +135,12 @@ static plait_status check_block_and_whole(const plait_comm *comm, const plait_ar
                                           plait_call *call, const plait_view *in,
                                           const plait_view *out, uint64_t *starts) {
   bool gathers = plait_collectives[a->collective].in == PLAIT_OWN_BLOCK;
-  const plait_view *block = gathers ? in : out, *whole = gathers ? out : in;
+  const plait_view *block = gathers ? in : out;
+  const plait_view *whole = gathers ? call->out.views : call->in.views;
   const char *block_name = gathers ? "in" : "out", *whole_name = gathers ? "out" : "in";
   if (!starts) {
     call->signature.count = call->longest_block = block->count;
-    if (!call->in.views || !call->out.views) return PLAIT_OK;
+    if (!whole) return PLAIT_OK;
     uint64_t total = 0;
     if (__builtin_mul_overflow(block->count, (uint64_t)comm->size, &total) || total != whole->count)
       return plait_fail(PLAIT_ERR_ARGUMENT,
@@ -154,11 +156,11 @@ static plait_status check_block_and_whole(const plait_comm *comm, const plait_ar
                       "counts[%d] is %" PRId64 ", but %s has %" PRIu64 " elements", comm->rank,
                       a->in_counts[comm->rank], block_name, block->count);
   call->in.block_starts = call->out.block_starts = starts;
-  call->signature.count = whole->count;
+  call->signature.count = starts[comm->size];
   uint64_t hash = 0;
   for (int32_t rank = 0; rank <= comm->size; rank++) hash = plait_hash(hash, starts[rank]);
   call->signature.detail = (uint32_t)(hash >> 32);
-  return check_overlap(call, block, whole, starts[comm->rank]);
+  return whole ? check_overlap(call, block, whole, starts[comm->rank]) : PLAIT_OK;
 }
 
 static plait_status check_blocks(const plait_comm *comm, const plait_arguments *a,
@@ -226,6 +228,10 @@ static inline plait_status check_reduction(const plait_comm *comm, const plait_a
   plait_status status =
       plait_reducer_init(&call->reducer, a->reduction, signature->dtype, comm->context->isa);
   if (status != PLAIT_OK) return status;
+  if (call->reducer.type == PLAIT_REDUCTION_AVG && plait_collectives[a->collective].is_scan)
+    return plait_fail(PLAIT_ERR_UNSUPPORTED,
+                      "a scan cannot use avg, which is not an operation on two values; use sum, "
+                      "and divide");
   if (call->reducer.type != PLAIT_REDUCTION_CUSTOM) {
     signature->reduction = (uint8_t)call->reducer.type;
     return PLAIT_OK;

@@ -48,6 +48,16 @@ plait_status plait_reduce(plait_comm *comm, const DLTensor *in, const DLTensor *
   return ISSUE(PLAIT_REDUCE, .in = in, .out = out, .reduction = r, .root = root);
 }
 
+plait_status plait_scan(plait_comm *comm, const DLTensor *in, const DLTensor *out,
+                        const plait_reduction *r, plait_request **request) {
+  return ISSUE(PLAIT_SCAN, .in = in, .out = out, .reduction = r);
+}
+
+plait_status plait_exscan(plait_comm *comm, const DLTensor *in, const DLTensor *out,
+                          const plait_reduction *r, plait_request **request) {
+  return ISSUE(PLAIT_EXSCAN, .in = in, .out = out, .reduction = r);
+}
+
 plait_status plait_broadcast(plait_comm *comm, const DLTensor *tensor, int32_t root,
                              plait_request **request) {
   return ISSUE(PLAIT_BROADCAST, .in = tensor, .out = tensor, .root = root);
@@ -92,7 +102,19 @@ plait_status plait_gather(plait_comm *comm, const DLTensor *in, const DLTensor *
   return ISSUE(PLAIT_GATHER, .in = in, .out = out, .root = root);
 }
 
+plait_status plait_gatherv(plait_comm *comm, const DLTensor *in, const DLTensor *out,
+                           const int64_t *counts, int32_t root, plait_request **request) {
+  return ISSUE(PLAIT_GATHER, .in = in, .out = out, .root = root, .uneven = true,
+               .in_counts = counts);
+}
+
 plait_status plait_scatter(plait_comm *comm, const DLTensor *in, const DLTensor *out, int32_t root,
                            plait_request **request) {
   return ISSUE(PLAIT_SCATTER, .in = in, .out = out, .root = root);
+}
+
+plait_status plait_scatterv(plait_comm *comm, const DLTensor *in, const DLTensor *out,
+                            const int64_t *counts, int32_t root, plait_request **request) {
+  return ISSUE(PLAIT_SCATTER, .in = in, .out = out, .root = root, .uneven = true,
+               .in_counts = counts);
 }

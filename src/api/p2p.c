@@ -3,6 +3,7 @@
 
 #include "api/entry.h"
 #include "tensor/check.h"
+#include "tensor/overlap.h"
 
 /* What a function takes as the other rank. */
 typedef enum { A_RANK, A_RANK_OR_ANY_SOURCE } rank_argument;
@@ -31,15 +32,20 @@ static size_t request_bytes(const DLTensor *tensor) {
          PLAIT_MIN(dimensions, (size_t)PLAIT_MAX_DIMENSIONS) * sizeof(plait_dimension);
 }
 
+static inline plait_status enter(plait_comm *comm, const char *function, plait_request **handle) {
+  if (handle) *handle = NULL;
+  plait_status status = plait_enter(comm, function, !handle);
+  if (status != PLAIT_OK || plait_sticky_error_status(&comm->control.error) == PLAIT_OK)
+    return status;
+  return plait_sticky_error_report(&comm->control.error);
+}
+
 static inline __attribute__((always_inline)) plait_status issue(
     plait_comm *comm, const char *function, const DLTensor *tensor, rank_argument allowed,
     plait_p2p_call call, plait_request **handle) {
-  if (handle) *handle = NULL;
   plait_time timeout = plait_take_next_timeout();
-  plait_status status = plait_enter(comm, function, !handle);
+  plait_status status = enter(comm, function, handle);
   if (status != PLAIT_OK) return status;
-  if (plait_sticky_error_status(&comm->control.error) != PLAIT_OK)
-    return plait_sticky_error_report(&comm->control.error);
 
   plait_p2p_request on_stack, *request = handle ? malloc(request_bytes(tensor)) : &on_stack;
   if (!request) return plait_fail(PLAIT_ERR_NO_MEMORY, "%s: out of memory for a request", function);
@@ -75,4 +81,25 @@ plait_status plait_recv_up_to(plait_comm *comm, const DLTensor *out, int32_t fro
 plait_status plait_probe(plait_comm *comm, int32_t from, int32_t tag, plait_message_info *info,
                          plait_request **request) {
   return ISSUE(NULL, A_RANK_OR_ANY_SOURCE, PLAIT_PROBE, .rank = from, .info = info);
+}
+
+plait_status plait_sendrecv(plait_comm *comm, const DLTensor *in, int32_t to, int32_t send_tag,
+                            const DLTensor *out, int32_t from, int32_t recv_tag, int32_t *sender,
+                            plait_request **request) {
+  plait_time timeout = plait_take_next_timeout();
+  plait_status status = enter(comm, __func__, request);
+  if (status != PLAIT_OK) return status;
+
+  plait_sendrecv_request on_stack, *both = request ? malloc(sizeof *both) : &on_stack;
+  if (!both) return plait_fail(PLAIT_ERR_NO_MEMORY, "%s: out of memory for a request", __func__);
+  plait_request_prepare(&both->receive.request, timeout, request);
+  both->send.call = (plait_p2p_call){.kind = PLAIT_SEND, .rank = to, .tag = send_tag};
+  both->receive.call =
+      (plait_p2p_call){.kind = PLAIT_RECV, .rank = from, .tag = recv_tag, .sender = sender};
+  plait_sendrecv_request_join(both);
+  status = check(comm, __func__, in, A_RANK, &both->send);
+  if (status == PLAIT_OK) status = check(comm, __func__, out, A_RANK_OR_ANY_SOURCE, &both->receive);
+  if (status == PLAIT_OK && plait_views_share_memory(&both->send.view, &both->receive.view))
+    status = plait_fail(PLAIT_ERR_ARGUMENT, "%s: in and out overlap", __func__);
+  return plait_request_issue(comm->p2p.queue, &both->receive.request, status, request);
 }

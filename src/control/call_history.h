@@ -69,15 +69,15 @@ static inline void plait_call_history_enter(plait_call_history *history,
   atomic_store_explicit(&history->entered, number, memory_order_release);
 }
 
-/* A collective without a root hears from every rank. As signatures hold the hash of all earlier
- * calls, completing one confirms that those matched too. */
+/* As signatures hold the hash of all earlier calls, completing a collective that hears from every
+ * rank confirms that those matched too. */
 static inline void plait_call_history_complete(plait_call_history *history,
                                                plait_collective collective) {
   PLAIT_ASSERT(history->completed + 1 == history->entered);
   uint64_t number = atomic_load_explicit(&history->entered, memory_order_relaxed);
   if (collective != PLAIT_REFUSED)
     atomic_store_explicit(&history->unconfirmed,
-                          plait_collective_is_rooted(collective) ? number : 0,
+                          plait_collective_hears_from_all(collective) ? 0 : number,
                           memory_order_relaxed);
   atomic_store_explicit(&history->completed, number, memory_order_release);
 }

@@ -16,9 +16,13 @@ typedef struct {
   /* Where to tell the program of the message that matched. Either may be NULL. */
   int32_t *sender;
   plait_message_info *info;
+  /* A combined send and receive is two of these calls, which point at each other. The program's
+   * request is that of the receive, and it ends with the later of the two. */
+  struct plait_p2p_request *other_half;
+  bool half_has_ended;
 } plait_p2p_call;
 
-typedef struct {
+typedef struct plait_p2p_request {
   plait_request request;
   plait_p2p_call call;
 
@@ -34,6 +38,25 @@ typedef struct {
   plait_view
       view; /* a probe has none; it is last, since its unused dimensions may not be allocated */
 } plait_p2p_request;
+
+/* A combined send and receive. Only `receive` is given to the work queue. */
+typedef struct {
+  plait_p2p_request receive, send;
+} plait_sendrecv_request;
+
+/* Makes one call of the two, once both calls and the receive's request have been filled in. */
+static inline void plait_sendrecv_request_join(plait_sendrecv_request *both) {
+  plait_request_init(&both->send.request, 0);
+  both->send.request.timeout = both->receive.request.timeout;
+  both->send.call.other_half = &both->receive;
+  both->receive.call.other_half = &both->send;
+}
+
+/* The request that the program has for this call. */
+static inline plait_request *plait_p2p_program_request(plait_p2p_request *request) {
+  bool is_send_half = request->call.other_half && request->call.kind == PLAIT_SEND;
+  return is_send_half ? &request->call.other_half->request : &request->request;
+}
 
 /* As "send of 4 x float32 to rank 1 with tag 7". */
 plait_call_text plait_p2p_describe(plait_p2p_call call, uint64_t count, DLDataType dtype);

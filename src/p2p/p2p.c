@@ -1,6 +1,7 @@
 /* Admits requests, and visits the peers in turn. */
 #include "p2p/p2p.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "p2p/protocol.h"
@@ -19,7 +20,8 @@ static bool has_failed(const plait_p2p *self) {
  * credits reads the link first, where they may be waiting. */
 static void admit_send(plait_p2p *self, plait_p2p_peer *peer, plait_p2p_request *send) {
   if (peer->link && plait_protocol_send_at_once(peer, send)) {
-    plait_request_complete(self->queue, &send->request);
+    plait_request *ended = plait_p2p_end_call(send);
+    if (ended) plait_request_complete(self->queue, ended);
     return;
   }
   plait_p2p_add_request(self, send, peer);
@@ -40,6 +42,17 @@ static void admit_receive(plait_p2p *self, plait_p2p_peer *peer, plait_p2p_reque
     plait_protocol_send(self, sender);
 }
 
+static inline void admit_call(plait_p2p *self, plait_p2p_request *request) {
+  int32_t rank = request->call.rank;
+  plait_p2p_peer *peer = rank == PLAIT_ANY_SOURCE ? NULL : plait_p2p_peer_of(self, rank);
+  if (has_failed(self))
+    plait_p2p_add_request(self, request, peer); /* the next poll abandons it */
+  else if (peer && request->call.kind == PLAIT_SEND)
+    admit_send(self, peer, request);
+  else
+    admit_receive(self, peer, request);
+}
+
 static void admit(void *worker, plait_request *generic) {
   plait_p2p *self = worker;
   PLAIT_ASSERT(plait_work_queue_is_driver(self->queue));
@@ -48,15 +61,9 @@ static void admit(void *worker, plait_request *generic) {
     return;
   }
   plait_p2p_request *request = PLAIT_CONTAINER(generic, plait_p2p_request, request);
-  int32_t rank = request->call.rank;
-  plait_p2p_peer *peer = rank == PLAIT_ANY_SOURCE ? NULL : plait_p2p_peer_of(self, rank);
   plait_request_begin(self->queue, generic);
-  if (has_failed(self))
-    plait_p2p_add_request(self, request, peer); /* the next poll abandons it */
-  else if (peer && request->call.kind == PLAIT_SEND)
-    admit_send(self, peer, request);
-  else
-    admit_receive(self, peer, request);
+  if (request->call.other_half) admit_call(self, request->call.other_half);
+  admit_call(self, request);
 }
 
 /* ---- Progress ---- */
@@ -142,7 +149,12 @@ static void list_waits(void *worker, plait_wait_list *waits) {
 }
 
 static plait_call_text describe(const plait_request *request) {
-  return plait_p2p_describe_request(PLAIT_CONTAINER(request, plait_p2p_request, request));
+  const plait_p2p_request *call = PLAIT_CONTAINER(request, plait_p2p_request, request);
+  plait_call_text own = plait_p2p_describe_request(call), both;
+  if (!call->call.other_half) return own;
+  (void)snprintf(both.text, sizeof both.text, "%.77s and %.77s",
+                 plait_p2p_describe_request(call->call.other_half).text, own.text);
+  return both;
 }
 
 const plait_worker_ops plait_p2p_ops = {admit, advance, list_waits, abandon, describe, true};

@@ -5,7 +5,7 @@
 #include "p2p/protocol.h"
 #include "p2p/sender.h"
 
-static const plait_p2p_request *request_at(const plait_list *node) {
+static plait_p2p_request *request_at(const plait_list *node) {
   return PLAIT_CONTAINER(node, plait_p2p_request, in_pending);
 }
 
@@ -36,7 +36,8 @@ static bool depends_on(const void *user, int32_t rank) {
   plait_interest enough = has_messages ? PLAIT_AWAITED : PLAIT_WATCHED;
   for (const plait_list *list = p2p->pending; list < p2p->pending + PLAIT_TIMEOUT_KINDS; list++)
     for (const plait_list *node = list->next; node != list; node = node->next)
-      if (request_at(node)->peer == peer && request_at(node)->request.interest >= enough)
+      if (request_at(node)->peer == peer &&
+          plait_p2p_program_request(request_at(node))->interest >= enough)
         return true;
   return false;
 }

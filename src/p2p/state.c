@@ -96,7 +96,8 @@ static void remove_request(plait_p2p *p2p, plait_p2p_request *request) {
 void plait_p2p_complete(plait_p2p *p2p, plait_p2p_request *request) {
   PLAIT_ASSERT(plait_list_is_empty(&request->in_peer));
   remove_request(p2p, request);
-  plait_request_complete(p2p->queue, &request->request);
+  plait_request *ended = plait_p2p_end_call(request);
+  if (ended) plait_request_complete(p2p->queue, ended);
 }
 
 void plait_p2p_fail_requests(plait_p2p *p2p) {
@@ -105,7 +106,8 @@ void plait_p2p_fail_requests(plait_p2p *p2p) {
     for (plait_p2p_request *request;
          (request = PLAIT_LIST_FIRST(list, plait_p2p_request, in_pending));) {
       remove_request(p2p, request);
-      plait_request_fail(p2p->queue, &request->request);
+      plait_request *ended = plait_p2p_end_call(request);
+      if (ended) plait_request_fail(p2p->queue, ended);
     }
   }
   PLAIT_ASSERT(p2p->pending_count == 0 && p2p->any_source_count == 0);

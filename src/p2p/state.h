@@ -95,6 +95,13 @@ void plait_p2p_add_request(plait_p2p *p2p, plait_p2p_request *request, plait_p2p
 void plait_p2p_bind(plait_p2p *p2p, plait_p2p_request *request, plait_p2p_peer *peer);
 /* A part of the request has been done, which restarts a timeout of its own. */
 void plait_p2p_note_progress(plait_p2p_request *request);
+/* Notes that a call is over. Gives the request that ends with it, or NULL if that waits for its
+ * other half. */
+static inline plait_request *plait_p2p_end_call(plait_p2p_request *request) {
+  const plait_p2p_request *other = request->call.other_half;
+  request->call.half_has_ended = true;
+  return other && !other->call.half_has_ended ? NULL : plait_p2p_program_request(request);
+}
 /* The request must be in no table, and in no list of a peer's. */
 void plait_p2p_complete(plait_p2p *p2p, plait_p2p_request *request);
 /* Fails them all. */

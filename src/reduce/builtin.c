@@ -114,7 +114,14 @@ static void reduce_tile(const reduce_state *state, size_t at, size_t bytes) {
       stack[depth - 1] = node;
     }
   }
-  PLAIT_ASSERT(depth == 2);
+  PLAIT_ASSERT(depth == PLAIT_MIN(args->source_count, 2));
+  if (depth == 1) {
+    if (state->narrows)
+      narrow(state, kernels, stack[0], at, bytes);
+    else
+      copy_to_targets(args, 0, stack[0], at, bytes);
+    return;
+  }
   char *to = state->narrows ? stack_tile(args, 0) : (char *)args->targets[0] + at;
   char *also = state->narrows ? NULL : second_target(args, at);
   combine[state->root](stack[0], stack[1], to, also, bytes, &state->constants);

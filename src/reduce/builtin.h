@@ -9,7 +9,7 @@
 enum { PLAIT_PAIR_WORKSPACE = 2 * PLAIT_ELEMENT_MAX_BYTES, PLAIT_PAIR_ALIGNMENT = 64 };
 
 static inline void plait_reduce_assert_args(const plait_reduce_args *args) {
-  PLAIT_ASSERT(args->source_count >= 2 && args->source_count <= PLAIT_REDUCE_MAX_SOURCES);
+  PLAIT_ASSERT(args->source_count >= 1 && args->source_count <= PLAIT_REDUCE_MAX_SOURCES);
   PLAIT_ASSERT(args->target_count >= 1 && args->target_count <= PLAIT_REDUCE_MAX_SOURCES + 1);
   PLAIT_ASSERT(!args->covers_all_ranks || args->tier_top);
 }

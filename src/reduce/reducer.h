@@ -22,7 +22,7 @@ typedef struct {
    * one otherwise. No alignment is needed. Unused bits in a target's last byte may be overwritten.
    */
   void *targets[PLAIT_REDUCE_MAX_SOURCES + 1];
-  int32_t source_count;  /* 2 or more */
+  int32_t source_count;  /* a single source is only converted, or copied */
   int32_t target_count;  /* 1 or more */
   uint64_t count;        /* elements, each with all its lanes; may be 0 */
   bool tier_bottom;      /* the node is at the bottom of its tier, so the sources are in `dtype` */

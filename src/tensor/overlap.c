@@ -132,6 +132,13 @@ static bool share_a_byte(const plait_view *a, const plait_view *b, int64_t *step
   return solvable(&sum, (int64_t)(extent_of(b).high - extent_of(a).low), steps);
 }
 
+bool plait_views_share_memory(const plait_view *a, const plait_view *b) {
+  if (!a->count || !b->count) return false;
+  extent first = extent_of(a), second = extent_of(b);
+  int64_t steps = SEARCH_STEPS;
+  return first.low <= second.high && second.low <= first.high && share_a_byte(a, b, &steps);
+}
+
 #define ENDLESS INT64_MAX
 
 /* Lists a view's dimensions with strides in bits, and with its run as the innermost. A sentinel of

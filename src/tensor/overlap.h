@@ -13,6 +13,9 @@ typedef enum {
 /* A search that would take more than two million steps gives up, and reports an overlap. */
 bool plait_view_overlaps_itself(const plait_view *view);
 
+/* For views of any dtypes and lengths. It gives up in the same way. */
+bool plait_views_share_memory(const plait_view *a, const plait_view *b);
+
 /* The two views have the same dtype, and first + part->count <= whole->count. */
 plait_overlap plait_view_overlap(const plait_view *part, const plait_view *whole, uint64_t first);
 

@@ -8,12 +8,14 @@
 static void pass_on_every_length(test_rank *self) {
   for (int64_t power = 1; power <= 1 << 21; power *= 2)
     for (int64_t count = power - 1; count <= power + 1; count++)
-      check_call(
-          self->comm,
-          (test_call){.kind = RING_SEND_RECV, .dtype = UINT8, .count = count, .seed = count});
+      check_call(self->comm,
+                 (test_call){.kind = (count + self->rank) % 2 ? RING_SEND_RECV : RING_SENDRECV,
+                             .dtype = UINT8,
+                             .count = count,
+                             .seed = count});
 }
 
-/* With two ranks, both start a send and then receive. With one, it sends to itself. */
+/* With two ranks, each sends to the other. With one, it sends to itself. */
 Test(messages, of_any_length_go_round_a_ring) {
   run_communicator((test_job){.size = 1}, pass_on_every_length);
   for (int size = 2; size <= 3; size++)
@@ -171,4 +173,40 @@ static void send_and_leave(test_rank *self) {
 
 Test(messages, outlive_their_senders_communicator) {
   run_on_each_transport((test_job){.size = 2, .timeout = 10}, send_and_leave);
+}
+
+/* Rank 1 answers with plain calls, and holds back one half of rank 0's call or the other. */
+static void hold_back_one_half(test_rank *self) {
+  enum { LONG = 100000, SEND_TAG = 5, RECEIVE_TAG = 6 };
+  uint8_t byte = (uint8_t)self->rank;
+  for (int send_is_last = 0; send_is_last < 2; send_is_last++) {
+    if (self->rank == 1) {
+      for (int half = 0; half < 2; half++) {
+        if (half == send_is_last)
+          receive(self, 0, SEND_TAG, LONG, 1);
+        else
+          CHECK_OK(plait_send(self->comm, VECTOR(&byte, UINT8, 1), 0, RECEIVE_TAG, NULL));
+        ranks_meet(2);
+        ranks_meet(2);
+      }
+      continue;
+    }
+    guarded_tensor *sent = message(LONG, 1, true);
+    int32_t sender = byte = 0;
+    plait_request *request;
+    CHECK_OK(plait_sendrecv(self->comm, &sent->descriptor, 1, SEND_TAG, VECTOR(&byte, UINT8, 1),
+                            PLAIT_ANY_SOURCE, RECEIVE_TAG, &sender, &request));
+    ranks_meet(2);
+    CHECK(!plait_wait_for(request, 0.02));
+    ranks_meet(2);
+    CHECK_OK(plait_wait(request));
+    CHECK(sender == 1 && byte == 1);
+    tensor_destroy(sent);
+    ranks_meet(2);
+    ranks_meet(2);
+  }
+}
+
+Test(messages, a_combined_send_and_receive_ends_with_the_later_of_the_two) {
+  run_on_each_transport((test_job){.size = 2}, hold_back_one_half);
 }

@@ -52,6 +52,10 @@ static void pass_null(void) {
   REFUSED(plait_reduce_scatterv(comm, IN(3), OUT(1), NULL, SUM_OF, NULL), "counts", "NULL");
   REFUSED(plait_alltoallv(comm, IN(3), COUNTS(1, 1, 1), OUT(3), NULL, NULL), "counts", "NULL");
   REFUSED(plait_alltoallv(comm, IN(3), NULL, OUT(3), COUNTS(1, 1, 1), NULL), "counts", "NULL");
+  REFUSED(plait_gatherv(comm, IN(1), OUT(3), NULL, 0, NULL), "counts", "NULL");
+  REFUSED(plait_scatterv(comm, IN(3), OUT(1), NULL, 0, NULL), "counts", "NULL");
+  REFUSED(plait_exscan(comm, IN(1), NULL, SUM_OF, NULL), "out is NULL");
+  REFUSED(plait_sendrecv(comm, IN(1), 0, 0, NULL, 0, 0, NULL, NULL), "out is NULL");
   REFUSED(plait_send(comm, NULL, 0, 0, NULL), "NULL");
   REFUSED(plait_recv_any(comm, NULL, NULL, 0, NULL), "NULL");
   REFUSED(plait_comm_create(NULL, NULL), "NULL");
@@ -85,8 +89,10 @@ static void pass_bad_numbers(void) {
     REFUSED(plait_scatter(comm, IN(3), OUT(1), ranks[i], NULL), "root", texts[i]);
     REFUSED(plait_send(comm, IN(1), ranks[i], 0, NULL), "rank", texts[i]);
     REFUSED(plait_recv(comm, OUT(1), ranks[i], 0, NULL), "rank", texts[i]);
+    REFUSED(plait_sendrecv(comm, IN(1), ranks[i], 0, OUT(1), 0, 0, NULL, NULL), "to", texts[i]);
     REFUSED(plait_comm_get_peer(comm, ranks[i], &peer), "rank", texts[i]);
   }
+  REFUSED(plait_sendrecv(comm, IN(1), 0, 0, OUT(1), RANKS, 0, NULL, NULL), "from", "3");
   REFUSED(plait_comm_set_timeout(comm, -1), "timeout");
   REFUSED(plait_comm_set_timeout(comm, NAN), "timeout");
   REFUSED(plait_comm_get_counters(comm, &(plait_counters){0}), "struct_size");
@@ -121,6 +127,10 @@ static void pass_tensors_that_do_not_fit(void) {
   REFUSED(plait_allgatherv(comm, IN(10), OUT(31), tens, NULL), "counts", "30", "31");
   REFUSED(plait_allgatherv(comm, IN(11), OUT(30), tens, NULL), "10", "11");
   REFUSED(plait_reduce_scatterv(comm, IN(29), OUT(10), tens, SUM_OF, NULL), "counts", "30", "29");
+  REFUSED(plait_gatherv(comm, IN(10), OUT(31), tens, root, NULL), "counts", "30", "31");
+  REFUSED(plait_gatherv(comm, IN(11), OUT(30), tens, 0, NULL), "counts", "10", "11");
+  REFUSED(plait_scatterv(comm, IN(29), OUT(10), tens, root, NULL), "counts", "30", "29");
+  REFUSED(plait_scatterv(comm, IN(30), OUT(9), tens, 0, NULL), "counts", "10", "9");
   REFUSED(plait_alltoallv(comm, IN(30), tens, OUT(29), tens, NULL), "counts", "30", "29");
   REFUSED(plait_alltoallv(comm, IN(30), COUNTS(20, -10, 20), OUT(30), tens, NULL), "counts", "-10");
   const int64_t *wrapping = COUNTS(INT64_MAX, INT64_MAX, 32);
@@ -178,6 +188,9 @@ static void pass_overlaps(void) {
   sent[(plait_comm_rank(comm) + 1) % RANKS]++;
   received[(plait_comm_rank(comm) + 2) % RANKS]++;
   REFUSED(plait_alltoallv(comm, IN(7), sent, IN(7), received, NULL), "counts");
+  REFUSED(plait_sendrecv(comm, IN(6), 0, 0, IN(6), 0, 0, NULL, NULL), "overlap");
+  REFUSED(plait_sendrecv(comm, IN(6), 0, 0, VECTOR(first + 5, UINT8, 1), 0, 0, NULL, NULL),
+          "overlap");
   const DLTensor twice[] = {*IN(6), *IN(6)};
   REFUSED(plait_allreduce_list(comm, twice, twice, 2, SUM_OF, NULL), "overlap");
 }
@@ -195,6 +208,9 @@ static void pass_meaningless_reductions(void) {
     }
   const DLTensor *unknown = VECTOR(first, DTYPE(99, 8), 4);
   UNSUPPORTED(plait_reduce(comm, unknown, unknown, SUM_OF, 0, NULL), "sum", "99");
+  const DLTensor *floats = VECTOR(first, FLOAT32, 4);
+  UNSUPPORTED(plait_scan(comm, floats, floats, plait_reduction_find("avg"), NULL), "scan", "avg");
+  UNSUPPORTED(plait_exscan(comm, floats, floats, plait_reduction_find("avg"), NULL), "scan", "avg");
   plait_reduction *empty = plait_reduction_create("argmax");
   UNSUPPORTED(plait_reduce_scatter(comm, IN(3), OUT(1), empty, NULL), "argmax", "int32");
   plait_reduction_destroy(empty);

@@ -37,6 +37,17 @@ static const disagreement disagreements[] = {
     {{.kind = REDUCE_SCATTERV, .count = 50},
      {.kind = REDUCE_SCATTERV, .count = 51},
      {"reduce_scatterv", "rank"}},
+    {{.kind = GATHERV, .count = 50}, {.kind = GATHERV, .count = 51}, {"gatherv", "rank"}},
+    {{.kind = SCATTERV, .count = 50}, {.kind = SCATTERV, .count = 90000}, {"scatterv", "rank"}},
+    {{.kind = GATHER, .count = 0}, {.kind = GATHERV, .count = 0}, {"gather #", "gatherv #"}},
+    {{.kind = SCAN, .count = 9}, {.kind = EXSCAN, .count = 9}, {" scan #", "exscan #"}},
+    {{.kind = SCAN, .count = 9}, {.kind = SCAN, .count = 90000}, {" 9 x", "90000 x"}},
+    {{.kind = EXSCAN, .count = 9},
+     {.kind = EXSCAN, .count = 9, .reduction = "max"},
+     {"sum", "max"}},
+    {{.kind = RING_SENDRECV, .count = 90000},
+     {.kind = RING_SENDRECV, .count = 7},
+     {"90000 x", " 7 x"}},
     {{.kind = ALLTOALLV, .count = 50}, {.kind = ALLTOALLV, .count = 90000}, {"alltoallv", "rank"}},
     {{.kind = RING_SEND_RECV, .count = 50},
      {.kind = RING_SEND_RECV, .count = 51},
@@ -88,7 +99,24 @@ static void disagree_on_blocks(test_rank *self) {
               PLAIT_ERR_MISMATCH, "counts");
 }
 
+/* Rank 1's own count is the same in both lists, and so is the place of its block. */
+static void disagree_on_blocks_with_a_root(test_rank *self) {
+  int32_t own[3] = {0}, all[8] = {0};
+  const int64_t counts[2][RANKS] = {{2, 2, 1, 3}, {2, 2, 3, 1}};
+  const int64_t *mine = counts[self->rank == 1];
+  const DLTensor *block = VECTOR(own, INT32, mine[self->rank]), *whole = VECTOR(all, INT32, 8);
+  for (int gathers = 0; gathers < 2; gathers++) {
+    plait_comm *group = duplicate(self->comm);
+    plait_status status = gathers ? plait_gatherv(group, block, whole, mine, 0, NULL)
+                                  : plait_scatterv(group, whole, block, mine, 0, NULL);
+    CHECK(status != PLAIT_OK || self->rank != !gathers);
+    CHECK_FAILS(plait_barrier(group, NULL), PLAIT_ERR_MISMATCH, "counts");
+    finish_failed(group);
+  }
+}
+
 Test(mismatch, is_found_in_counts_that_have_the_same_sum) {
+  run_on_each_transport((test_job){.size = RANKS, .timeout = 20}, disagree_on_blocks_with_a_root);
   run_on_each_transport((test_job){.size = RANKS, .timeout = 20}, disagree_on_blocks);
 }
 

@@ -110,6 +110,47 @@ static void reduce_all(checked_call *t, int64_t length) {
   free(groups);
 }
 
+/* Writes the float32 scan of `count` values over them: a run whose length is a power of two is
+ * summed as a tree, and added to the scan of the values before it. */
+static void scan_floats(float *values, int32_t count) {
+  for (int32_t width = 1; width < count; width *= 2)
+    for (int32_t end = 2 * width; end <= count; end += 2 * width)
+      values[end - 1] = values[end - width - 1] + values[end - 1];
+  for (int32_t end = 1; end <= count; end++)
+    if (end & (end - 1)) values[end - 1] = values[(end & (end - 1)) - 1] + values[end - 1];
+}
+
+static void scan_lane(const checked_call *t, int64_t index, int shift, uint32_t mask,
+                      float *values) {
+  int32_t size = t->job->options.size;
+  for (int32_t rank = 0; rank < size; rank++)
+    values[rank] = as_float(input(t, rank, index) << shift & mask);
+  scan_floats(values, size);
+  for (int32_t rank = 0; rank < size; rank++)
+    t->reduced[rank * t->options.length + index] |= as_bits(rounded(t, values[rank])) >> shift;
+}
+
+/* The inclusive results of all ranks, one after another. */
+static void scan_all(checked_call *t) {
+  int32_t size = t->job->options.size;
+  int64_t length = t->options.length;
+  float *values = calloc((size_t)size, sizeof *values);
+  uint32_t *results = t->reduced = calloc((size_t)(size * length) + 1, sizeof *t->reduced);
+  for (int64_t i = 0; i < length; i++) {
+    if (t->options.arithmetic == SUM_FLOAT32) {
+      scan_lane(t, i, 0, UINT32_MAX, values);
+    } else if (t->options.arithmetic == SUM_BFLOAT16) {
+      scan_lane(t, i, 0, 0xffff0000, values);
+      scan_lane(t, i, 16, 0xffff0000, values);
+    } else {
+      results[i] = input(t, 0, i);
+      for (int32_t rank = 1; rank < size; rank++)
+        results[rank * length + i] = composed(results[(rank - 1) * length + i], input(t, rank, i));
+    }
+  }
+  free(values);
+}
+
 /* The block that goes from one rank to another; `to` matters in an alltoall alone. */
 static int64_t block_length(const checked_call *t, int32_t from, int32_t to) {
   if (!t->options.uneven) return t->options.length;
@@ -178,7 +219,10 @@ checked_call *checked_call_start(simulated_job *job, call_options options, int32
                       .requests = calloc(size, sizeof(plait_request *))};
   plait_reduction_set(t->compose, (DLDataType){kDLUInt, 16, 2}, compose, NULL);
   const plait_collective_info *info = &plait_collectives[options.collective];
-  reduce_all(t, info->reduces ? tensor_length(t, info->in, 0, true) : 0);
+  if (info->is_scan)
+    scan_all(t);
+  else
+    reduce_all(t, info->reduces ? tensor_length(t, info->in, 0, true) : 0);
   int64_t *counts = calloc(2 * size, sizeof *counts);
   for (int32_t rank = 0; rank < job->options.size; rank++)
     if (rank != absent) start_rank(t, rank, counts);
@@ -208,10 +252,14 @@ static void expect_result(const checked_call *t, int32_t rank) {
   const plait_collective_info *info = &plait_collectives[s->collective];
   const uint32_t *got = t->out[rank];
   int32_t source = info->reduces ? -1 : s->root;
-  if (t->in[rank] != got || (info->root_out && rank != s->root))
+  bool has_no_result =
+      (info->root_out && rank != s->root) || (s->collective == PLAIT_EXSCAN && rank == 0);
+  int32_t scanned = s->collective == PLAIT_EXSCAN ? rank - 1 : info->is_scan ? rank : 0;
+  if (t->in[rank] != got || has_no_result)
     expect_run(t, rank, t->in[rank], rank, 0, tensor_length(t, info->in, rank, true));
-  if (info->out == PLAIT_NO_TENSOR || (info->root_out && rank != s->root)) return;
-  if (info->out == PLAIT_WHOLE_TENSOR) expect_run(t, rank, got, source, 0, s->length);
+  if (info->out == PLAIT_NO_TENSOR || has_no_result) return;
+  if (info->out == PLAIT_WHOLE_TENSOR)
+    expect_run(t, rank, got, source, scanned * s->length, s->length);
   if (info->out == PLAIT_OWN_BLOCK)
     expect_run(t, rank, got, source, blocks_before(t, rank, 0, false), block_length(t, rank, 0));
   for (int32_t from = 0; info->out == PLAIT_ALL_BLOCKS && from < t->job->options.size; from++)
@@ -259,11 +307,10 @@ plait_time checked_call_run(simulated_job *job, call_options options) {
 
 call_options call_options_random(simulated_job *job, plait_collective collective, int64_t longest) {
   bool rooted = plait_collective_is_rooted(collective);
-  return (call_options){
-      .collective = collective,
-      .arithmetic = (arithmetic)job_random(job, ARITHMETIC_COUNT),
-      .length = (int64_t)job_random(job, (uint64_t)longest + 1),
-      .root = rooted ? (int32_t)job_random(job, (uint64_t)job->options.size) : 0,
-      .uneven = plait_collective_has_blocks(collective) && !rooted && job_random(job, 2),
-      .in_place = job_random(job, 2)};
+  return (call_options){.collective = collective,
+                        .arithmetic = (arithmetic)job_random(job, ARITHMETIC_COUNT),
+                        .length = (int64_t)job_random(job, (uint64_t)longest + 1),
+                        .root = rooted ? (int32_t)job_random(job, (uint64_t)job->options.size) : 0,
+                        .uneven = plait_collective_has_blocks(collective) && job_random(job, 2),
+                        .in_place = job_random(job, 2)};
 }

@@ -285,6 +285,19 @@ plait_request *job_p2p(simulated_job *job, int32_t rank, const DLTensor *tensor,
   return &request->request;
 }
 
+plait_request *job_sendrecv(simulated_job *job, int32_t rank, const DLTensor *in,
+                            plait_p2p_call send, const DLTensor *out, plait_p2p_call receive) {
+  plait_sendrecv_request *both = new_request(job, rank, sizeof *both);
+  both->send.call = send;
+  both->receive.call = receive;
+  check(plait_view_init(&both->send.view, in, "in", false));
+  check(plait_view_init(&both->receive.view, out, "out", true));
+  prepare_request(job, rank, &both->receive.request);
+  plait_sendrecv_request_join(both);
+  plait_p2p_ops.admit(&job->ranks[rank].comm.p2p, &both->receive.request);
+  return &both->receive.request;
+}
+
 void job_forget_requests(simulated_job *job) {
   for (simulated_rank *self = job->ranks; self < job->ranks + job->options.size; self++) {
     for (; self->request_count > 0; self->request_count--) {

@@ -114,6 +114,8 @@ uint64_t job_random(simulated_job *job, uint64_t bound);
 plait_request *job_collective(simulated_job *job, int32_t rank, plait_arguments arguments);
 plait_request *job_p2p(simulated_job *job, int32_t rank, const DLTensor *tensor,
                        plait_p2p_call call);
+plait_request *job_sendrecv(simulated_job *job, int32_t rank, const DLTensor *in,
+                            plait_p2p_call send, const DLTensor *out, plait_p2p_call receive);
 void job_forget_requests(simulated_job *job);
 /* For the request of a plait_p2p_request that the caller has filled in, and keeps. */
 void job_admit_p2p(simulated_job *job, int32_t rank, plait_request *request);

@@ -52,23 +52,31 @@ static void run_every_collective(simulated_job *job, int64_t flat, int64_t block
   job_forget_requests(job);
 }
 
+/* Some ranks send and receive in one call, and some in two. */
 static void pass_round_the_ring(simulated_job *job, int64_t length) {
   int32_t size = job->options.size, *senders = calloc((size_t)size, sizeof *senders);
   int32_t *values = calloc(2 * (size_t)(size * length), sizeof *values),
           *got = values + size * length;
   for (int32_t i = 0; i < size * length; i++) values[i] = i;
   for (int32_t rank = 0; rank < size; rank++) {
-    DLTensor tensor = {values + rank * length, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &length, NULL, 0};
-    job_p2p(job, rank, &tensor, (plait_p2p_call){.kind = PLAIT_SEND, .rank = (rank + 1) % size});
-    tensor.data = got + rank * length;
-    job_p2p(
-        job, rank, &tensor,
-        (plait_p2p_call){.kind = PLAIT_RECV, .rank = PLAIT_ANY_SOURCE, .sender = &senders[rank]});
+    DLTensor in = {values + rank * length, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &length, NULL, 0},
+             out = in;
+    out.data = got + rank * length;
+    plait_p2p_call send = {.kind = PLAIT_SEND, .rank = (rank + 1) % size};
+    plait_p2p_call receive = {
+        .kind = PLAIT_RECV, .rank = PLAIT_ANY_SOURCE, .sender = &senders[rank]};
+    if (job_random(job, 2)) {
+      job_sendrecv(job, rank, &in, send, &out, receive);
+    } else {
+      job_p2p(job, rank, &in, send);
+      job_p2p(job, rank, &out, receive);
+    }
   }
   job_run(job, PLAIT_NEVER);
   for (int32_t rank = 0; rank < size; rank++) {
     int32_t from = (rank + size - 1) % size;
-    if (senders[rank] != from ||
+    const plait_request *first = job->ranks[rank].requests[0];
+    if (!first->done || first->status != PLAIT_OK || senders[rank] != from ||
         memcmp(got + rank * length, values + from * length, 4 * (size_t)length) != 0)
       cr_assert_fail("rank %d of %d did not get the message of rank %d", rank, size, from);
   }

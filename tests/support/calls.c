@@ -3,15 +3,17 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/common.h"
 
 enum { LIST_LENGTH = 5, RING_TAG = 77 };
 
 const char *const call_names[CALL_KINDS] = {
-    "allreduce", "allreduce",  "reduce",   "reduce_scatter", "reduce_scatterv", "broadcast",
-    "allgather", "allgatherv", "alltoall", "alltoallv",      "gather",          "scatter",
-    "barrier",   "recv"};
+    "allreduce",      "allreduce",       "reduce",    "scan",      "exscan",
+    "reduce_scatter", "reduce_scatterv", "broadcast", "allgather", "allgatherv",
+    "alltoall",       "alltoallv",       "gather",    "gatherv",   "scatter",
+    "scatterv",       "barrier",         "recv",      "recv"};
 
 /* How a tensor is divided into one block for each rank. */
 typedef struct {
@@ -45,8 +47,10 @@ static void name_case(const test_call *call) {
 
 static bool is_uneven(call_kind kind) {
   return kind == ALLREDUCE_LIST || kind == REDUCE_SCATTERV || kind == ALLGATHERV ||
-         kind == ALLTOALLV;
+         kind == ALLTOALLV || kind == GATHERV || kind == SCATTERV;
 }
+
+static bool is_scan(call_kind kind) { return kind == SCAN || kind == EXSCAN; }
 
 /* With an even seed two ranks send each other equal lengths, as an alltoallv in place needs. */
 static int64_t block_length(const test_call *call, int from, int to) {
@@ -83,7 +87,7 @@ static void fill_own(const prepared_call *p, guarded_tensor *tensor, int64_t fir
   free(pattern.bytes);
 }
 
-/* Expects the values of rank `source`, or if that is -1 the reduction over all ranks. */
+/* Expects the values of rank `source`, or if that is -1 the result of the reduction. */
 static void expect_from(const prepared_call *p, guarded_tensor *tensor, int64_t first,
                         int64_t count, int source, int64_t from) {
   const test_call *call = &p->call;
@@ -91,8 +95,11 @@ static void expect_from(const prepared_call *p, guarded_tensor *tensor, int64_t 
   for (int rank = 0; source < 0 && rank < p->size; rank++)
     hosts[rank] = peer_of(p->comm, rank).host;
   test_pattern pattern =
-      source < 0 ? pattern_reduced(call->dtype, call->reduction, call->seed, p->size, hosts)
-                 : pattern_of_rank(call->dtype, NULL, call->seed, source);
+      source >= 0 ? pattern_of_rank(call->dtype, NULL, call->seed, source)
+      : is_scan(call->kind)
+          ? pattern_scanned(call->dtype, call->reduction, call->seed,
+                            p->rank + (call->kind == SCAN))
+          : pattern_reduced(call->dtype, call->reduction, call->seed, p->size, hosts);
   tensor_expect(tensor, first, count, pattern, from);
   free(pattern.bytes);
 }
@@ -125,7 +132,7 @@ static void prepare_blocks(prepared_call *p, bool gathers, bool has_whole) {
       expect_from(p, whole, blocks->starts[i], blocks->counts[i], i, 0);
   } else {
     fill_own(p, whole, 0, total, 0);
-    expect_from(p, part, part_start, count, p->call.kind == SCATTER ? p->call.root : -1, start);
+    expect_from(p, part, part_start, count, call_reduces(p->call.kind) ? -1 : p->call.root, start);
   }
   *(gathers ? p->out : p->in) = whole->descriptor;
   *(gathers ? p->in : p->out) =
@@ -148,9 +155,10 @@ static void prepare_exchange(prepared_call *p) {
 
 prepared_call *call_prepare(plait_comm *comm, test_call call) {
   if (!call.dtype.bits) call.dtype = FLOAT32;
-  if (!call.reduction) call.reduction = "sum";
+  if (!call.reduction || (is_scan(call.kind) && strcmp(call.reduction, "avg") == 0))
+    call.reduction = "sum";
   if (!call_reduces(call.kind)) call.reduction = NULL;
-  if (call.kind == BROADCAST || call.kind == RING_SEND_RECV) call.in_place = call.kind == BROADCAST;
+  if (call.kind == BROADCAST || call.kind >= RING_SEND_RECV) call.in_place = call.kind == BROADCAST;
   name_case(&call);
   prepared_call *p = malloc(sizeof *p);
   CHECK(p);
@@ -167,6 +175,10 @@ prepared_call *call_prepare(plait_comm *comm, test_call call) {
     case REDUCE:
       prepare_pair(p, 0, call.count, -1, call.kind == ALLREDUCE || is_root);
       break;
+    case SCAN:
+    case EXSCAN:
+      prepare_pair(p, 0, call.count, -1, call.kind == SCAN || p->rank > 0);
+      break;
     case ALLREDUCE_LIST:
       for (int i = 0; i < LIST_LENGTH; i++)
         prepare_pair(p, i, block_length(&call, 0, i) >> i, -1, true);
@@ -175,17 +187,20 @@ prepared_call *call_prepare(plait_comm *comm, test_call call) {
       prepare_pair(p, 0, call.count, call.root, !is_root);
       break;
     case RING_SEND_RECV:
+    case RING_SENDRECV:
       prepare_pair(p, 0, call.count, (p->rank + p->size - 1) % p->size, true);
       break;
     case REDUCE_SCATTER:
     case REDUCE_SCATTERV:
     case SCATTER:
-      prepare_blocks(p, false, call.kind != SCATTER || is_root);
+    case SCATTERV:
+      prepare_blocks(p, false, call_reduces(call.kind) || is_root);
       break;
     case ALLGATHER:
     case ALLGATHERV:
     case GATHER:
-      prepare_blocks(p, true, call.kind != GATHER || is_root);
+    case GATHERV:
+      prepare_blocks(p, true, call.kind < GATHER || is_root);
       break;
     case ALLTOALL:
     case ALLTOALLV:
@@ -230,6 +245,17 @@ plait_status call_issue(prepared_call *p, plait_request **request) {
       return plait_gather(comm, in, omits ? NULL : out, root, request);
     case SCATTER:
       return plait_scatter(comm, omits ? NULL : in, out, root, request);
+    case GATHERV:
+      return plait_gatherv(comm, in, omits ? NULL : out, p->sent.counts, root, request);
+    case SCATTERV:
+      return plait_scatterv(comm, omits ? NULL : in, out, p->sent.counts, root, request);
+    case SCAN:
+      return plait_scan(comm, in, out, reduction, request);
+    case EXSCAN:
+      return plait_exscan(comm, in, out, reduction, request);
+    case RING_SENDRECV:
+      return plait_sendrecv(comm, in, (p->rank + 1) % p->size, RING_TAG, out,
+                            (p->rank + p->size - 1) % p->size, RING_TAG, NULL, request);
     case RING_SEND_RECV:
       if (p->send) CHECK_OK(plait_wait(p->send));
       status = plait_send(comm, in, (p->rank + 1) % p->size, RING_TAG, &p->send);

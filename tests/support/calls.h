@@ -9,6 +9,8 @@ typedef enum {
   ALLREDUCE,
   ALLREDUCE_LIST,
   REDUCE,
+  SCAN,
+  EXSCAN,
   REDUCE_SCATTER,
   REDUCE_SCATTERV,
   BROADCAST,
@@ -17,9 +19,12 @@ typedef enum {
   ALLTOALL,
   ALLTOALLV,
   GATHER,
+  GATHERV,
   SCATTER,
+  SCATTERV,
   BARRIER,
   RING_SEND_RECV, /* each rank sends to the next, and receives from the one before */
+  RING_SENDRECV,  /* the same in one call */
   CALL_KINDS
 } call_kind;
 
@@ -30,7 +35,7 @@ static inline bool call_reduces(call_kind kind) { return kind <= REDUCE_SCATTERV
 typedef struct {
   call_kind kind;
   DLDataType dtype;      /* float32 if left out */
-  const char *reduction; /* one of reduction_names; sum if left out */
+  const char *reduction; /* one of reduction_names; sum if left out, and for a scan's avg */
   int64_t count;         /* elements in a block; uneven blocks have 0 to twice as many */
   int root;
   uint64_t seed;

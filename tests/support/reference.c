@@ -114,7 +114,9 @@ static bool is_wide(const known_dtype *type) {
 }
 
 static double accumulated(const known_dtype *type, double value) {
-  return is_wide(type) ? value : (float)value;
+  /* GCC 12's vectoriser drops the rounding of a pair of doubles to float and back. */
+  volatile float rounded = (float)value;
+  return is_wide(type) ? value : rounded;
 }
 
 static double decode_narrow(const known_dtype *type, uint64_t bits) {
@@ -227,7 +229,7 @@ static number reduce(const known_dtype *type, operation op, const number *values
       of_host[count++] = values[rank];
     }
     number result = combine_all(type, op, of_host, count);
-    if (type->bias) {
+    if (type->bias && !is_wide(type)) {
       int weight = op == AVG ? count : 1;
       result.real = decode_narrow(type, encode_narrow(type, divide(type, result, weight).real));
       result.real = accumulated(type, result.real * weight);
@@ -236,6 +238,18 @@ static number reduce(const known_dtype *type, operation op, const number *values
   }
   number result = combine_all(type, op, of_hosts, host_count);
   return op == AVG ? divide(type, result, size) : result;
+}
+
+/* Takes the longest run whose length is a power of two, again and again, and combines the runs from
+ * left to right. It overwrites the values. */
+static number scan(const known_dtype *type, operation op, number *values, int count) {
+  number result = {0};
+  for (int first = 0, run = 1 << 16; first < count; first += run) {
+    while (first + run > count) run /= 2;
+    number of_run = combine_all(type, op, values + first, run);
+    result = first ? combine(type, op, result, of_run) : of_run;
+  }
+  return result;
 }
 
 /* Sums get many magnitudes, so that their order shows. Products stay near 1. */
@@ -275,8 +289,9 @@ test_pattern pattern_of_rank(DLDataType dtype, const char *reduction, uint64_t s
   return pattern;
 }
 
-test_pattern pattern_reduced(DLDataType dtype, const char *reduction, uint64_t seed, int size,
-                             const int *hosts) {
+/* Without `hosts` it is a scan. */
+static test_pattern pattern_combined(DLDataType dtype, const char *reduction, uint64_t seed,
+                                     int size, const int *hosts) {
   operation op = find_operation(reduction);
   known_dtype type = working_type(dtype, op);
   test_pattern result = pattern_create(dtype), inputs[TEST_MOST_RANKS];
@@ -286,8 +301,18 @@ test_pattern pattern_reduced(DLDataType dtype, const char *reduction, uint64_t s
   for (size_t at = 0; at < result.element_bytes * PATTERN_PERIOD; at += step) {
     number values[TEST_MOST_RANKS];
     for (int rank = 0; rank < size; rank++) values[rank] = load(&type, inputs[rank].bytes + at);
-    store(&type, result.bytes + at, reduce(&type, op, values, size, hosts));
+    store(&type, result.bytes + at,
+          hosts ? reduce(&type, op, values, size, hosts) : scan(&type, op, values, size));
   }
   for (int rank = 0; rank < size; rank++) free(inputs[rank].bytes);
   return result;
+}
+
+test_pattern pattern_reduced(DLDataType dtype, const char *reduction, uint64_t seed, int size,
+                             const int *hosts) {
+  return pattern_combined(dtype, reduction, seed, size, hosts);
+}
+
+test_pattern pattern_scanned(DLDataType dtype, const char *reduction, uint64_t seed, int count) {
+  return pattern_combined(dtype, reduction, seed, count, NULL);
 }

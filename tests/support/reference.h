@@ -51,5 +51,7 @@ test_pattern pattern_of_rank(DLDataType dtype, const char *reduction, uint64_t s
 /* The reduction of all the ranks' patterns. `hosts` gives each rank's host number. */
 test_pattern pattern_reduced(DLDataType dtype, const char *reduction, uint64_t seed, int size,
                              const int *hosts);
+/* What a scan gives for the patterns of the first `count` ranks. */
+test_pattern pattern_scanned(DLDataType dtype, const char *reduction, uint64_t seed, int count);
 
 #endif
