@@ -13,6 +13,7 @@ const char *const plait_algorithm_names[PLAIT_ALGORITHM_COUNT] = {
     [PLAIT_ALGORITHM_REDUCE_SCATTER_ALLGATHER] = "reduce-scatter and allgather",
     [PLAIT_ALGORITHM_CHAIN] = "chain",
     [PLAIT_ALGORITHM_PAIRWISE] = "pairwise",
+    [PLAIT_ALGORITHM_BRENT_KUNG] = "Brent-Kung",
     [PLAIT_ALGORITHM_ARENA_ONE_SHOT] = "arena, one-shot",
     [PLAIT_ALGORITHM_ARENA_TWO_SHOT] = "arena, two-shot",
     [PLAIT_ALGORITHM_MULTI_TREE] = "multi-tree",
@@ -166,6 +167,8 @@ static void add_general_rows(const table_builder *table) {
   add_alltoall_rows(table);
   add_any(table, PLAIT_GATHER, knomial, ANY_LENGTH, message);
   add_any(table, PLAIT_SCATTER, knomial, ANY_LENGTH, message);
+  add_any(table, PLAIT_SCAN, PLAIT_ALGORITHM_BRENT_KUNG, ANY_LENGTH, message);
+  add_any(table, PLAIT_EXSCAN, PLAIT_ALGORITHM_BRENT_KUNG, ANY_LENGTH, message);
 }
 
 void plait_choices_init(plait_choices *choices, const plait_topology *topology, bool splits_hosts,

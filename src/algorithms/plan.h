@@ -146,6 +146,7 @@ plait_status plait_plan_on_tree(plait_plan *plan, const plait_tree *tree,
 plait_status plait_plan_chain(plait_plan *plan, const plait_topology *topology, int32_t rank,
                               int32_t root, int32_t arena_from);
 plait_status plait_plan_pairwise(plait_plan *plan, const plait_topology *topology, int32_t rank);
+plait_status plait_plan_scan(plait_plan *plan, int32_t size, int32_t rank, bool exclusive);
 /* These two are for a job on one host. */
 plait_status plait_plan_arena_one_shot(plait_plan *plan, const plait_topology *topology,
                                        plait_collective collective, int32_t rank, int32_t root);

@@ -35,6 +35,8 @@ static plait_status build(plait_planner *planner, plait_plan *plan, plait_algori
       return plait_plan_chain(plan, topology, rank, root, planner->choices.arena_from);
     case PLAIT_ALGORITHM_PAIRWISE:
       return plait_plan_pairwise(plan, topology, rank);
+    case PLAIT_ALGORITHM_BRENT_KUNG:
+      return plait_plan_scan(plan, topology->size, rank, collective == PLAIT_EXSCAN);
     case PLAIT_ALGORITHM_ARENA_ONE_SHOT:
       return plait_plan_arena_one_shot(plan, topology, collective, rank, root);
     case PLAIT_ALGORITHM_ARENA_TWO_SHOT:
