@@ -101,10 +101,12 @@ static void add_long_rows(const table_builder *table, plait_collective collectiv
   const plait_algorithm one_tree = PLAIT_ALGORITHM_REDUCE_SCATTER_ALLGATHER;
   const plait_topology *topology = table->topology;
   bool has_levels = topology->largest_host > 1 || topology->host_count > PLAIT_FAN_MAX;
-  if (topology->host_count > 1 && has_levels && (table->has_arenas || topology->largest_host == 1)) {
+  if (topology->host_count > 1 && has_levels &&
+      (table->has_arenas || topology->largest_host == 1)) {
     bool has_blocks = plait_collective_has_blocks(collective);
     uint64_t rails = (uint64_t)plait_topology_rails(topology);
-    /* A rank sends a message for each block. A flat tensor takes few enough to allow shorter ones. */
+    /* A rank sends a message for each block. A flat tensor takes few enough to allow shorter ones.
+     */
     uint64_t limit = has_blocks ? network_latency_bytes / 8
                                 : network_latency_bytes / 32 * rails *
                                       (uint64_t)plait_multi_tree_chunk_multiple(topology);

@@ -1,5 +1,6 @@
 /* The table that says which algorithm serves which collective, at which lengths, on a topology. All
- * ranks must choose alike, so a choice depends on nothing but that and the signature of the call. */
+ * ranks must choose alike, so a choice depends on nothing but that and the signature of the call.
+ */
 #ifndef PLAIT_ALGORITHMS_CHOICES_H
 #define PLAIT_ALGORITHMS_CHOICES_H
 

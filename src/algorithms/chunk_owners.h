@@ -5,8 +5,8 @@
  * with the bits reversed. So any 2^k consecutive chunks that start at a multiple of 2^k are evenly
  * spaced, and if the node has that many hosts, each of them has another owner. The hosts of the
  * children are interleaved so that a host's interval at a node lies, nearly always, inside its
- * interval at the child. It then need not send the chunks that it owns, and has few peers. A tree of
- * one node simply gives chunks to the hosts in turn. */
+ * interval at the child. It then need not send the chunks that it owns, and has few peers. A tree
+ * of one node simply gives chunks to the hosts in turn. */
 #ifndef PLAIT_ALGORITHMS_CHUNK_OWNERS_H
 #define PLAIT_ALGORITHMS_CHUNK_OWNERS_H
 

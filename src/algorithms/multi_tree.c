@@ -27,7 +27,8 @@ static const plait_topology *topology_of(const route_state *state) {
   return state->owners.tree->topology;
 }
 
-/* Of `count` things that are dealt to `ranks` ranks in order, who gets one, and what a rank gets. */
+/* Of `count` things that are dealt to `ranks` ranks in order, who gets one, and what a rank gets.
+ */
 static int32_t member_with(int32_t index, int32_t count, int32_t ranks) {
   return (int32_t)((int64_t)index * ranks / count);
 }
@@ -72,8 +73,7 @@ static plait_transfer transfer_with(const plait_plan *plan, const plait_stage *s
   const plait_topology *topology = topology_of(state);
   int32_t rail = step->result.first / (plan->unit_count / state->rails);
   int32_t member = member_with(rail, state->rails, plait_topology_ranks_on(topology, host));
-  return (plait_transfer){plait_topology_rank_on(topology, host, member), step->result,
-                          chunk};
+  return (plait_transfer){plait_topology_rank_on(topology, host, member), step->result, chunk};
 }
 
 /* On the way up, the owners of a chunk at the children send to its owner at the node. On the way
@@ -123,8 +123,8 @@ typedef struct {
   int32_t rail_units;
   plait_range own_rails;
   int32_t depth;
-  int32_t gap;        /* the chunks by which a stage trails one whose data comes over the network */
-  int32_t producer;   /* the stage that brings the data of the first of this rank's rails, or -1 */
+  int32_t gap;      /* the chunks by which a stage trails one whose data comes over the network */
+  int32_t producer; /* the stage that brings the data of the first of this rank's rails, or -1 */
   bool stage_per_rail; /* the stages after that one bring the other rails */
 } plan_builder;
 

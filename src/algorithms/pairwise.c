@@ -24,7 +24,8 @@ plait_status plait_plan_pairwise(plait_plan *plan, const plait_topology *topolog
           (plait_stage){.source = PLAIT_BUFFER_IN, .target = PLAIT_BUFFER_OUT};
     plait_stage *stage = &plan->stages[plan->stage_count - 1];
     int32_t position = (round + size - topology->position_of[rank]) % size;
-    plait_transfer transfer = {.peer = topology->rank_at[position], .range = {position, position + 1}};
+    plait_transfer transfer = {.peer = topology->rank_at[position],
+                               .range = {position, position + 1}};
     if (transfer.peer == rank) {
       stage->own = transfer.range;
     } else {

@@ -12,8 +12,7 @@ plait_status plait_planner_init(plait_planner *planner, const uint64_t *keys, in
   memset(planner, 0, sizeof *planner);
   plait_status status = plait_topology_init(&planner->topology, keys, size, grouped_by_host);
   if (status != PLAIT_OK) return status;
-  bool splits_hosts =
-      grouped_by_host && planner->topology.host_count > grouped_by_host->host_count;
+  bool splits_hosts = grouped_by_host && planner->topology.host_count > grouped_by_host->host_count;
   plait_choices_init(&planner->choices, &planner->topology, splits_hosts, transport);
   return PLAIT_OK;
 }

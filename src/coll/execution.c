@@ -11,6 +11,5 @@ bool plait_execution_accept_other_header(plait_execution *e, int32_t peer, int32
     return false;
   }
   e->headers_vary = true;
-  return plait_list_check_receive(&e->list_check, e->control, ours, &theirs, peer,
-                                  stage);
+  return plait_list_check_receive(&e->list_check, e->control, ours, &theirs, peer, stage);
 }

@@ -46,7 +46,7 @@ typedef struct {
   plait_link_table *links;
   plait_control *control;
   const plait_topology *topology; /* of the real hosts */
-  plait_regions *regions; /* may be NULL */
+  plait_regions *regions;         /* may be NULL */
   plait_traffic traffic;
   plait_scratch scratch;
   plait_copy_mode copy_mode;
@@ -76,7 +76,8 @@ static inline plait_link *plait_execution_find_or_connect(plait_execution *e, in
 
 /* True if the message matches all the same, as one of a list may. Otherwise it reports a mismatch.
  */
-__attribute__((cold)) bool plait_execution_accept_other_header(plait_execution *e, int32_t peer, int32_t stage,
+__attribute__((cold)) bool plait_execution_accept_other_header(plait_execution *e, int32_t peer,
+                                                               int32_t stage,
                                                                const plait_signature *ours,
                                                                size_t bytes,
                                                                const plait_message *message);
@@ -90,7 +91,8 @@ static inline bool plait_execution_receive(plait_execution *e, plait_link *link,
   plait_message message;
   if (!plait_traffic_receive(&e->traffic, link, bytes, into, &message)) return false;
   if ((!plait_signature_equal(ours, message.header) || message.bytes != bytes) &&
-      !plait_execution_accept_other_header(e, peer, e->on_links.receive.stage, ours, bytes, &message))
+      !plait_execution_accept_other_header(e, peer, e->on_links.receive.stage, ours, bytes,
+                                           &message))
     return false;
   e->incoming[index] = message.data;
   return message.data != NULL;

@@ -128,8 +128,8 @@ plait_status plait_executor_init(plait_executor *executor, plait_link_table *lin
   plait_status status =
       plait_planner_init(&executor->planner, hosts, links->size, NULL, settings->transport);
   if (status == PLAIT_OK)
-    status = plait_planner_init(&executor->in_order_planner, hosts, links->size, &executor->planner.topology,
-                                settings->transport);
+    status = plait_planner_init(&executor->in_order_planner, hosts, links->size,
+                                &executor->planner.topology, settings->transport);
   if (status != PLAIT_OK) return status;
   /* It waits for the sends of one stage and the receives of another, on links and in the arena. */
   return plait_work_queue_create(&plait_executor_ops, executor, 2 * PLAIT_FAN_MAX + 2, control,

@@ -140,10 +140,9 @@ static bool try_receive(plait_execution *e, const plait_stage *stage, int32_t in
   plait_link *link = plait_execution_find_or_connect(e, transfer->peer);
   bool must_hold = receives_over_sent(e, stage);
   plait_signature copy;
-  if (!link ||
-      !plait_execution_receive(e, link, transfer->peer, index,
-                               plait_step_header(e, receive, false, transfer->peer, &copy),
-                               slice.bytes, must_hold ? NULL : slice.span))
+  if (!link || !plait_execution_receive(e, link, transfer->peer, index,
+                                        plait_step_header(e, receive, false, transfer->peer, &copy),
+                                        slice.bytes, must_hold ? NULL : slice.span))
     return false;
   e->held |= 1U << index;
   if (must_hold && !sent) return false;

@@ -3,9 +3,9 @@
  * sending one, so nothing is overwritten before it has been sent.
  *
  * The steps on links and the steps in the arena each have such a pair, so that the work inside a
- * host goes on while the network is waited for. A step waits only for earlier steps. So the earliest
- * unfinished step of the whole job can always move, however little the links buffer, and there is
- * no deadlock. */
+ * host goes on while the network is waited for. A step waits only for earlier steps. So the
+ * earliest unfinished step of the whole job can always move, however little the links buffer, and
+ * there is no deadlock. */
 #include "coll/pipeline.h"
 
 #include "coll/arena_steps.h"

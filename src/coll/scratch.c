@@ -53,7 +53,8 @@ void plait_scratch_slice(const plait_scratch *scratch, plait_slice *slice,
                          plait_range range) {
   const plait_stage *stage = &chunking->plan->stages[writer];
   char *memory = scratch->memory + scratch->buffers[writer].start +
-                 chunk / (uint64_t)stage->window % scratch->buffers[writer].depth * scratch->buffers[writer].stride;
+                 chunk / (uint64_t)stage->window % scratch->buffers[writer].depth *
+                     scratch->buffers[writer].stride;
   plait_slice_of_scratch(slice, chunking, memory, result_dtype(chunking, stage),
                          stage->buffer_range.first, chunk, range);
 }

@@ -7,8 +7,10 @@ void plait_small_message_start(plait_execution *e, const plait_plan *plan, size_
   e->chunking.plan = plan;
   e->small_message_bytes = bytes;
   e->tick_count = 1;
-  e->on_links.send = (plait_cursor){.pending = (1U << plan->stages->send_count) - 1, .step = plan->stages};
-  e->on_links.receive = (plait_cursor){.pending = (1U << plan->stages->receive_count) - 1, .step = plan->stages};
+  e->on_links.send =
+      (plait_cursor){.pending = (1U << plan->stages->send_count) - 1, .step = plan->stages};
+  e->on_links.receive =
+      (plait_cursor){.pending = (1U << plan->stages->receive_count) - 1, .step = plan->stages};
   e->held = 0;
 }
 

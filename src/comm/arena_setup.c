@@ -14,7 +14,8 @@ static int32_t count_members(const plait_comm *comm) {
 }
 
 static void fail(plait_comm *comm, plait_status status) {
-  plait_control_fail(&comm->control, status, "%s cannot share memory with the ranks of its host: %s",
+  plait_control_fail(&comm->control, status,
+                     "%s cannot share memory with the ranks of its host: %s",
                      plait_control_own_name(&comm->control).text, plait_last_error());
 }
 

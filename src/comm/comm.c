@@ -9,7 +9,8 @@ static int32_t find_arena_parent(const plait_topology *topology, int32_t rank) {
 }
 
 plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, plait_time timeout,
-                                 plait_control_hooks hooks, plait_connect_fn connect, void (*create_arena)(void *user)) {
+                                 plait_control_hooks hooks, plait_connect_fn connect,
+                                 void (*create_arena)(void *user)) {
   const plait_context *context = comm->context;
   plait_status status = plait_control_init(&comm->control, comm->rank, comm->size, timeout, hooks);
   if (status == PLAIT_OK)

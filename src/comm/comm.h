@@ -27,10 +27,11 @@ struct plait_comm {
 };
 
 /* Makes the parts that need no socket and no thread, which are all that the simulator uses. The
- * communicator is zeroed but for its context, rank and size. `connect` and `create_arena` get the hooks' user. It is
- * taken apart also after a failure. */
+ * communicator is zeroed but for its context, rank and size. `connect` and `create_arena` get the
+ * hooks' user. It is taken apart also after a failure. */
 plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, plait_time timeout,
-                                 plait_control_hooks hooks, plait_connect_fn connect, void (*create_arena)(void *user));
+                                 plait_control_hooks hooks, plait_connect_fn connect,
+                                 void (*create_arena)(void *user));
 void plait_comm_disassemble(plait_comm *comm);
 
 /* Whether the sticky error applies to a collective that is issued now. */

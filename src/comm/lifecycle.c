@@ -68,7 +68,8 @@ static plait_status assemble_from_peer_table(plait_comm *comm, plait_time timeou
     }
     comm->rank = comm->rank_of[peers->rank];
     plait_control_hooks hooks = {comm, send_message, flush_messages, on_change, locate};
-    status = plait_comm_assemble(comm, hosts, timeout, hooks, plait_dispatch_connect, plait_arena_setup_create);
+    status = plait_comm_assemble(comm, hosts, timeout, hooks, plait_dispatch_connect,
+                                 plait_arena_setup_create);
   }
   free(hosts);
   if (status == PLAIT_OK) {

@@ -14,7 +14,12 @@ typedef struct plait_connection_manager plait_connection_manager;
 /* How long an accepted connection may take over its handshake. */
 #define PLAIT_MAX_PENDING_TIME (5 * PLAIT_SECOND)
 
-enum { PLAIT_CONNECTION_CONTROL, PLAIT_CONNECTION_COLLECTIVE, PLAIT_CONNECTION_P2P, PLAIT_CONNECTION_ARENA };
+enum {
+  PLAIT_CONNECTION_CONTROL,
+  PLAIT_CONNECTION_COLLECTIVE,
+  PLAIT_CONNECTION_P2P,
+  PLAIT_CONNECTION_ARENA
+};
 
 /* What a connection is for. The other end is told. */
 typedef struct {

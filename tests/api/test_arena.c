@@ -1,8 +1,8 @@
 /* Hosts with enough ranks to move their data through an arena. */
 #include <criterion/criterion.h>
-#include <dirent.h>
 
 #include "support/calls.h"
+#include "support/resources.h"
 
 TestSuite(arena, .timeout = 300);
 
@@ -34,7 +34,8 @@ static void reduce_long_tensors(test_rank *self) {
     call.kind = kinds[seed % 4];
     call.count = (call.kind <= ALLREDUCE_LIST ? 70000 : 9000) + (int64_t)seed;
     call.dtype.lanes = 1;
-    if (!call.reduction || !reduction_applies(call.reduction, call.dtype)) call.reduction = "scramble";
+    if (!call.reduction || !reduction_applies(call.reduction, call.dtype))
+      call.reduction = "scramble";
     check_call(self->comm, call);
   }
 }
@@ -44,25 +45,17 @@ Test(arena, long_tensors_of_any_dtype_and_layout_cross_many_hosts) {
   run_communicator((test_job){.size = 18, .hosts = "aaaaaaaaaaaaaaaaab"}, reduce_long_tensors);
 }
 
-static int count_descriptors(void) {
-  DIR *folder = opendir("/proc/self/fd");
-  CHECK(folder);
-  int count = 0;
-  while (readdir(folder)) count++;
-  closedir(folder);
-  return count;
-}
-
 static void count_what_calls_open(test_rank *self) {
-  int before = count_descriptors();
+  ranks_meet(self->size);
+  int before = held_resources().descriptors;
   ranks_meet(self->size);
   static const call_kind kinds[] = {ALLREDUCE, REDUCE_SCATTER, BROADCAST, ALLGATHER, ALLTOALL};
   for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
     check_call(self->comm, (test_call){.kind = kinds[i], .count = 3000});
   ranks_meet(self->size);
-  int opened = count_descriptors() - before;
-  /* Its socket for wake-ups, what a sleeping thread needs, and control connections that came late. */
-  CHECK_THAT(opened <= 4, "it has opened %d descriptors", opened);
+  int opened = held_resources().descriptors - before;
+  /* Its socket for wake-ups from the others, and the descriptor for those from its own threads. */
+  CHECK_THAT(opened >= 1 && opened <= 2, "it has opened %d descriptors", opened);
 }
 
 Test(arena, needs_no_descriptor_for_each_peer) {

@@ -1,7 +1,8 @@
 /* Ranks make random calls and shrink after every failure, while the test kills them, stops them,
  * partitions their network, resets their connections and suspends the whole job at random moments.
  * CHAOS_FAULTS is the number of faults, and CHAOS_SEED is the seed of the first job. The seed of a
- * call is its job's, followed by six digits. */
+ * call is its job's, followed by six digits. A job has 8 ranks or 16, unless CHAOS_RANKS chooses.
+ */
 #include <criterion/criterion.h>
 #include <inttypes.h>
 #include <math.h>
@@ -15,7 +16,7 @@
 #include "support/namespaces.h"
 #include "support/resources.h"
 
-enum { RANKS = 8, HOSTS = 4, MOST_EPOCHS = 100, CALLS_IN_A_ROUND = 3, ARENA_BYTES = 4 << 20 };
+enum { MOST_RANKS = 16, HOSTS = 4, MOST_EPOCHS = 100, CALLS_IN_A_ROUND = 3, ARENA_BYTES = 4 << 20 };
 #define SHORT_TIMEOUT 0.4
 /* A strict job that is suspended has this one, which no call on a busy machine comes near. */
 #define SUSPENDED_TIMEOUT 2.0
@@ -39,8 +40,10 @@ typedef struct {
     double longest_shrink;
     unsigned members[MOST_EPOCHS];
     unsigned lost[MOST_EPOCHS]; /* of those, when the communicator was returned */
-  } ranks[RANKS];
+  } ranks[MOST_RANKS];
 } shared_state;
+
+static int job_size; /* of the current job, whose ranks inherit it */
 
 static struct {
   int kills, stops, partitions, control_resets, data_resets, suspensions, in_start_up, in_shrink;
@@ -51,7 +54,7 @@ static struct {
 
 static int job_rank_of(const plait_comm *comm, int rank) {
   int found = 0;
-  while (rank_pid(found) != peer_of(comm, rank).pid) CHECK(++found < RANKS);
+  while (rank_pid(found) != peer_of(comm, rank).pid) CHECK(++found < job_size);
   return found;
 }
 
@@ -70,14 +73,14 @@ static plait_status exchange(plait_comm *comm, uint64_t seed) {
   int rank = plait_comm_rank(comm), size = plait_comm_size(comm), tag = 1000 + (int)(seed % 10000);
   int distance = (int)test_random_below(&state, size), source = (rank + size - distance) % size;
   int64_t count = test_random_below(&state, test_random_below(&state, 4) ? 100 : MOST);
-  for (int64_t i = 0; i < count; i++) sent[i] = (int32_t)(tag + i * RANKS + rank);
+  for (int64_t i = 0; i < count; i++) sent[i] = (int32_t)(tag + i * job_size + rank);
   plait_request *request = NULL;
   plait_status status =
       plait_send(comm, VECTOR(sent, INT32, count), (rank + distance) % size, tag, &request);
   if (status != PLAIT_OK) return status;
   status = plait_recv_any(comm, VECTOR(received, INT32, count), NULL, tag, NULL);
   for (int64_t i = 0; status == PLAIT_OK && i < count; i++)
-    CHECK_EQUAL(received[i], tag + i * RANKS + source);
+    CHECK_EQUAL(received[i], tag + i * job_size + source);
   plait_status send_status = plait_wait(request);
   return status == PLAIT_OK ? send_status : status;
 }
@@ -117,7 +120,7 @@ static void survive(test_rank *self) {
     shared->ranks[self->rank].members[epoch] = job_ranks_of(self->comm, UINT64_MAX);
     shared->ranks[self->rank].lost[epoch] = job_ranks_of(self->comm, failed_ranks(self->comm));
     unsigned present = shared->ranks[self->rank].members[epoch];
-    CHECK_THAT(!plan->strict || (present | shared->killed) == (1U << RANKS) - 1,
+    CHECK_THAT(!plan->strict || (present | shared->killed) == (1U << job_size) - 1,
                "only %#x are left, but %#x were killed", present, shared->killed);
     status = work(self, (plan->seed * MOST_EPOCHS + epoch) * 10000, arena);
     double now = test_seconds();
@@ -153,10 +156,10 @@ static void survive(test_rank *self) {
 
 /* Waits until every rank but those `stopped` has given up, or is at work again. */
 static bool await_recovery(const shared_state *shared, unsigned stopped) {
-  int goals[RANKS];
-  for (int rank = 0; rank < RANKS; rank++) goals[rank] = shared->ranks[rank].rounds + 3;
+  int goals[MOST_RANKS];
+  for (int rank = 0; rank < job_size; rank++) goals[rank] = shared->ranks[rank].rounds + 3;
   double end = test_seconds() + HANG_TIMEOUT;
-  for (int rank = 0; rank < RANKS; rank++)
+  for (int rank = 0; rank < job_size; rank++)
     while (!((stopped | shared->killed) >> rank & 1) && !shared->ranks[rank].ended &&
            shared->ranks[rank].rounds < goals[rank]) {
       if (test_seconds() > end) return false;
@@ -204,11 +207,11 @@ static double kill_victim(running_job *job, int victim) {
 static void suspend_job(running_job *job, const scenario *plan, uint64_t *state) {
   const shared_state *shared = job_shared(job);
   totals.suspensions++;
-  for (int rank = 0; rank < RANKS; rank++)
+  for (int rank = 0; rank < job_size; rank++)
     if (!(shared->killed >> rank & 1)) kill(job_pid(job, rank), SIGSTOP);
   test_sleep(plan->timeout);
   sleep_up_to(0.5, state);
-  for (int rank = 0; rank < RANKS; rank++)
+  for (int rank = 0; rank < job_size; rank++)
     if (!(shared->killed >> rank & 1)) kill(job_pid(job, rank), SIGCONT);
 }
 
@@ -219,7 +222,7 @@ static bool reset_some(running_job *job, connection_kind kind, int victim, uint6
   bool everywhere = test_random_below(state, 2);
   int count = 0;
   shared->data_resets += kind == DATA_CONNECTIONS;
-  for (int rank = 0; rank < RANKS; rank++)
+  for (int rank = 0; rank < job_size; rank++)
     if ((everywhere || rank == victim) && !(shared->killed >> rank & 1))
       count += reset_connections(job_pid(job, rank), kind);
   *(kind == DATA_CONNECTIONS ? &totals.data_resets : &totals.control_resets) += count > 0;
@@ -234,9 +237,9 @@ static bool await_shrink(running_job *job, int shrinks_before, uint64_t *state) 
 }
 
 static int choose_victim(const shared_state *shared, uint64_t *state) {
-  int first = test_random_below(state, 4) ? (int)test_random_below(state, RANKS) : 0;
-  for (int i = 0; i < RANKS; i++) {
-    int rank = (first + i) % RANKS;
+  int first = test_random_below(state, 4) ? (int)test_random_below(state, job_size) : 0;
+  for (int i = 0; i < job_size; i++) {
+    int rank = (first + i) % job_size;
     if (!(shared->killed >> rank & 1) && !shared->ranks[rank].ended) return rank;
   }
   return -1;
@@ -247,7 +250,7 @@ static bool inject_fault(running_job *job, const scenario *plan, uint64_t *state
   shared_state *shared = job_shared(job);
   int victim = choose_victim(shared, state), shrinks = shared->shrinks;
   if (victim < 0) return true;
-  for (int rank = 0; rank < RANKS; rank++) shared->ranks[rank].failed_at = 0;
+  for (int rank = 0; rank < job_size; rank++) shared->ranks[rank].failed_at = 0;
   sleep_up_to(0.005, state);
   if (plan->timeout < HANG_TIMEOUT && test_random_below(state, plan->strict ? 2 : 8) == 0) {
     suspend_job(job, plan, state);
@@ -275,15 +278,15 @@ static bool inject_fault(running_job *job, const scenario *plan, uint64_t *state
       return false;
   }
   if (!await_recovery(shared, 0)) return false;
-  for (int rank = 0; plan->strict && rank < RANKS; rank++)
+  for (int rank = 0; plan->strict && rank < job_size; rank++)
     totals.longest_report = fmax(totals.longest_report, shared->ranks[rank].failed_at - killed_at);
   return true;
 }
 
 static void check_agreement(const shared_state *shared, uint64_t seed) {
   for (int epoch = 0; epoch < MOST_EPOCHS; epoch++)
-    for (int rank = 0; rank < RANKS; rank++)
-      for (int other = 0; other < RANKS; other++) {
+    for (int rank = 0; rank < job_size; rank++)
+      for (int other = 0; other < job_size; other++) {
         unsigned mine = shared->ranks[rank].members[epoch];
         unsigned theirs = shared->ranks[other].members[epoch];
         /* No protocol agrees across a partition. The far side must then be known to be lost. */
@@ -295,14 +298,16 @@ static void check_agreement(const shared_state *shared, uint64_t seed) {
 }
 
 static void run_scenario(uint64_t seed, bool has_network) {
-  const char *placements[] = {NULL, "aabbccdd", "abcdabcd", "abbbbbcd"};
+  static const char *const placements[2][4] = {
+      {NULL, "aabbccdd", "abcdabcd", "abbbbbcd"},
+      {NULL, NULL, "abcdabcdabcdabcd", "abbbbbbbbbbbbccd"}};
   uint64_t state = plait_hash(seed, 0);
   int64_t style = test_random_below(&state, 10);
   scenario plan = {.seed = seed, .during_start_up = style < 2, .strict = style >= 5};
   plan.timeout = !plan.strict ? SHORT_TIMEOUT : style == 5 ? SUSPENDED_TIMEOUT : 2 * HANG_TIMEOUT;
-  if (has_network) plan.hosts = placements[test_random_below(&state, PLAIT_LENGTH(placements))];
+  if (has_network) plan.hosts = placements[job_size == MOST_RANKS][test_random_below(&state, 4)];
   running_job *job =
-      start_ranks((test_job){.size = RANKS,
+      start_ranks((test_job){.size = job_size,
                              .transport = test_random_below(&state, 4) ? "auto" : "tcp",
                              .hosts = plan.hosts,
                              .prepare = plan.hosts ? network_place : NULL,
@@ -320,7 +325,7 @@ static void run_scenario(uint64_t seed, bool has_network) {
   finish_ranks(job);
   cr_assert(recovered, "seed %" PRIu64 ": a rank hung for a while", seed);
   check_agreement(shared, seed);
-  for (int rank = 0; plan.strict && rank < RANKS; rank++)
+  for (int rank = 0; plan.strict && rank < job_size; rank++)
     totals.longest_shrink = fmax(totals.longest_shrink, shared->ranks[rank].longest_shrink);
 }
 
@@ -336,15 +341,19 @@ Test(faults, cause_no_hang_no_crash_and_no_wrong_result) {
   else
     cr_log_warn("The network will not be partitioned: %s", network_unavailable_reason());
   long long faults = setting("CHAOS_FAULTS", 80), first = setting("CHAOS_SEED", 1), seed = first;
+  long long ranks = setting("CHAOS_RANKS", 0);
+  cr_assert(ranks == 0 || ranks == MOST_RANKS / 2 || ranks == MOST_RANKS, "8 or 16 ranks");
   while (totals.kills + totals.stops + totals.partitions + totals.control_resets +
              totals.data_resets + totals.suspensions <
-         faults)
+         faults) {
+    job_size = ranks ? (int)ranks : seed % 3 ? MOST_RANKS / 2 : MOST_RANKS;
     run_scenario(seed++, has_network);
+  }
   printf(
-      "Seeds %lld to %lld, %d ranks: %d kills, %d stops, %d partitions, %d resets of control "
+      "Seeds %lld to %lld: %d kills, %d stops, %d partitions, %d resets of control "
       "connections, %d resets of data links and %d suspensions; %d in start-up and %d in a "
       "shrink.\n",
-      first, seed - 1, RANKS, totals.kills, totals.stops, totals.partitions, totals.control_resets,
+      first, seed - 1, totals.kills, totals.stops, totals.partitions, totals.control_resets,
       totals.data_resets, totals.suspensions, totals.in_start_up, totals.in_shrink);
   printf("At worst a kill was reported after %.1f ms, and a shrink took %.1f ms.\n",
          1e3 * totals.longest_report, 1e3 * totals.longest_shrink);

@@ -122,3 +122,16 @@ static void destroy_too_soon(test_rank *self) {
 Test(death, a_rank_that_destroys_too_soon_is_named_too) {
   run_on_each_transport((test_job){.size = 5}, destroy_too_soon);
 }
+
+/* Only on a host with many ranks does every call use the arena. */
+Test(death, is_named_in_an_arena_too) {
+  const char *placements[] = {"aaaaaaaaaa", "abaaaaaaaa"};
+  for (call_kind kind = 0; kind < CALL_KINDS; kind++) {
+    kill_plan plan = {{.kind = kind, .count = kind % 3 == 2 ? 1 : 50000}, (int)kind * 3 % 10};
+    running_job *job = start_communicator(
+        (test_job){.size = 10, .hosts = placements[kind % 4 == 1], .argument = &plan},
+        work_until_a_death);
+    if (await_count(job_shared(job), 10, 30)) kill_rank(job, plan.victim);
+    finish_ranks(job);
+  }
+}

@@ -1,6 +1,8 @@
 #include "faults_startup/attempt.h"
 
+#include "comm/comm.h"
 #include "support/resources.h"
+#include "support/tensors.h"
 
 enum { ELEMENTS = 4096 };
 
@@ -20,6 +22,18 @@ static plait_status sum_once(const test_rank *self, plait_comm *comm) {
   return status;
 }
 
+/* Two ranks would not choose the arena by themselves. */
+static plait_status broadcast_through_the_arena(const test_rank *self, plait_comm *comm) {
+  static int32_t values[16 * ELEMENTS];
+  plait_planner *planner = &comm->executor.planner;
+  if (planner->choices.networked) return PLAIT_OK;
+  planner->choices.arena_from = 2;
+  values[0] = self->rank;
+  plait_status status = plait_broadcast(comm, VECTOR(values, INT32, 16 * ELEMENTS), 1, NULL);
+  CHECK(status != PLAIT_OK || (values[0] == 1 && comm->links.arena));
+  return status;
+}
+
 void attempt_start_up(const test_rank *self, bool is_victim, fault_record *record,
                       const plait_store *store, comm_maker *make) {
   plait_config config;
@@ -34,6 +48,7 @@ void attempt_start_up(const test_rank *self, bool is_victim, fault_record *recor
   plait_status status = make(&config, &comm);
   bool consistent = (status == PLAIT_OK) == (comm != NULL);
   if (status == PLAIT_OK) status = sum_once(self, comm);
+  if (status == PLAIT_OK) status = broadcast_through_the_arena(self, comm);
   bool explained = status == PLAIT_OK || *plait_last_error();
   if (status != PLAIT_OK) record->failed++;
   plait_status parting = plait_comm_destroy(comm);

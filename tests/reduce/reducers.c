@@ -35,7 +35,8 @@ plait_reduce_args whole_reduction(const void *sources, size_t spacing, int32_t s
                                   void *target, uint64_t count) {
   static _Alignas(4096) char workspace[PLAIT_REDUCE_WORKSPACE];
   static const void *addresses[PLAIT_REDUCE_MAX_SOURCES];
-  plait_reduce_args args = {.sources = addresses, .targets = {target},
+  plait_reduce_args args = {.sources = addresses,
+                            .targets = {target},
                             .source_count = source_count,
                             .target_count = 1,
                             .count = count,

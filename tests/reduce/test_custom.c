@@ -30,15 +30,14 @@ static int32_t bracket(void *x, const void *y, size_t n, void *user) {
 }
 
 Test(custom, sources_are_combined_in_the_fixed_order) {
-  const char *trees[MOST_SOURCES + 1] = {
-      [2] = "(ab)",
-      [3] = "((ab)c)",
-      [4] = "((ab)(cd))",
-      [5] = "(((ab)c)(de))",
-      [6] = "(((ab)(cd))(ef))",
-      [7] = "(((ab)(cd))((ef)g))",
-      [11] = "((((ab)(cd))((ef)g))((hi)(jk)))",
-      [16] = "((((ab)(cd))((ef)(gh)))(((ij)(kl))((mn)(op))))"};
+  const char *trees[MOST_SOURCES + 1] = {[2] = "(ab)",
+                                         [3] = "((ab)c)",
+                                         [4] = "((ab)(cd))",
+                                         [5] = "(((ab)c)(de))",
+                                         [6] = "(((ab)(cd))(ef))",
+                                         [7] = "(((ab)(cd))((ef)g))",
+                                         [11] = "((((ab)(cd))((ef)g))((hi)(jk)))",
+                                         [16] = "((((ab)(cd))((ef)(gh)))(((ij)(kl))((mn)(op))))"};
   char letters[MOST_SOURCES][TEXT] = {{0}}, result[TEXT];
   for (int32_t k = 1; k <= MOST_SOURCES; k++) {
     letters[k - 1][0] = (char)('a' + k - 1);
@@ -46,6 +45,35 @@ Test(custom, sources_are_combined_in_the_fixed_order) {
     plait_reduce_args args = whole_reduction(letters, TEXT, k, result, 1);
     cr_assert_eq(reduce_with(bracket, (DLDataType){kDLUInt, 8, TEXT}, &args), 0);
     cr_expect_str_eq(result, trees[k]);
+  }
+}
+
+/* x * 3 + y tells a value's place in the tree. The reference halves the sources as the order does.
+ */
+static int32_t weigh(void *x, const void *y, size_t n, void *user) {
+  (void)n, (void)user;
+  *(uint64_t *)x = *(uint64_t *)x * 3 + *(const uint64_t *)y;
+  return 0;
+}
+
+static uint64_t weighed(const uint64_t *values, int32_t pairs, int32_t first, int32_t inputs) {
+  if (inputs > 1)
+    return weighed(values, pairs, first, inputs / 2) * 3 +
+           weighed(values, pairs, first + inputs / 2, inputs / 2);
+  values += first + PLAIT_MIN(first, pairs);
+  return first < pairs ? values[0] * 3 + values[1] : values[0];
+}
+
+Test(custom, the_order_holds_for_all_the_ranks_of_any_host) {
+  static uint64_t values[PLAIT_REDUCE_MAX_SOURCES];
+  for (size_t i = 0; i < PLAIT_LENGTH(values); i++) values[i] = plait_hash(1, i);
+  static const int32_t counts[] = {17, 96, 1000, 2049, 4095, PLAIT_REDUCE_MAX_SOURCES};
+  for (size_t i = 0; i < PLAIT_LENGTH(counts); i++) {
+    int32_t inputs = 1 << plait_floor_log2(counts[i]);
+    uint64_t result;
+    plait_reduce_args args = whole_reduction(values, sizeof *values, counts[i], &result, 1);
+    cr_assert_eq(reduce_with(weigh, (DLDataType){kDLUInt, 64, 1}, &args), 0);
+    cr_expect_eq(result, weighed(values, counts[i] - inputs, 0, inputs), "%d sources", counts[i]);
   }
 }
 

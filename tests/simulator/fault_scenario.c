@@ -47,7 +47,8 @@ static void choose_victims(const scenario *s, fault *f) {
   uint64_t first = job_random(job, 4) == 0 ? 0 : job_random(job, size), shape = job_random(job, 4);
   bool host_hit[MOST_RANKS] = {0};
   f->hit[first] = true;
-  host_hit[s->hosts[first]] = f->kind == FAULT_PARTITION || shape == 0;
+  bool has_other_hosts = job->ranks->comm.executor.planner.topology.host_count > 1;
+  host_hit[s->hosts[first]] = f->kind == FAULT_PARTITION || (shape == 0 && has_other_hosts);
   for (uint64_t i = f->kind == FAULT_PARTITION && shape >= 2 ? job_random(job, size / 2) : 0; i > 0;
        i--)
     host_hit[s->hosts[shape == 2 ? (first + i) % size : job_random(job, size)]] = true;
@@ -238,12 +239,14 @@ static bool has_failed_new_comm(const scenario *s) {
 void fault_scenario_run(int32_t size, uint64_t seed, fault_totals *totals) {
   scenario s = {.size = size, .totals = totals};
   uint64_t bits = plait_hash(plait_hash(seed, 0), 0) >> 8;
-  uint64_t per_host = 1 + bits % (uint64_t)PLAIT_MIN(size / 3, 8);
+  fault_kind first = seed % FAULT_KINDS, second = (bits >> 12) % (FAULT_KINDS + 1);
+  bool partitions = first == FAULT_PARTITION || second == FAULT_PARTITION;
+  uint64_t per_host = 1 + bits % (uint64_t)PLAIT_MIN(size / 3, 12);
+  if (!partitions && (bits >> 24) % 4 == 0) per_host = (uint64_t)size;
   for (uint64_t rank = 0; rank < (uint64_t)size; rank++)
     s.hosts[rank] = (bits >> 8) % 4 ? rank / per_host : rank % ((uint64_t)size / per_host);
-  fault_kind first = seed % FAULT_KINDS, second = (bits >> 12) % (FAULT_KINDS + 1);
   bool in_creation = (bits >> 16) % 4 == 0;
-  bool long_timeout = (first == FAULT_PARTITION || second == FAULT_PARTITION) && (bits >> 20) % 4;
+  bool long_timeout = partitions && (bits >> 20) % 4;
   plait_time timeout = long_timeout ? LONG_TIMEOUT : SHORT_TIMEOUT;
   simulated_job *job = s.job = job_create((job_options){
       .size = size, .hosts = s.hosts, .seed = seed, .timeout = timeout, .still_creating = true});
@@ -251,6 +254,7 @@ void fault_scenario_run(int32_t size, uint64_t seed, fault_totals *totals) {
   (void)snprintf(s.description, sizeof s.description, "%d ranks, seed %lu, timeout %g", size,
                  (unsigned long)seed, plait_time_to_seconds(timeout));
 
+  if ((bits >> 28) % 2) job_shorten_messages(job, 1024, 0);
   start_calls(&s);
   if (in_creation)
     job_run(job, (plait_time)job_random(job, 400 * PLAIT_MICROSECOND));

@@ -125,7 +125,7 @@ static bool must_catch_up(simulated_rank *self) {
 static bool drive(simulated_rank *self, plait_work_queue *queue, plait_stall *stall,
                   bool (*busy)(const plait_comm *)) {
   while (!must_catch_up(self) && (plait_work_queue_progress(queue) ||
-         (busy(&self->comm) && !check_stall(self, queue, stall)))) {
+                                  (busy(&self->comm) && !check_stall(self, queue, stall)))) {
     *stall = (plait_stall){0};
     self->finished = self->job->now;
   }
@@ -369,6 +369,25 @@ simulated_job *job_create(job_options options) {
   return job;
 }
 
+static void shorten_choices(plait_choices *choices, uint64_t message_bytes, uint64_t row_bytes) {
+  for (int32_t collective = 0; collective < PLAIT_COLLECTIVE_COUNT; collective++) {
+    for (int32_t row = 0; row < choices->counts[collective]; row++) {
+      plait_choice *choice = &choices->rows[collective][row];
+      choice->message_bytes = message_bytes;
+      if (choice->most_bytes < UINT64_MAX && collective != PLAIT_ALLTOALL)
+        choice->most_bytes = row_bytes * (uint64_t)(row + 1);
+    }
+  }
+}
+
+void job_shorten_messages(simulated_job *job, uint64_t message_bytes, uint64_t row_bytes) {
+  for (int32_t rank = 0; rank < job->options.size; rank++) {
+    plait_executor *executor = &job->ranks[rank].comm.executor;
+    shorten_choices(&executor->planner.choices, message_bytes, row_bytes);
+    shorten_choices(&executor->in_order_planner.choices, message_bytes, row_bytes);
+  }
+}
+
 void job_destroy(simulated_job *job) {
   job_forget_requests(job);
   for (int32_t rank = 0; rank < job->options.size; rank++) {
@@ -377,8 +396,9 @@ void job_destroy(simulated_job *job) {
   }
   memory_arenas_free(job);
   for (size_t i = 0; i < job->event_count; i++) free(job->events[i].batch);
-  void *arrays[] = {job->events,      job->ranks,   job->uplink_free, job->downlink_free,
-                    job->connections, job->entries, job->awaited, job->uplink_bytes, job->nowhere};
+  void *arrays[] = {job->events,        job->ranks,        job->uplink_free,
+                    job->downlink_free, job->connections,  job->entries,
+                    job->awaited,       job->uplink_bytes, job->nowhere};
   for (size_t i = 0; i < PLAIT_LENGTH(arrays); i++) free(arrays[i]);
   if (job->options.shape) free((void *)job->options.hosts);
   free(job);

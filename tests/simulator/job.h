@@ -102,11 +102,11 @@ typedef struct simulated_job {
   simulated_rank *ranks;
   plait_time *uplink_free, *downlink_free; /* by host */
   uint64_t *uplink_bytes;                  /* by host */
-  size_t shortest_message; /* of collectives on the network, but for their last chunks */
-  char *nowhere;           /* stands for the data of a job without any */
-  struct memory_arena *arenas;             /* by position */
-  control_connection *connections;         /* by sender and receiver */
-  int32_t shrink_steps;                    /* how often a rank has joined or decided */
+  size_t shortest_message;         /* of collectives on the network, but for their last chunks */
+  char *nowhere;                   /* stands for the data of a job without any */
+  struct memory_arena *arenas;     /* by position */
+  control_connection *connections; /* by sender and receiver */
+  int32_t shrink_steps;            /* how often a rank has joined or decided */
   event *events;
   size_t event_count, event_capacity;
   uint64_t events_made;
@@ -119,6 +119,10 @@ int32_t number_from(const char *variable, int32_t usual);
 
 simulated_job *job_create(job_options options);
 void job_destroy(simulated_job *job);
+/* Short messages, and the algorithms for long tensors from a few bytes on, put many chunks and
+ * every algorithm into tensors that are quick to check. Each row of the table takes `row_bytes`
+ * more. */
+void job_shorten_messages(simulated_job *job, uint64_t message_bytes, uint64_t row_bytes);
 /* A number below `bound`, from the seed. */
 uint64_t job_random(simulated_job *job, uint64_t bound);
 

@@ -44,8 +44,8 @@ static int32_t count_members(const simulated_rank *rank) {
 /* The ends of a host lie side by side. */
 static memory_arena *end_of(const memory_arena *self, int32_t member) {
   const plait_topology *topology = topology_of(self->owner);
-  return &self->owner->job->arenas[topology->host_start[topology->host_of[self->owner->comm.rank]] +
-                                   member];
+  return &self->owner->job
+              ->arenas[topology->host_start[topology->host_of[self->owner->comm.rank]] + member];
 }
 
 static int32_t own_member(const memory_arena *self) {

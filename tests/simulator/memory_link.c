@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "simulator/job.h"
+#include "support/chunks.h"
 
 typedef struct queued_message {
   struct queued_message *next;
@@ -47,15 +48,6 @@ static void *reserve(plait_link *link, size_t bytes) {
   return job->options.without_data ? job->nowhere : self->reserved->data;
 }
 
-static void note_length(const simulated_rank *from, const simulated_rank *to, size_t bytes) {
-  const plait_execution *e = &from->comm.executor.execution;
-  if (from->comm.executor.path != PLAIT_PIPELINE_PATH) return;
-  const plait_transfer *transfer = e->on_links.send.step->sends;
-  while (transfer->peer != to->comm.rank) transfer++;
-  if (e->on_links.send.chunk + (uint64_t)transfer->chunk + 1 < e->chunking.chunk_count)
-    from->job->shortest_message = PLAIT_MIN(from->job->shortest_message, bytes);
-}
-
 static plait_time arrival_time(simulated_rank *from, simulated_rank *to, size_t bytes) {
   simulated_job *job = from->job;
   const int32_t *host_of = from->comm.executor.planner.topology.host_of;
@@ -65,7 +57,8 @@ static plait_time arrival_time(simulated_rank *from, simulated_rank *to, size_t 
   job_keep_busy(from, model->overhead);
   if (here == there) return (from->busy_until += flow) + model->latency + jitter;
   job->uplink_bytes[here] += PLAIT_HEADER_BYTES + bytes;
-  if (job->options.without_data) note_length(from, to, bytes);
+  if (job->options.without_data && !is_sending_last_chunk(&from->comm, to->comm.rank))
+    job->shortest_message = PLAIT_MIN(job->shortest_message, bytes);
   plait_time start = PLAIT_MAX(from->busy_until, job->uplink_free[here]);
   job->uplink_free[here] = start + flow;
   /* Messages are charged in the order in which they are sent, which is not quite that in which they
@@ -80,7 +73,8 @@ static bool send_message(plait_link *link, const void *header, const void *data,
   if (!buffer) return false;
   queued_message *p = self->reserved;
   self->reserved = NULL;
-  if (data != buffer && bytes > 0 && !self->owner->job->options.without_data) memcpy(buffer, data, bytes);
+  if (data != buffer && bytes > 0 && !self->owner->job->options.without_data)
+    memcpy(buffer, data, bytes);
   memcpy(p->header, header, sizeof p->header);
   p->next = NULL;
   p->bytes = bytes;
@@ -103,7 +97,8 @@ static bool receive_message(plait_link *link, size_t expected, void *into, plait
   if ((!p || p->arrival == PLAIT_NEVER) && self->ends <= now) link->ended = POLLIN | POLLOUT;
   if (!p || p->arrival > now) return false;
   *message = (plait_message){p->header, p->data, p->bytes};
-  if (self->owner->job->options.without_data) message->data = into ? into : self->owner->job->nowhere;
+  if (self->owner->job->options.without_data)
+    message->data = into ? into : self->owner->job->nowhere;
   return true;
 }
 

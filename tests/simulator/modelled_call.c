@@ -18,17 +18,19 @@ static void start_rank(simulated_job *job, int32_t rank, plait_collective collec
   for (int side = 0; side < 2; side++) {
     plait_operand_kind kind = side ? info->out : info->in;
     lengths[side] = (int64_t)bytes / 4 * (kind == PLAIT_ALL_BLOCKS ? job->options.size : 1);
-    tensors[side] = (DLTensor){.data = memory + (kind == PLAIT_OWN_BLOCK ? (size_t)rank * bytes : 0),
-                               .device = {kDLCPU, 0},
-                               .ndim = 1,
-                               .dtype = {kDLFloat, 32, 1},
-                               .shape = &lengths[side]};
+    tensors[side] =
+        (DLTensor){.data = memory + (kind == PLAIT_OWN_BLOCK ? (size_t)rank * bytes : 0),
+                   .device = {kDLCPU, 0},
+                   .ndim = 1,
+                   .dtype = {kDLFloat, 32, 1},
+                   .shape = &lengths[side]};
   }
-  plait_request *request = job_collective(job, rank,
-                                          (plait_arguments){.collective = collective,
-                                                            .in = &tensors[0],
-                                                            .out = &tensors[1],
-                                                            .reduction = plait_reduction_find("sum")});
+  plait_request *request =
+      job_collective(job, rank,
+                     (plait_arguments){.collective = collective,
+                                       .in = &tensors[0],
+                                       .out = &tensors[1],
+                                       .reduction = plait_reduction_find("sum")});
   plait_request_call(request)->reducer.reduce = reduce_nothing;
 }
 

@@ -1,4 +1,5 @@
-/* One collective of float32 in the cost model, which moves no data, so that it may be of any length.
+/* One collective of float32 in the cost model, which moves no data, so that it may be of any
+ * length.
  */
 #ifndef TESTS_SIMULATOR_MODELLED_CALL_H
 #define TESTS_SIMULATOR_MODELLED_CALL_H
@@ -7,8 +8,8 @@
 
 typedef struct {
   plait_time time;
-  uint64_t host_bytes; /* the most that a host sends over the network */
-  uint64_t rank_bytes; /* the most that a rank of a largest host sends, by its counter */
+  uint64_t host_bytes;     /* the most that a host sends over the network */
+  uint64_t rank_bytes;     /* the most that a rank of a largest host sends, by its counter */
   size_t shortest_message; /* on the network, but for those of the last chunk; or SIZE_MAX */
   size_t working_memory;   /* the most of any rank */
   int32_t network_links;   /* likewise */

@@ -18,27 +18,6 @@ static uint64_t *deal_hosts(int32_t size, layout kind, uint64_t seed) {
   return hosts;
 }
 
-/* Short messages, and the algorithms for long tensors from a few bytes on, put many chunks and every
- * algorithm into tensors that are quick to check. Each row of the table takes `row_bytes` more. */
-static void shorten_choices(plait_choices *choices, uint64_t message_bytes, uint64_t row_bytes) {
-  for (int32_t collective = 0; collective < PLAIT_COLLECTIVE_COUNT; collective++) {
-    for (int32_t row = 0; row < choices->counts[collective]; row++) {
-      plait_choice *choice = &choices->rows[collective][row];
-      choice->message_bytes = message_bytes;
-      if (choice->most_bytes < UINT64_MAX && collective != PLAIT_ALLTOALL)
-        choice->most_bytes = row_bytes * (uint64_t)(row + 1);
-    }
-  }
-}
-
-static void shorten_messages(simulated_job *job, uint64_t message_bytes, uint64_t row_bytes) {
-  for (int32_t rank = 0; rank < job->options.size; rank++) {
-    plait_executor *executor = &job->ranks[rank].comm.executor;
-    shorten_choices(&executor->planner.choices, message_bytes, row_bytes);
-    shorten_choices(&executor->in_order_planner.choices, message_bytes, row_bytes);
-  }
-}
-
 /* The calls are queued together, so that quick ranks run ahead of slow ones. */
 static void run_every_collective(simulated_job *job, int64_t flat, int64_t block, arithmetic how) {
   checked_call *calls[PLAIT_COLLECTIVE_COUNT];
@@ -107,7 +86,7 @@ static void try_sizes(layout kind) {
   for (int32_t size = 1; size <= 70; size++) {
     simulated_job *job = make_job(size, kind);
     run_every_collective(job, 40, 2, COMPOSE);
-    shorten_messages(job, 256, size % 2 ? 0 : 2000);
+    job_shorten_messages(job, 256, size % 2 ? 0 : 2000);
     run_every_collective(job, 1500, 24, (arithmetic)(size % ARITHMETIC_COUNT));
     pass_round_the_ring(job, size % 8 ? size : 40000);
     end_job(job);
@@ -137,7 +116,7 @@ Test(simulated_collectives, are_right_in_long_tensors_on_64_ranks_of_unequal_hos
 static void try_many_ranks(int32_t size, layout kind, arithmetic how) {
   simulated_job *job = make_job(size, kind);
   run_every_collective(job, 3, 1, COMPOSE);
-  shorten_messages(job, 1024, 0);
+  job_shorten_messages(job, 1024, 0);
   for (plait_collective c = PLAIT_ALLREDUCE; c <= PLAIT_REDUCE_SCATTER; c++) {
     call_options options = call_options_random(job, c, 0);
     options.length = plait_collective_has_blocks(c) ? 3 : 3000;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# The fault run and the long tests. With --faults or --seed, only the fault run.
-#   tests/suites/chaos.sh [--faults 1000] [--seed N]
+# The fault run and the long tests. With an option, only the fault run.
+#   tests/suites/chaos.sh [--faults 1000] [--seed N] [--ranks 8|16]
 # shellcheck source=scripts/suite.sh
 source "$(dirname "$0")/../../scripts/suite.sh"
 
@@ -10,8 +10,10 @@ while (($#)); do
     export CHAOS_FAULTS=$2
   elif [[ $1 == --seed && ${2-} =~ ^[0-9]+$ ]]; then
     export CHAOS_SEED=$2
+  elif [[ $1 == --ranks && ${2-} =~ ^(8|16)$ ]]; then
+    export CHAOS_RANKS=$2
   else
-    echo "usage: $0 [--faults NUMBER] [--seed NUMBER]" >&2
+    echo "usage: $0 [--faults NUMBER] [--seed NUMBER] [--ranks 8|16]" >&2
     exit 2
   fi
   shift 2

@@ -6,3 +6,7 @@ if(PLAIT_SANITIZE MATCHES thread)
   set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/reference.c
     ${CMAKE_CURRENT_LIST_DIR}/tensors.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 endif()
+
+# Tests write the shapes of jobs as plait-info reads them.
+target_sources(test_helpers PRIVATE ${PROJECT_SOURCE_DIR}/tools/info/shape.c)
+target_include_directories(test_helpers PUBLIC ${PROJECT_SOURCE_DIR}/tools)

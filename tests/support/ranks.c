@@ -216,7 +216,7 @@ static void collect(running_job *running, int rank, FILE *report) {
   int status;
   if (waitpid(running->ranks[rank].pid, &status, WNOHANG) <= 0) return;
   running->ranks[rank].ended = true;
-  bool dying = running->job.dying >> rank & 1;
+  bool dying = rank < 64 && running->job.dying >> rank & 1;
   const char *failure = running->ranks[rank].failure;
   bool killed = running->ranks[rank].killed && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
   if (!*failure && (killed || (dying ? WIFSIGNALED(status) : status == 0))) return;

@@ -14,7 +14,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum { TEST_MOST_RANKS = 64, TEST_SHARED_BYTES = 1 << 20 };
+enum { TEST_MOST_RANKS = 128, TEST_SHARED_BYTES = 1 << 20 };
 
 typedef struct test_rank {
   int rank;

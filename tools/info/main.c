@@ -8,15 +8,20 @@
 
 #include "base/misspelling.h"
 #include "base/settings.h"
+#include "info/algorithms.h"
 
 enum { EXIT_USAGE = 2, DEFAULT_TIMEOUT_SECONDS = 30, KERNELS_BYTES = 16, PEERS_AT_ONCE = 32 };
 
 static const char usage[] =
     "usage: LAUNCHER plait-info\n"
+    "       plait-info --shape SHAPE\n"
     "\n"
     "Run it as you would run your program. Rank 0 prints the launcher found and, for each rank,\n"
     "its host, its addresses and the transport from rank 0. Then every rank sends to every\n"
-    "other. It gives up after 30 seconds, unless PLAIT_TIMEOUT says otherwise.\n";
+    "other. It gives up after 30 seconds, unless PLAIT_TIMEOUT says otherwise.\n"
+    "\n"
+    "With --shape it starts no job, and prints which algorithms one of that shape would use.\n"
+    "24x8 is 24 hosts of 8 ranks, 96 is one host, and 16+2x4 is a host of 16 and two of 4.\n";
 
 static DLTensor bytes_at(void *data, int64_t *size) {
   return (DLTensor){
@@ -134,10 +139,23 @@ static void print_warning(void *unused, const char *sentence) {
   fprintf(stderr, "plait-info: %s\n", sentence);
 }
 
+static const char *shape_in(int count, char **arguments) {
+  static const char joined[] = "--shape=";
+  if (count == 2 && strncmp(arguments[1], joined, strlen(joined)) == 0)
+    return arguments[1] + strlen(joined);
+  return count == 3 && strcmp(arguments[1], "--shape") == 0 ? arguments[2] : NULL;
+}
+
 int main(int count, char **arguments) {
   if (count == 2 && strcmp(arguments[1], "--version") == 0) {
     printf("plait-info %s\n", plait_version());
     return EXIT_SUCCESS;
+  }
+  const char *shape = shape_in(count, arguments);
+  if (shape) {
+    if (print_algorithms(shape) == PLAIT_OK) return EXIT_SUCCESS;
+    fprintf(stderr, "plait-info: %s\n", plait_last_error());
+    return EXIT_USAGE;
   }
   if (count > 1) {
     bool asked = strcmp(arguments[1], "--help") == 0 || strcmp(arguments[1], "-h") == 0;

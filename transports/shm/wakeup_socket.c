@@ -13,8 +13,9 @@ plait_status plait_wakeup_socket_open(int *socket, uint32_t *address) {
   return plait_fail_system(errno, "cannot make a socket for wake-ups");
 }
 
-/* Unread datagrams count against their sender, which has room for some hundreds. Past that, one goes
- * from a new socket. Any other failure means that the receiver is readable already, or is gone. */
+/* Unread datagrams count against their sender, which has room for some hundreds. Past that, one
+ * goes from a new socket. Any other failure means that the receiver is readable already, or is
+ * gone. */
 void plait_wakeup_socket_send(int socket, uint32_t address) {
   if (plait_os_socket_send_to_numbered(socket, address) || errno != EAGAIN) return;
   int fresh = plait_datagram_socket();
@@ -22,7 +23,8 @@ void plait_wakeup_socket_send(int socket, uint32_t address) {
   plait_close(fresh);
 }
 
-/* A member waits for two others at most. The bound keeps a stranger's flood from holding it here. */
+/* A member waits for two others at most. The bound keeps a stranger's flood from holding it here.
+ */
 void plait_wakeup_socket_drain(int socket) {
   for (int i = 0; i < 16 && recv(socket, NULL, 0, MSG_DONTWAIT) >= 0; i++) continue;
 }

@@ -1,0 +1,18 @@
+/* Asks the kernel what each socket has sent. */
+#include "support/socket_bytes.h"
+
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+enum { MOST_DESCRIPTORS = 1024 };
+
+uint64_t bytes_out_of_sockets(void) {
+  uint64_t bytes = 0;
+  for (int descriptor = 0; descriptor < MOST_DESCRIPTORS; descriptor++) {
+    struct tcp_info info = {0};
+    if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0)
+      bytes += info.tcpi_bytes_sent - info.tcpi_bytes_retrans;
+  }
+  return bytes;
+}

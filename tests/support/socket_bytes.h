@@ -1,0 +1,10 @@
+/* It is apart from resources.h because the kernel's header for TCP clashes with libuv's. */
+#ifndef PLAIT_TESTS_SOCKET_BYTES_H
+#define PLAIT_TESTS_SOCKET_BYTES_H
+
+#include <stdint.h>
+
+/* What the process's open TCP sockets have sent, without retransmissions. */
+uint64_t bytes_out_of_sockets(void);
+
+#endif
