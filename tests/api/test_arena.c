@@ -47,15 +47,17 @@ Test(arena, long_tensors_of_any_dtype_and_layout_cross_many_hosts) {
 
 static void count_what_calls_open(test_rank *self) {
   ranks_meet(self->size);
-  int before = held_resources().descriptors;
+  test_resources before = held_resources();
   ranks_meet(self->size);
   static const call_kind kinds[] = {ALLREDUCE, REDUCE_SCATTER, BROADCAST, ALLGATHER, ALLTOALL};
   for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
     check_call(self->comm, (test_call){.kind = kinds[i], .count = 3000});
   ranks_meet(self->size);
-  int opened = held_resources().descriptors - before;
-  /* Its socket for wake-ups from the others, and the descriptor for those from its own threads. */
-  CHECK_THAT(opened >= 1 && opened <= 2, "it has opened %d descriptors", opened);
+  test_resources after = held_resources();
+  CHECK_EQUAL(after.segments - before.segments, 1);
+  /* Two for wake-ups, and the control connections of 8 neighbours, which may still be coming. */
+  CHECK_THAT(after.descriptors - before.descriptors <= 2 + 8, "it has opened %d descriptors",
+             after.descriptors - before.descriptors);
 }
 
 Test(arena, needs_no_descriptor_for_each_peer) {
