@@ -1,25 +1,12 @@
 """Draws plait's speed against its peers', size by size, as SVG."""
 
 import math
-from collections.abc import Callable
-from html import escape
 
 from .model import PEERS, size_name
 from .results import Results
+from .svg import COLOURS, document, logarithmic, path, text
 
 PANEL_WIDTH, LEFT, RIGHT, TOP, BOTTOM, LEGEND_ROW = 400, 48, 20, 56, 270, 18
-COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#555555",
-    "#882255",
-    "#332288",
-    "#999933",
-)
 TICKS = (8, 1 << 10, 16 << 10, 1 << 20, 128 << 20)
 PANELS = ("Allreduce", "Other collectives", "Send and receive")
 
@@ -49,41 +36,27 @@ def _panels(results: Results) -> dict[str, list[Line]]:
     return {title: list(lines.items()) for title, lines in panels.items() if lines}
 
 
-def _logarithmic(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
-    return lambda value: round(start + (end - start) * math.log(value / low, high / low), 1)
-
-
-def _text(x: float, y: float, words: str, anchor: str = "start", weight: str = "normal") -> str:
-    style = f'text-anchor="{anchor}" font-weight="{weight}"'
-    return f'<text x="{x}" y="{y}" {style}>{escape(words)}</text>'
-
-
-def _path(points: list[tuple[float, float]], colour: str, width: float) -> str:
-    steps = " ".join(f"{x},{y}" for x, y in points)
-    return f'<polyline points="{steps}" fill="none" stroke="{colour}" stroke-width="{width}"/>'
-
-
 def _panel(title: str, lines: list[Line], offset: int) -> list[str]:
     sizes = [size for _, points in lines for size in points]
     ratios = [ratio for _, points in lines for ratio in points.values()]
     least = math.floor(math.log2(min(*ratios, 0.5)))
     most = math.ceil(math.log2(max(*ratios, 2)))
     left, right = offset + LEFT, offset + PANEL_WIDTH - RIGHT
-    x_of = _logarithmic(min(sizes), max(sizes), left, right)
-    y_of = _logarithmic(2.0**least, 2.0**most, BOTTOM, TOP)
-    shapes = [_text(left, TOP - 12, title, weight="bold")]
+    x_of = logarithmic(min(sizes), max(sizes), left, right)
+    y_of = logarithmic(2.0**least, 2.0**most, BOTTOM, TOP)
+    shapes = [text(left, TOP - 12, title, weight="bold")]
     for ratio in (2.0**power for power in range(least, most + 1)):
         y = y_of(ratio)
-        shapes.append(_path([(left, y), (right, y)], "#222" if ratio == 1 else "#ddd", 1))
-        shapes.append(_text(left - 6, y + 4, f"{ratio:g}x", "end"))
+        shapes.append(path([(left, y), (right, y)], "#222" if ratio == 1 else "#ddd", 1))
+        shapes.append(text(left - 6, y + 4, f"{ratio:g}x", "end"))
     ticks = (size for size in TICKS if min(sizes) <= size <= max(sizes))
-    shapes += [_text(x_of(size), BOTTOM + 16, size_name(size), "middle") for size in ticks]
+    shapes += [text(x_of(size), BOTTOM + 16, size_name(size), "middle") for size in ticks]
     for index, (label, points) in enumerate(lines):
         colour, y = COLOURS[index % len(COLOURS)], BOTTOM + 40 + LEGEND_ROW * index
-        shapes.append(_path([(x_of(s), y_of(r)) for s, r in points.items()], colour, 2))
+        shapes.append(path([(x_of(s), y_of(r)) for s, r in points.items()], colour, 2))
         shapes += [
-            _path([(left, y - 4), (left + 18, y - 4)], colour, 3),
-            _text(left + 24, y, label),
+            path([(left, y - 4), (left + 18, y - 4)], colour, 3),
+            text(left + 24, y, label),
         ]
     return shapes
 
@@ -95,13 +68,10 @@ def draw(results: Results) -> str:
         raise ValueError("there is nothing to plot: no case has a peer and several sizes")
     width = PANEL_WIDTH * len(panels) + RIGHT
     height = BOTTOM + 56 + LEGEND_ROW * max(map(len, panels.values()))
-    font = 'font-family="sans-serif" font-size="12"'
     shapes = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" {font}>',
-        '<rect width="100%" height="100%" fill="white"/>',
-        _text(LEFT, 20, "plait's speed over the other library's: above 1x, plait is faster"),
-        _text(LEFT, height - 8, f"Measured on {results.machine}"),
+        text(LEFT, 20, "plait's speed over the other library's: above 1x, plait is faster"),
+        text(LEFT, height - 8, f"Measured on {results.machine}"),
     ]
     for index, (title, lines) in enumerate(panels.items()):
         shapes += _panel(title, lines, PANEL_WIDTH * index)
-    return "\n".join([*shapes, "</svg>\n"])
+    return document(width, height, shapes)
