@@ -21,6 +21,10 @@ endfunction()
 add_plait_benchmark(plait-bench plait.c)
 add_plait_benchmark(paired-bench paired.c)
 
+add_executable(startup-bench programs/startup.c ${PROJECT_SOURCE_DIR}/src/os/tools/machine.c)
+target_include_directories(startup-bench PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(startup-bench PRIVATE plait_static)
+
 if(PLAIT_BENCH_PEERS)
   enable_language(CXX)
   pkg_check_modules(OPENMPI REQUIRED IMPORTED_TARGET ompi-c)

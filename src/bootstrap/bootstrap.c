@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/misspelling.h"
+#include "bootstrap/hand_over.h"
 #include "bootstrap/network.h"
 #include "bootstrap/rendezvous.h"
 #include "net/listen.h"
@@ -70,7 +71,8 @@ static plait_status run_rendezvous(const plait_settings *settings, plait_launche
   /* A rendezvous through PMIx now holds the session. Any other ensures that all ranks have left it.
    */
   plait_launcher_free(launcher);
-  status = allgather(settings, exchange, mine, all);
+  status = plait_hand_over_if_large(settings, mine->size, &exchange);
+  if (status == PLAIT_OK) status = allgather(settings, exchange, mine, all);
   *networked = status == PLAIT_OK && plait_network_is_needed(all);
   if (*networked) status = exchange_addresses(settings, exchange, mine, all, peers);
   plait_error_text cause = plait_error_keep();

@@ -15,6 +15,15 @@ struct plait_exchange {
   void (*close)(plait_exchange *self);
   /* After an allgather: this rank's own address on its way to the rendezvous, or zeros. */
   plait_address reachable_address;
+
+  /* A store or a launcher is too slow to give every rank of a large job the infos of all. So while
+   * `hand_over` is set, an allgather may gather on rank 0 alone, and pass what it has checked to
+   * this function. If that is true, it has written rank 0's info with the addresses at which it
+   * serves a rendezvous. The allgather then gives every rank only that, in `all[0]`, and sets
+   * `handed_over`. */
+  bool (*hand_over)(void *user, const plait_rank_info *all, plait_rank_info *announced);
+  void *hand_over_user;
+  bool handed_over;
 };
 
 /* All borrow their arguments until they are closed. */
@@ -38,6 +47,14 @@ plait_status plait_tcp_server_open(const plait_settings *settings, plait_tcp_ren
                                    plait_exchange **exchange);
 plait_status plait_tcp_client_open(const plait_settings *settings, plait_tcp_rendezvous rendezvous,
                                    plait_exchange **exchange);
+/* The same, after a hand-over. The server takes a listener for each of the announced addresses,
+ * also on failure. */
+plait_status plait_tcp_server_open_announced(const plait_settings *settings,
+                                             const plait_rank_info *announced, const int *listeners,
+                                             plait_exchange **exchange);
+plait_status plait_tcp_client_open_announced(const plait_settings *settings,
+                                             const plait_rank_info *announced,
+                                             plait_exchange **exchange);
 /* Through the settings' `allgather`. */
 plait_status plait_allgather_exchange_open(const plait_settings *settings,
                                            plait_exchange **exchange);

@@ -59,11 +59,7 @@ void plait_gather_state_fail(plait_gather_state *gather, plait_status status) {
   gather->reply_time = PLAIT_MIN(gather->reply_time, reply_time);
   if (gather->reply.status != PLAIT_OK) return;
   if (status == PLAIT_ERR_TIMEOUT) name_missing(gather);
-  gather->reply.status = status;
-  char *message = gather->reply.message;
-  (void)snprintf(message, sizeof gather->reply.message, "%s", plait_last_error());
-  for (; *message; message++)
-    if ((uint8_t)*message < ' ') *message = '?';
+  plait_bootstrap_reply_fail(&gather->reply, status);
 }
 
 bool plait_gather_state_is_final(const plait_gather_state *gather) {

@@ -40,6 +40,13 @@ plait_status plait_bootstrap_reply_parse(const plait_bootstrap_reply *reply) {
   return plait_fail(reply->status, "%s", reply->message);
 }
 
+void plait_bootstrap_reply_fail(plait_bootstrap_reply *reply, plait_status status) {
+  reply->status = status;
+  (void)snprintf(reply->message, sizeof reply->message, "%s", plait_last_error());
+  for (char *character = reply->message; *character; character++)
+    if ((uint8_t)*character < ' ') *character = '?';
+}
+
 plait_status plait_rank_info_add_proof(plait_rank_info *info, const char *secret) {
   info->has_secret = secret != NULL;
   return plait_credentials_prove(&(plait_credentials){.secret = secret}, info,
@@ -83,13 +90,8 @@ plait_status plait_rank_info_check(const plait_rank_info *mine, const plait_rank
     return plait_fail(PLAIT_ERR_MISMATCH, "%s has PLAIT_TLS=%d, but %s has %d",
                       plait_rank_info_describe(theirs).text, theirs->tls,
                       plait_rank_info_describe(mine).text, mine->tls);
-  if (theirs->failure == PLAIT_ERR_ABORTED)
-    return plait_fail(PLAIT_ERR_ABORTED, "%s was interrupted during start-up",
-                      plait_rank_info_describe(theirs).text);
-  if (theirs->failure != PLAIT_OK)
-    return plait_fail(PLAIT_ERR_PEER_LOST, "%s failed during start-up with %s; its error says why",
-                      plait_rank_info_describe(theirs).text, plait_status_name(theirs->failure));
-  return PLAIT_OK;
+  return theirs->failure == PLAIT_OK ? PLAIT_OK
+                                     : plait_rank_info_fail_given_up(theirs, theirs->failure);
 }
 
 plait_status plait_rank_info_check_all(const plait_rank_info *mine, plait_rank_info *all,
@@ -116,6 +118,19 @@ plait_status plait_rank_info_fail_duplicate(const plait_rank_info *a, const plai
                     "two processes claim rank %d: pid %d on %s and pid %d on %s; each needs a RANK "
                     "of its own, and each job a rendezvous of its own",
                     a->rank, a->pid, a->hostname, b->pid, b->hostname);
+}
+
+plait_status plait_rank_info_fail_given_up(const plait_rank_info *info, plait_status why) {
+  if (why == PLAIT_ERR_ABORTED)
+    return plait_fail(why, "%s was interrupted during start-up",
+                      plait_rank_info_describe(info).text);
+  return plait_fail(PLAIT_ERR_PEER_LOST, "%s failed during start-up with %s; its error says why",
+                    plait_rank_info_describe(info).text, plait_status_name(why));
+}
+
+plait_status plait_rank_info_fail_lost(const plait_rank_info *info) {
+  return plait_fail(PLAIT_ERR_PEER_LOST, "%s was lost during start-up",
+                    plait_rank_info_describe(info).text);
 }
 
 plait_rank_name plait_rank_info_describe(const plait_rank_info *info) {

@@ -35,6 +35,8 @@ typedef struct {
 bool plait_rank_info_parse(const void *bytes, size_t size, plait_rank_info *info);
 /* The reply's status, with its message as the last error. */
 plait_status plait_bootstrap_reply_parse(const plait_bootstrap_reply *reply);
+/* Makes it that failure, with the last error as its message. */
+void plait_bootstrap_reply_fail(plait_bootstrap_reply *reply, plait_status status);
 
 plait_status plait_rank_info_add_proof(plait_rank_info *info, const char *secret);
 /* Fails unless the owners of two parsed rank infos can be in one job, and `theirs` is not giving
@@ -48,6 +50,9 @@ plait_status plait_rank_info_check_all(const plait_rank_info *mine, plait_rank_i
 bool plait_rank_info_same_process(const plait_rank_info *a, const plait_rank_info *b);
 /* Fails, saying that both claim one rank. */
 plait_status plait_rank_info_fail_duplicate(const plait_rank_info *a, const plait_rank_info *b);
+/* These fail with what the other ranks are told of one that has given up, or is lost. */
+plait_status plait_rank_info_fail_given_up(const plait_rank_info *info, plait_status why);
+plait_status plait_rank_info_fail_lost(const plait_rank_info *info);
 
 /* As "rank 3 (node-b, pid 8812)". */
 typedef struct {

@@ -41,6 +41,11 @@ static void dequeue(plait_acceptor *acceptor, incoming *connection) {
   set_paused(acceptor, false);
 }
 
+void plait_acceptor_reserve(plait_acceptor *acceptor, int places) {
+  if (places < acceptor->reserved) set_paused(acceptor, false);
+  acceptor->reserved = places;
+}
+
 static void drop(plait_acceptor *acceptor, incoming *connection, const char *reason) {
   dequeue(acceptor, connection);
   acceptor->options.dropped(acceptor->options.user, &connection->pending.handshake, reason);
@@ -149,7 +154,7 @@ static void on_listener(void *user) {
   const plait_listener *listener = user;
   plait_acceptor *acceptor = listener->acceptor;
   for (int turn = 0; turn < BATCH; turn++) {
-    bool full = acceptor->pending_count == acceptor->options.max_pending;
+    bool full = acceptor->pending_count + acceptor->reserved >= acceptor->options.max_pending;
     if (full && turn > 0) return;
     if (full && !plait_acceptor_evict(acceptor)) {
       set_paused(acceptor, true);

@@ -44,7 +44,7 @@ typedef struct {
   bool local; /* a Unix socket */
 } plait_listener;
 
-/* It must not move while it is open. Its user may read `pending_count`. */
+/* It must not move while it is open. Its user may read the two counts. */
 typedef struct plait_acceptor {
   plait_accept_options options;
   plait_poller *poller;
@@ -52,7 +52,7 @@ typedef struct plait_acceptor {
   int listener_count;
   plait_watch *timer; /* runs only while it is paused or has pending connections */
   TAILQ_HEAD(, plait_incoming) pending; /* the oldest first */
-  int pending_count;
+  int pending_count, reserved;
 } plait_acceptor;
 
 /* Whether or not this succeeds, close the acceptor. */
@@ -60,6 +60,9 @@ plait_status plait_acceptor_open(plait_acceptor *acceptor, plait_poller *poller,
                                  const plait_accept_options *options);
 /* Borrows a listening socket until the acceptor is closed. */
 plait_status plait_acceptor_add_listener(plait_acceptor *acceptor, int descriptor, bool local);
+
+/* Counts that many places as taken, by connections that the user will close before long. */
+void plait_acceptor_reserve(plait_acceptor *acceptor, int places);
 
 /* Drops the oldest pending connection that can be spared. False if none can. */
 bool plait_acceptor_evict(plait_acceptor *acceptor);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 plait_status gather_with(plait_config *config, plait_peer_table *peers) {
@@ -31,6 +32,10 @@ void set_variable(const char *name, const char *format, ...) {
   vsnprintf(value, sizeof value, format, arguments);
   va_end(arguments);
   setenv(name, value, 1);
+}
+
+void limit_descriptors(int limit) {
+  CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)limit, (rlim_t)limit}) == 0);
 }
 
 static int connect_at(const struct sockaddr_storage *place, socklen_t length) {

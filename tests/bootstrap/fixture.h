@@ -14,6 +14,8 @@ void check_peer_table(test_rank *self, const plait_peer_table *peers);
 void gather_and_check(test_rank *self);
 
 __attribute__((format(printf, 2, 3))) void set_variable(const char *name, const char *format, ...);
+/* Both the soft and the hard limit. */
+void limit_descriptors(int limit);
 /* A connected, blocking socket, or -1. */
 int connect_to(const plait_address *address);
 
@@ -26,7 +28,7 @@ void rendezvous_end(void);
 int rendezvous_keys(void);
 /* For BY_CALLBACKS: the store, and the requests that this process has made of it. */
 extern const plait_store *callback_store;
-extern int store_sets, store_gets;
+extern atomic_int store_sets, store_gets;
 
 /* A Criterion test of `function(kind)` for each kind. */
 #define TEST_RENDEZVOUS(suite, function, kind, name)       \

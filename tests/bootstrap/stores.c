@@ -14,7 +14,7 @@
 #include "net/ip.h"
 
 const plait_store *callback_store;
-int store_sets, store_gets;
+atomic_int store_sets, store_gets;
 
 static char directory[64];
 static pid_t redis;

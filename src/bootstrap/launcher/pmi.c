@@ -15,7 +15,7 @@
 #include "net/blocking_dial.h"
 #include "os/procfs.h"
 
-enum { LINE_CAPACITY = 1024, MAX_SEARCHED_DESCRIPTORS = 65536 };
+enum { LINE_CAPACITY = 1024, MAX_SEARCHED_DESCRIPTORS = 65536, ANNOUNCEMENT = -1 };
 #define FINALIZE_TIMEOUT (2 * PLAIT_SECOND)
 #define SLURM_INIT_TIMEOUT (5 * PLAIT_SECOND)
 
@@ -95,25 +95,66 @@ PLAIT_PRINTF(2, 3) static plait_status request(pmi_exchange *self, const char *f
                     self->on_port ? "PMI_PORT" : "PMI_FD", plait_last_error());
 }
 
+/* Collective. `slot` is the rank, or ANNOUNCEMENT, and `info` is NULL on a rank that puts nothing.
+ */
+static plait_status publish(pmi_exchange *self, unsigned round, int32_t slot,
+                            const plait_rank_info *info) {
+  plait_status status = PLAIT_OK;
+  if (info) {
+    char digits[2 * sizeof *info + 1];
+    plait_hex_encode(info, sizeof *info, digits);
+    status = request(self, "cmd=put kvsname=%s key=plait-%u-%d value=%s\n", session.kvs_name, round,
+                     slot, digits);
+  }
+  return status == PLAIT_OK ? request(self, "cmd=barrier_in\n") : status;
+}
+
+static plait_status fetch(pmi_exchange *self, unsigned round, int32_t slot, plait_rank_info *info) {
+  plait_status status =
+      request(self, "cmd=get kvsname=%s key=plait-%u-%d\n", session.kvs_name, round, slot);
+  if (status != PLAIT_OK) return status;
+  char digits[2 * sizeof *info + 1];
+  size_t size = find_field(self->line, "value", digits, sizeof digits) ? strlen(digits) / 2 : 0;
+  if (!size || !plait_hex_decode(digits, info, size)) size = 0;
+  if (!plait_rank_info_parse(info, size, info)) info->rank = -1;
+  return PLAIT_OK;
+}
+
+static plait_status fetch_all(pmi_exchange *self, unsigned round, int32_t size,
+                              plait_rank_info *all) {
+  plait_status status = PLAIT_OK;
+  for (int32_t rank = 0; rank < size && status == PLAIT_OK; rank++)
+    status = fetch(self, round, rank, &all[rank]);
+  return status;
+}
+
+/* If rank 0 finds anything wrong it announces no address, and each rank then sees it for itself. */
+static plait_status try_hand_over(pmi_exchange *self, unsigned round, const plait_rank_info *mine,
+                                  plait_rank_info *all) {
+  plait_exchange *exchange = &self->exchange;
+  plait_rank_info announced;
+  plait_status status = mine->rank == 0 ? fetch_all(self, round, mine->size, all) : PLAIT_OK;
+  if (status != PLAIT_OK) return status;
+  if (mine->rank == 0 &&
+      (plait_rank_info_check_all(mine, all, self->deadline.settings->secret) != PLAIT_OK ||
+       !exchange->hand_over(exchange->hand_over_user, all, &announced)))
+    announced = (plait_rank_info){0};
+  status = publish(self, round, ANNOUNCEMENT, mine->rank == 0 ? &announced : NULL);
+  if (status == PLAIT_OK) status = fetch(self, round, ANNOUNCEMENT, &all[0]);
+  exchange->handed_over = status == PLAIT_OK && all[0].version != 0;
+  return status;
+}
+
 static plait_status allgather(plait_exchange *exchange, const plait_rank_info *mine,
                               plait_rank_info *all) {
   pmi_exchange *self = PLAIT_CONTAINER(exchange, pmi_exchange, exchange);
   const plait_settings *settings = self->deadline.settings;
   self->deadline = plait_deadline_start(settings, settings->timeout);
-  char digits[2 * sizeof *mine + 1];
-  plait_hex_encode(mine, sizeof *mine, digits);
-  unsigned number = session.rounds++;
-  plait_status status = request(self, "cmd=put kvsname=%s key=plait-%u-%d value=%s\n",
-                                session.kvs_name, number, mine->rank, digits);
-  if (status == PLAIT_OK) status = request(self, "cmd=barrier_in\n");
-  for (int32_t rank = 0; rank < mine->size && status == PLAIT_OK; rank++) {
-    status = request(self, "cmd=get kvsname=%s key=plait-%u-%d\n", session.kvs_name, number, rank);
-    if (status != PLAIT_OK) break;
-    size_t size = find_field(self->line, "value", digits, sizeof digits) ? strlen(digits) / 2 : 0;
-    if (!plait_hex_decode(digits, &all[rank], size)) size = 0;
-    if (!plait_rank_info_parse(&all[rank], size, &all[rank])) all[rank].rank = -1;
-  }
-  return status;
+  unsigned round = session.rounds++;
+  plait_status status = publish(self, round, mine->rank, mine);
+  if (status == PLAIT_OK && exchange->hand_over) status = try_hand_over(self, round, mine, all);
+  if (status != PLAIT_OK || exchange->handed_over) return status;
+  return fetch_all(self, round, mine->size, all);
 }
 
 static ino_t socket_identity(int socket) {

@@ -2,7 +2,7 @@
  *
  *   plait.call              the announcement: rank 0's info, whose nonce is the run's ID
  *   plait.ID.ROUND.RANK     the info of another rank
- *   plait.ID.ROUND.verdict  rank 0's reply, with the infos of all ranks
+ *   plait.ID.ROUND.verdict  rank 0's reply, with the infos of all ranks or, in a hand-over, its own
  *   plait.ID.objection      an error report: the infos of ranks that disagree, or are giving up
  *
  * The names of the keys must not change, since ranks of different versions find each other by them.
@@ -22,6 +22,9 @@
 enum { MAX_ROUNDS = 2, REPLY = -1, ERROR_REPORT = -2, ERROR_REPORT_INFOS = 2 };
 /* How long rank 0 waits for the others to read its reply, before it leaves the keys behind. */
 #define CLEAN_UP_TIMEOUT (3 * PLAIT_SECOND)
+/* The ranks together poll at most once in this time, however many they are. Otherwise their polls
+ * would crowd out the gets that they are waiting for, which rank 0 makes one after another. */
+#define POLL_INTERVAL_FOR_A_RANK (250 * PLAIT_MICROSECOND)
 
 static const char announcement_key[] = "plait.call";
 
@@ -30,6 +33,7 @@ typedef struct {
   const plait_settings *settings;
   plait_store_client store;
   int32_t rank;
+  plait_time poll_interval; /* the least */
   int round; /* from 1 */
   bool has_announcement;
   plait_rank_info announcement; /* rank 0's info, which names the run */
@@ -164,8 +168,16 @@ static plait_status check_for_second_rank_0(store_exchange *self, plait_gather_s
 }
 
 static plait_status write_reply(store_exchange *self, const plait_gather_state *gather) {
-  size_t infos =
-      gather->reply.status == PLAIT_OK ? self->announcement.size * sizeof(plait_rank_info) : 0;
+  plait_exchange *exchange = &self->exchange;
+  size_t count = gather->reply.status == PLAIT_OK ? (size_t)self->announcement.size : 0;
+  plait_rank_info announced;
+  if (count && exchange->hand_over &&
+      exchange->hand_over(exchange->hand_over_user, gather->infos, &announced)) {
+    exchange->handed_over = true;
+    gather->infos[0] = announced;
+    count = 1;
+  }
+  size_t infos = count * sizeof *gather->infos;
   plait_bootstrap_reply *value = malloc(sizeof *value + infos);
   if (!value) return plait_fail_memory("the ranks' addresses");
   *value = gather->reply;
@@ -185,9 +197,13 @@ static plait_status allgather_on_rank_0(store_exchange *self, const plait_rank_i
   plait_deadline deadline = plait_deadline_start(self->settings, self->settings->timeout);
   plait_gather_state gather = plait_gather_state_start(self->settings, mine, all);
   plait_status status = self->has_announcement ? PLAIT_OK : announce(self, mine);
+  /* Now and then it reads past a missing rank, so that it can answer a timeout at once. */
+  plait_time read_ahead = deadline.start;
   while (status == PLAIT_OK) {
     plait_time tried = plait_now();
-    status = collect(self, &gather, !is_ok(&gather));
+    bool reads_ahead = tried - read_ahead > PLAIT_SECOND + 4 * self->poll_interval;
+    status = collect(self, &gather, reads_ahead || !is_ok(&gather));
+    if (reads_ahead) read_ahead = plait_now();
     if (status == PLAIT_OK && is_waiting(&gather)) status = read_error_report(self, &gather);
     if (status == PLAIT_OK && is_waiting(&gather)) status = check_for_second_rank_0(self, &gather);
     if (status != PLAIT_OK || plait_gather_state_is_final(&gather)) break;
@@ -203,7 +219,8 @@ static plait_status allgather_on_rank_0(store_exchange *self, const plait_rank_i
 /* Each rank removes its own key when it is done with the store. Rank 0 waits for that, and then
  * removes the rest. */
 static void clean_up(store_exchange *self) {
-  plait_deadline deadline = plait_deadline_start(self->settings, CLEAN_UP_TIMEOUT);
+  plait_deadline deadline = 
+      plait_deadline_start(self->settings, CLEAN_UP_TIMEOUT + self->poll_interval);
   /* A rank that reported an error may have no key of its own to remove, so it is given time
    * instead. */
   if (self->error_reported)
@@ -303,7 +320,8 @@ static plait_status await_reply(store_exchange *self, const plait_rank_info *min
     plait_status status = self->round == 1 ? check_announcement(self, mine, buffer) : PLAIT_OK;
     if (status == PLAIT_OK && !buffer->size)
       status = get_reply(self, PLAIT_INTERRUPT_INTERVAL, buffer);
-    if (status == PLAIT_OK && !buffer->size) status = plait_deadline_back_off(&deadline, tried);
+    plait_time next = PLAIT_MAX(plait_next_try(deadline.start, tried), tried + self->poll_interval);
+    if (status == PLAIT_OK && !buffer->size) status = plait_deadline_poll(&deadline, NULL, 0, next);
     if (status != PLAIT_OK || buffer->size) return status;
   }
 }
@@ -321,9 +339,10 @@ static plait_status give_up(store_exchange *self, const plait_rank_info *mine, p
     return plait_fail(why, "start-up was interrupted");
   }
   self->error_reported = true;
+  /* Rank 0 looks for the key of every missing rank before it replies. */
+  plait_time span = PLAIT_FAILURE_REPLY_DELAY + 4 * self->poll_interval;
   if (status == PLAIT_OK)
-    status =
-        self->has_announcement ? await_reply(self, mine, PLAIT_FAILURE_REPLY_DELAY, buffer) : why;
+    status = self->has_announcement ? await_reply(self, mine, span, buffer) : why;
   if (status != PLAIT_ERR_TIMEOUT) return status;
   return plait_fail(status,
                     "start-up timed out (PLAIT_TIMEOUT): rank 0 never came to the store, or has "
@@ -344,7 +363,10 @@ static plait_status allgather_on_other_rank(store_exchange *self, const plait_ra
   if (status == PLAIT_OK) status = plait_bootstrap_reply_parse(buffer.reply);
   if (status == PLAIT_OK)
     status = plait_rank_info_check(mine, &self->announcement, self->settings->secret);
-  if (status == PLAIT_OK) memcpy(all, buffer.reply + 1, infos);
+  self->exchange.handed_over =
+      self->exchange.hand_over && buffer.size == sizeof *buffer.reply + sizeof *all;
+  if (status == PLAIT_OK)
+    memcpy(all, buffer.reply + 1, self->exchange.handed_over ? sizeof *all : infos);
   free(buffer.reply);
   return status;
 }
@@ -353,6 +375,7 @@ static plait_status allgather(plait_exchange *exchange, const plait_rank_info *m
                               plait_rank_info *all) {
   store_exchange *self = PLAIT_CONTAINER(exchange, store_exchange, exchange);
   self->rank = mine->rank;
+  self->poll_interval = mine->size * POLL_INTERVAL_FOR_A_RANK;
   self->round++;
   PLAIT_ASSERT(self->round <= MAX_ROUNDS);
   return mine->rank == 0 ? allgather_on_rank_0(self, mine, all)
@@ -376,7 +399,7 @@ plait_status plait_store_exchange_open(const plait_settings *settings, plait_sto
     if (store.close) store.close(store.calls.user);
     return plait_fail_memory("the rendezvous");
   }
-  *self = (store_exchange){.exchange = {allgather, close_exchange, store.reachable_address},
+  *self = (store_exchange){.exchange = {.allgather = allgather, .close = close_exchange, .reachable_address = store.reachable_address},
                            .settings = settings,
                            .store = store};
   *exchange = &self->exchange;
