@@ -1,6 +1,5 @@
 /* startup-bench: how the time, memory and descriptors of a start-up grow with the ranks. It forks a
- * process for each rank, on this machine. Each creates a communicator, checks an allreduce of one
- * number, and destroys the communicator. */
+ * process for each rank, on this machine. All create a communicator, and then all destroy it. */
 #include <err.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -19,7 +18,7 @@
 #include "os/tools/machine.h"
 
 enum { DESCRIPTOR_LIMIT = 1024, RANKS_PER_HOST = 8, MOST_RANKS = 65536, EXIT_USAGE = 2 };
-enum { CREATE, ALLREDUCE, DESTROY, PHASES };
+enum { CREATE, DESTROY, PHASES };
 enum { READING, WRITING };
 
 static const char usage[] =
@@ -29,7 +28,7 @@ static const char usage[] =
 
 typedef struct {
   double processor_seconds[PHASES];
-  long peak_kib; /* by how much the peak of its resident set grew, until after the allreduce */
+  long peak_kib; /* by how much the peak of its resident set grew during the creation */
   int descriptors;
 } rank_result;
 
@@ -75,15 +74,6 @@ static plait_status create(const job *self, int rank, plait_comm **comm) {
   return plait_comm_create(&config, comm);
 }
 
-static plait_status sum_ranks(plait_comm *comm, int rank, int size) {
-  int64_t value = rank;
-  DLTensor tensor = {.data = &value, .device = {kDLCPU, 0}, .dtype = {kDLInt, 64, 1}};
-  plait_status status = plait_allreduce(comm, &tensor, &tensor, plait_reduction_find("sum"), NULL);
-  if (status == PLAIT_OK && value != (int64_t)size * (size - 1) / 2)
-    errx(EXIT_FAILURE, "rank %d has a wrong sum", rank);
-  return status;
-}
-
 static int done_pipe;
 
 static void report_failure(void) {
@@ -109,9 +99,7 @@ static _Noreturn void run_rank(const job *self, int rank) {
       result->descriptors = count_descriptors() - first_descriptors;
     }
     double start = processor_seconds();
-    plait_status status = phase == CREATE      ? create(self, rank, &comm)
-                          : phase == ALLREDUCE ? sum_ranks(comm, rank, self->size)
-                                               : plait_comm_destroy(comm);
+    plait_status status = phase == CREATE ? create(self, rank, &comm) : plait_comm_destroy(comm);
     if (status != PLAIT_OK) errx(EXIT_FAILURE, "rank %d: %s", rank, plait_last_error());
     result->processor_seconds[phase] = processor_seconds() - start;
   }
@@ -207,7 +195,7 @@ int main(int argc, char **argv) {
     err(EXIT_FAILURE, "cannot name the processor");
   printf("# Processor: %s, %ld online\n", processor, sysconf(_SC_NPROCESSORS_ONLN));
   printf("# s: until the last rank is done; mean, rank 0: processor time, in ms; the rest: the most of any rank\n");
-  printf("%6s  %-23s  %-23s  %s\n%6s", "", "create", "first allreduce", "destroy", "ranks");
+  printf("%6s  %-23s  %s\n%6s", "", "create", "destroy", "ranks");
   for (int i = 0; i < PHASES; i++) printf("  %7s %7s %7s", "s", "mean", "rank 0");
   printf("  %8s %11s\n", "peak MiB", "descriptors");
   int port = reserve_port();

@@ -9,7 +9,9 @@ enum {
   /* Where news came from, if not from a neighbour. */
   FROM_THIS_RANK = -1,
   /* How many ranks ahead on the ring plait_gossip_contact_silent looks. */
-  CONTACT_RANGE = 32
+  CONTACT_RANGE = 32,
+  /* How far past an absent rank a distant neighbour's replacement may be. */
+  REPLACEMENT_RANGE = 16
 };
 
 plait_status plait_gossip_init(plait_gossip *gossip) {
@@ -93,13 +95,16 @@ static void add_neighbour(plait_gossip *gossip, int32_t rank) {
   send_all_that_is_known(gossip, rank);
 }
 
-/* The ranks 1, 2, 4, 16, 64, ... places away on either side, or the next that is still there. */
+/* The ranks 1, 2, 4, 16, 64, ... places away on either side, or the next that is still there.
+ * The near ones keep the ring whole. For a distant one there may be no replacement, or else the
+ * rank at the end of a long gap would be dialled by as many ranks as the gap is long. */
 static void choose_neighbours(plait_gossip *gossip) {
   int32_t size = gossip->size;
   for (int32_t distance = 1; 2 * distance <= size; distance *= distance < 4 ? 2 : 4) {
     for (int32_t side = -1; side <= 1; side += 2) {
       int32_t rank = (gossip->rank + size + side * distance) % size;
-      while (rank != gossip->rank && plait_peer_is_absent(&gossip->peers[rank]))
+      int32_t steps = distance > REPLACEMENT_RANGE ? REPLACEMENT_RANGE : size;
+      while (steps-- && rank != gossip->rank && plait_peer_is_absent(&gossip->peers[rank]))
         rank = (rank + size + side) % size;
       add_neighbour(gossip, rank);
     }

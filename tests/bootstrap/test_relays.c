@@ -29,21 +29,13 @@ Test(relays, carry_both_rounds) {
 }
 
 #ifdef PLAIT_HAVE_OPENSSL
-static void sum_over_tls(test_rank *self) {
-  if (self->rank == 0) limit_descriptors(48);
-  plait_comm *comm;
-  CHECK_OK(plait_comm_create(NULL, &comm));
-  CHECK_OK(plait_barrier(comm, NULL));
-  CHECK_OK(plait_comm_destroy(comm));
-}
-
 /* Every port is needed for links, so a relay must have given its own back by then. */
 Test(relays, work_with_a_secret_and_with_no_port_to_spare) {
   network_create(1);
   network_enter(0);
-  const char *const environment[] = {"PLAIT_SECRET=sesame", "PLAIT_TLS=1", "PLAIT_PORTS=5000-5049",
+  const char *const environment[] = {"PLAIT_SECRET=sesame", "PLAIT_TLS=1", "PLAIT_PORTS=5000-5039",
                                      NULL};
-  run_ranks((test_job){.size = 50, .transport = "tcp", .environment = environment}, sum_over_tls);
+  run_ranks((test_job){.size = RANKS, .transport = "tcp", .environment = environment, .prepare = limit_rank}, gather_and_check);
 }
 #endif
 
