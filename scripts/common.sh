@@ -25,7 +25,7 @@ need_packages() {
 # shellcheck disable=SC2120 # further packages are optional
 need_build_packages() {
   need_packages gcc libc6-dev make cmake pkg-config libuv1-dev libdlpack-dev libssl-dev \
-    libpmix-dev libhiredis-dev zlib1g-dev "$@"
+    libhwloc-dev libpmix-dev libhiredis-dev zlib1g-dev "$@"
 }
 
 # A minimal system has no /etc/hosts, and so no localhost, until netbase writes it.

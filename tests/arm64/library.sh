@@ -6,7 +6,7 @@ source tests/arm64/emulation.sh
 test_library_on_arm64() {
   need_test_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
   make_arm64_root arm64-tests \
-    libc6-dev,libuv1-dev,libdlpack-dev,libssl-dev,libpmix-dev,libhiredis-dev,libcriterion-dev,libcjson-dev,zlib1g-dev
+    libc6-dev,libuv1-dev,libdlpack-dev,libssl-dev,libhwloc-dev,libpmix-dev,libhiredis-dev,libcriterion-dev,libcjson-dev,zlib1g-dev
   local libraries=$root/usr/lib/aarch64-linux-gnu
   PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$libraries/pkgconfig CC=aarch64-linux-gnu-gcc \
     build build-arm64 -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \

@@ -30,7 +30,7 @@ check_contents() (
   ! nm -jD --defined-only "${binaries[@]:0:2}" | grep -vE '^(plait_|PyInit_|$)|:$' ||
     fail "the wheel exports those"
   ! grep -rlF -e "$checkout" -e "$environments" . || fail "those name folders of this machine"
-  for notice in libuv OpenSSL hiredis; do
+  for notice in libuv OpenSSL hiredis hwloc; do
     grep -qi copyright ./*.dist-info/licenses/$notice.txt || fail "$notice has no notice"
   done
 )
@@ -50,7 +50,10 @@ python_environment 3.13
 install_in_bare_root "$environment"
 expect_lines 2 "$averages" "${bare[@]}" plait-run -n 2 python allreduce.py
 expect_lines 1 'every pair of ranks can talk' "${bare[@]}" plait-run -n 3 plait-info
-"${bare[@]}" plait-run -n 2 plait-bench -b 1K -e 1K >/dev/null
+expect_lines 1 'rank 1 .* 2-3,6-7' env HWLOC_THISSYSTEM=0 \
+  HWLOC_SYNTHETIC='pack:2 core:2 pu:2(indexes=0,4,1,5,2,6,3,7)' \
+  sh -c "$home/.local/bin/plait-run -n 2 --show-binding true 2>&1"
+"${bare[@]}" plait-run -n 2 --bind plait-bench -b 1K -e 1K >/dev/null
 export PYTHONUSERBASE=$home/.local PATH=$home/.local/bin:$PATH
 cd "$home"
 

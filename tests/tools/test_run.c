@@ -1,6 +1,4 @@
 /* plait-run, with shell scripts for ranks. */
-#include <unistd.h>
-
 #include "shell.h"
 
 /* A zombie is gone too: a container may have nobody to collect it. */
@@ -86,15 +84,21 @@ Test(run, takes_the_descriptors_that_it_needs_but_leaves_the_ranks_their_limit) 
                "^20\n$");
 }
 
-Test(run, binds_ranks_to_different_cores) {
-  if (access("/sys/devices/system/cpu/possible", R_OK) != 0)
-    cr_skip_test("lscpu cannot count the cores, since /sys is not mounted");
+Test(run, starts_more_ranks_than_it_may_have_descriptors) {
+  EXPECT_SHELL("ulimit -n 40; plait-run -n 100 printenv RANK | sort -u | wc -l", 0, "^100\n$");
+  EXPECT_SHELL("ulimit -n 64; plait-run -n 19 --tag printenv RANK | sort -u | wc -l", 0, "^19\n$");
+  /* The pipes of these ranks are with a child, and still tell which of them exited first. */
   EXPECT_SHELL(
-      "cores=$(lscpu -p=CPU,CORE | grep -v '#' | while IFS=, read -r cpu core; do"
-      "  taskset -c $cpu echo $core 2>/dev/null; done | sort -u | wc -l);"
-      "plait-run -n $((2 * cores)) --bind grep Cpus_allowed: /proc/self/status | sort | uniq -c |"
-      "awk '{ print $1 }' | uniq",
-      0, "^2\n$");
+      "ulimit -n 40; for round in {1..3}; do mkfifo $round; export round; plait-run -n 60 bash -c '"
+      "  ((RANK == 59)) && : >ready$round; ((RANK > 1)) && exit;"
+      "  if ((RANK)); then exec 3>$round; await test -e ready$round; exit 9; fi;"
+      "  read <$round' 2>&1 | cut -d ' ' -f 2,3; done | uniq",
+      0, "^rank 1\n$");
+  EXPECT_SHELL(GONE
+               "ulimit -n 40; plait-run -n 60 sh -c 'sleep 100 & echo $$ $! >$RANK; wait' &"
+               "for rank in {0..59}; do await test -s $rank; done; kill -KILL $!;"
+               "for pid in $(cat {0..59}); do await gone $pid; done; echo all gone",
+               0, "all gone");
 }
 
 Test(run, names_the_rank_that_failed_and_ends_the_rest) {
@@ -164,5 +168,5 @@ Test(run, explains_wrong_usage) {
   EXPECT_SHELL("plait-run -n 99999999999999999999 true", 2, "from 1 to 4096");
   EXPECT_SHELL("plait-run -n 2 --grace nan true", 2, "--grace takes seconds");
   EXPECT_SHELL("plait-run -n 2 --tog true", 2, "--tog");
-  EXPECT_SHELL("ulimit -n 32; plait-run -n 100 --tag sleep 100", 125, "Too many open files");
+  EXPECT_SHELL("ulimit -n 32; plait-run -n 100 --tag sleep 100", 125, "--tag needs.*Too many open files");
 }

@@ -2,10 +2,13 @@
 #ifndef PLAIT_RUN_CORES_H
 #define PLAIT_RUN_CORES_H
 
-#include "os/tools/affinity.h"
+/* Every rank gets the same number of whole cores. The ranks are spread evenly over packages, NUMA
+ * nodes and caches, and consecutive ranks are neighbours. With more ranks than cores, each gets one
+ * core, round robin. */
+void cores_divide(int size);
 
-/* Every rank gets the same number of consecutive, whole cores. With more ranks than cores, each
- * gets one core, round robin. */
-plait_os_processor_set cores_of_rank(int rank, int size);
+/* These two follow cores_divide. The first binds the calling process, or gives -1 and errno. */
+int cores_bind(int rank);
+void cores_show(int rank);
 
 #endif

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/common.h"
+#include "cores.h"
 #include "environment.h"
 #include "exit_status.h"
 #include "os/tools/events.h"
@@ -210,7 +211,9 @@ static void fill_standard_streams(void) {
 
 int job_run(const job_options *options) {
   fill_standard_streams();
-  rank_raise_descriptor_limit();
+  rank_raise_descriptor_limit(options);
+  if (options->bind) cores_divide(options->size);
+  for (int rank = 0; options->show_binding && rank < options->size; rank++) cores_show(rank);
   job_state job = {.options = options,
                    .ranks = calloc((size_t)options->size, sizeof *job.ranks),
                    .events = plait_os_event_queue_create(),
@@ -221,6 +224,7 @@ int job_run(const job_options *options) {
   environment_describe_job(options->size);
   for (; job.running < options->size; job.running++) {
     rank_process *rank = &job.ranks[job.running];
+    rank_make_room(job.ranks, job.running);
     rank_start(rank, job.running, options);
     watch(&job, rank->liveness_pipe, job.running, LIVENESS_PIPE);
     for (int i = 0; i < 2 && options->tag; i++) watch(&job, rank->output[i].from, job.running, i);

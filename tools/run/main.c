@@ -18,6 +18,7 @@ static const char usage[] =
     "  -n, --ranks N      how many copies of PROGRAM to start\n"
     "  -t, --tag          put the rank before each line of output\n"
     "  -b, --bind         give each rank its own share of the cores\n"
+    "      --show-binding bind, and print each rank's processors\n"
     "  -k, --keep-going   leave the other ranks running when one fails\n"
     "  -g, --grace S      seconds that ranks get to end before they are killed (default 3)\n"
     "      --replace-gloo give PyTorch plait wherever it would get gloo\n"
@@ -56,6 +57,7 @@ int main(int argc, char **argv) {
       {"np", required_argument, NULL, 'n'}, /* mpirun's spelling */
       {"tag", no_argument, NULL, 't'},
       {"bind", no_argument, NULL, 'b'},
+      {"show-binding", no_argument, NULL, 'S'},
       {"keep-going", no_argument, NULL, 'k'},
       {"grace", required_argument, NULL, 'g'},
       {"replace-gloo", no_argument, NULL, 'R'},
@@ -73,6 +75,9 @@ int main(int argc, char **argv) {
         break;
       case 'b':
         options.bind = true;
+        break;
+      case 'S':
+        options.bind = options.show_binding = true;
         break;
       case 'k':
         options.keep_going = true;

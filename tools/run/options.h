@@ -6,7 +6,7 @@
 
 typedef struct {
   int size;
-  bool tag, bind, keep_going;
+  bool tag, bind, show_binding, keep_going;
   double grace;   /* seconds between asking the ranks to end and killing them */
   char **command; /* ends with NULL */
 } job_options;

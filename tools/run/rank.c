@@ -16,13 +16,44 @@
 #include "os/tools/child.h"
 
 enum { READING, WRITING };
+enum { DESCRIPTORS_TO_START_A_RANK = 10 };
 
 /* The limit that plait-run started with, which each rank gets back. */
 static struct rlimit descriptor_limit;
 
-void rank_raise_descriptor_limit(void) {
+void rank_raise_descriptor_limit(const job_options *options) {
   if (getrlimit(RLIMIT_NOFILE, &descriptor_limit)) err(EXIT_CANNOT_START, "cannot start");
   setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptor_limit.rlim_max, descriptor_limit.rlim_max});
+  if (!options->tag || 2L * options->size + DESCRIPTORS_TO_START_A_RANK <= sysconf(_SC_OPEN_MAX))
+    return;
+  errno = EMFILE;
+  err(EXIT_CANNOT_START, "--tag needs two descriptors for each of %d ranks, so raise ulimit -Hn",
+      options->size);
+}
+
+static bool has_free_descriptors(int count) {
+  int descriptor = dup(STDIN_FILENO);
+  if (descriptor < 0) return false;
+  bool has_all = count == 1 || has_free_descriptors(count - 1);
+  close(descriptor);
+  return has_all;
+}
+
+/* The event queue goes on reporting a pipe for as long as any process has it open. */
+void rank_make_room(rank_process *ranks, int started) {
+  if (!started || has_free_descriptors(DESCRIPTORS_TO_START_A_RANK)) return;
+  pid_t launcher = getpid(), holder = fork();
+  if (holder < 0) err(EXIT_CANNOT_START, "cannot start rank %d", started);
+  if (holder == 0) {
+    for (int i = 0; i < 2 * started; i++) close(ranks[i / 2].output[i % 2].from);
+    if (plait_os_kill_at_parents_end(launcher) == 0)
+      for (;;) pause();
+    _exit(EXIT_CANNOT_START);
+  }
+  for (int i = started - 1; i >= 0 && ranks[i].liveness_pipe >= 0; i--) {
+    close(ranks[i].liveness_pipe);
+    ranks[i].liveness_pipe = -1;
+  }
 }
 
 static void make_pipe(int ends[2], int rank) {
@@ -64,8 +95,6 @@ void rank_start(rank_process *process, int rank, const job_options *options) {
   make_pipe(liveness_pipe, rank);
   make_pipe(exec_error_pipe, rank);
   for (int i = 0; i < 2 && options->tag; i++) make_pipe(output[i], rank);
-  plait_os_processor_set cores =
-      options->bind ? cores_of_rank(rank, options->size) : (plait_os_processor_set){0};
   environment_describe_rank(rank);
 
   pid_t launcher = getpid(), pid = fork();
@@ -74,7 +103,7 @@ void rank_start(rank_process *process, int rank, const job_options *options) {
     sigset_t none;
     sigemptyset(&none);
     if (!start_process_group() || plait_os_die_with_parent(launcher, liveness_pipe[READING]) ||
-        (options->bind && plait_os_set_affinity(&cores)) ||
+        (options->bind && cores_bind(rank)) ||
         !connect_streams(rank, options->tag, output) || sigprocmask(SIG_SETMASK, &none, NULL) ||
         setrlimit(RLIMIT_NOFILE, &descriptor_limit)) {
       warn("cannot prepare rank %d", rank);

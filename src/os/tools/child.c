@@ -26,9 +26,14 @@ void plait_os_detach_terminal(void) {
 int plait_os_die_with_parent(pid_t parent, int liveness_pipe) {
   if (fcntl(liveness_pipe, F_DUPFD, LIVENESS_DESCRIPTOR) < 0 && fcntl(liveness_pipe, F_SETFD, 0))
     return -1;
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) || fcntl(liveness_pipe, F_SETOWN, -getpid()) ||
-      fcntl(liveness_pipe, F_SETSIG, SIGKILL) || fcntl(liveness_pipe, F_SETFL, O_ASYNC))
+  if (fcntl(liveness_pipe, F_SETOWN, -getpid()) || fcntl(liveness_pipe, F_SETSIG, SIGKILL) ||
+      fcntl(liveness_pipe, F_SETFL, O_ASYNC))
     return -1;
+  return plait_os_kill_at_parents_end(parent);
+}
+
+int plait_os_kill_at_parents_end(pid_t parent) {
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL)) return -1;
   if (getppid() == parent) return 0;
   errno = ESRCH;
   return -1;

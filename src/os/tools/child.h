@@ -17,5 +17,7 @@ void plait_os_detach_terminal(void);
  * other direction, the parent's end reports an error when the child starts to exit, before the
  * child's sockets close. It fails if the parent has already ended. */
 int plait_os_die_with_parent(pid_t parent, int liveness_pipe);
+/* The same for the calling process alone, and without a pipe. */
+int plait_os_kill_at_parents_end(pid_t parent);
 
 #endif
