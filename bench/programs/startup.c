@@ -147,10 +147,11 @@ static void print_row(const job *self, const double seconds[PHASES]) {
 
 static void measure(int size, int port) {
   size_t bytes = (size_t)size * sizeof(rank_result);
-  job self = {.size = size,
-              .port = port,
-              .results = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
-              .pids = calloc((size_t)size, sizeof *self.pids)};
+  job self = {
+      .size = size,
+      .port = port,
+      .results = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+      .pids = calloc((size_t)size, sizeof *self.pids)};
   bool ready = self.results != MAP_FAILED && self.pids && pipe(self.done) == 0;
   for (int phase = 0; phase < PHASES; phase++) ready = ready && pipe(self.begin[phase]) == 0;
   if (!ready) err(EXIT_FAILURE, "cannot prepare %d ranks", size);
@@ -194,7 +195,9 @@ int main(int argc, char **argv) {
   if (plait_os_processor_name(processor, sizeof processor))
     err(EXIT_FAILURE, "cannot name the processor");
   printf("# Processor: %s, %ld online\n", processor, sysconf(_SC_NPROCESSORS_ONLN));
-  printf("# s: until the last rank is done; mean, rank 0: processor time, in ms; the rest: the most of any rank\n");
+  printf(
+      "# s: until the last rank is done; mean, rank 0: processor time, in ms; the rest: the most "
+      "of any rank\n");
   printf("%6s  %-23s  %s\n%6s", "", "create", "destroy", "ranks");
   for (int i = 0; i < PHASES; i++) printf("  %7s %7s %7s", "s", "mean", "rank 0");
   printf("  %8s %11s\n", "peak MiB", "descriptors");

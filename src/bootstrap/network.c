@@ -171,7 +171,8 @@ plait_status plait_network_choose(const plait_settings *settings, const plait_ra
 static int listen_in_range(const plait_settings *settings, int32_t rank, plait_address *address) {
   int span = settings->last_port - settings->first_port + 1;
   errno = EADDRINUSE;
-  /* Twice round, since a relay of the rendezvous may give up one port and take another meanwhile. */
+  /* Twice round, since a relay of the rendezvous may give up one port and take another meanwhile.
+   */
   for (int i = 0; i < 2 * span && errno == EADDRINUSE; i++) {
     address->port = (uint16_t)(settings->first_port + (rank + i) % span);
     /* The next communicator's rendezvous needs it. */

@@ -112,7 +112,9 @@ TEST_EVERY_RENDEZVOUS(large_jobs, all_start)
 static void the_missing_is_named(rendezvous_kind kind) {
   (void)kind;
   run_large_job(
-      (large_job){.missing = 200, .status = PLAIT_ERR_TIMEOUT, .words = "ranks, rank 200 never came"}, 6);
+      (large_job){
+          .missing = 200, .status = PLAIT_ERR_TIMEOUT, .words = "ranks, rank 200 never came"},
+      6);
 }
 TEST_RENDEZVOUS(large_jobs, the_missing_is_named, BY_TCP, by_tcp)
 TEST_RENDEZVOUS(large_jobs, the_missing_is_named, BY_REDIS, by_redis)

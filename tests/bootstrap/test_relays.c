@@ -35,7 +35,10 @@ Test(relays, work_with_a_secret_and_with_no_port_to_spare) {
   network_enter(0);
   const char *const environment[] = {"PLAIT_SECRET=sesame", "PLAIT_TLS=1", "PLAIT_PORTS=5000-5039",
                                      NULL};
-  run_ranks((test_job){.size = RANKS, .transport = "tcp", .environment = environment, .prepare = limit_rank}, gather_and_check);
+  run_ranks(
+      (test_job){
+          .size = RANKS, .transport = "tcp", .environment = environment, .prepare = limit_rank},
+      gather_and_check);
 }
 #endif
 
@@ -105,7 +108,8 @@ static void expect_fault(test_rank *self) {
   plait_config_init(&config);
   if (what->fate != TIMES_OUT) config.interrupted = strike_when_all_are_placed;
   config.interrupted_user = self;
-  if (what->fate == STOPS || (what->fate == TIMES_OUT && self->rank == LAST - 1)) config.timeout = 4;
+  if (what->fate == STOPS || (what->fate == TIMES_OUT && self->rank == LAST - 1))
+    config.timeout = 4;
   plait_peer_table peers;
   plait_status status = gather_with(&config, &peers);
   job->ended++;
@@ -121,8 +125,8 @@ static void expect_fault(test_rank *self) {
 }
 
 static const progress *run_fault(fault what) {
-  running_job *job =
-      start_ranks((test_job){.size = RANKS, .prepare = limit_rank, .argument = &what}, expect_fault);
+  running_job *job = start_ranks(
+      (test_job){.size = RANKS, .prepare = limit_rank, .argument = &what}, expect_fault);
   finish_ranks(job);
   return job_shared(job);
 }
@@ -206,9 +210,8 @@ Test(relays, a_rank_that_cannot_reach_its_own_stays_with_rank_0) {
                 "nft 'add table inet t; add chain inet t c { type filter hook input priority 0; };"
                 "add rule inet t c tcp flags == syn %s'",
                 host % 2 ? "drop" : "reject with tcp reset");
-  run_ranks((test_job){.size = 8,
-                       .hosts = "abcdefgh",
-                       .timeout = 8,
-                       .prepare = place_with_few_descriptors},
-            gather_only);
+  run_ranks(
+      (test_job){
+          .size = 8, .hosts = "abcdefgh", .timeout = 8, .prepare = place_with_few_descriptors},
+      gather_only);
 }

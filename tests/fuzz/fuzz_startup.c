@@ -2,18 +2,21 @@
  * a framework's store, and behind each of them the rank infos and the reply. No socket is ever
  * bound or connected, and sleeps only move a clock.
  *
- * The first byte picks the rendezvous and the second the rank. Pieces follow, each with two bytes
- * of length: a receive stays within one, and an empty one closes the connection. */
+ * The first byte picks the rendezvous. The second picks the rank, and the size: 2, one that needs
+ * relays, or one that is handed over. Pieces follow, each with two bytes of length: a receive stays
+ * within one, and an empty one closes the connection. */
 #include <errno.h>
 #include <netinet/in.h>
 
 #include "bootstrap/bootstrap.h"
+#include "bootstrap/hand_over.h"
 #include "bootstrap/launcher/pmi.c" /* NOLINT(bugprone-suspicious-include): its session must be reset */
 #include "fuzz/fuzz.h"
 #include "fuzz/wrap.h"
 #include "socket/stream.h"
 
-enum { RANKS = 2, MAX_CONNECTIONS = 3 };
+enum { RANKS = 2, MAX_CONNECTIONS = 3, DESCRIPTOR_LIMIT = 32 };
+static const int sizes[] = {RANKS, 4, PLAIT_MOST_RANKS_WITHOUT_HAND_OVER + 1};
 
 static struct {
   bool running;
@@ -88,6 +91,10 @@ WRAP(int, getsockname, (int socket, struct sockaddr_in *address, socklen_t *size
   return result;
 }
 
+WRAP(long, sysconf, (int name)) {
+  return world.running && name == _SC_OPEN_MAX ? DESCRIPTOR_LIMIT : real_sysconf(name);
+}
+
 WRAP(int, getentropy, (void *bytes, size_t size)) {
   memset(bytes, 'n', size);
   return 0;
@@ -116,9 +123,9 @@ static plait_status store_get(void *user, const char *key, double seconds, void 
   return *size ? PLAIT_OK : PLAIT_ERR_TIMEOUT;
 }
 
-static void check_peer_table(const plait_peer_table *peers) {
-  REQUIRE(peers->size == RANKS);
-  for (int rank = 0; rank < RANKS; rank++) {
+static void check_peer_table(const plait_peer_table *peers, int size) {
+  REQUIRE(peers->size == size);
+  for (int rank = 0; rank < size; rank++) {
     const plait_peer_entry *entry = &peers->entries[rank];
     REQUIRE(entry->address_count >= 0 && entry->address_count <= PLAIT_MAX_ADDRESSES);
     REQUIRE(memchr(entry->hostname, 0, sizeof entry->hostname));
@@ -132,19 +139,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   /* The clock must never go back, or the one for timeouts would stand still. */
   world = (__typeof__(world)){.now = world.now};
   world.input = (fuzz_input){bytes, size};
-  int way = take_byte(&world.input) % WAYS, rank = take_byte(&world.input) % RANKS;
+  int way = take_byte(&world.input) % WAYS, place = take_byte(&world.input);
+  int rank = place % RANKS, ranks = sizes[place / RANKS % PLAIT_LENGTH(sizes)];
   int launcher_socket = socket(AF_UNIX, SOCK_STREAM, 0);
-  char own_rank[32], pmi_socket[32];
+  char own_rank[32], job_size[32], pmi_socket[32];
+  (void)snprintf(job_size, sizeof job_size, "%s_SIZE=%d", way == PMI ? "PMI" : "WORLD", ranks);
   (void)snprintf(own_rank, sizeof own_rank, "%sRANK=%d", way == PMI ? "PMI_" : "", rank);
   (void)snprintf(pmi_socket, sizeof pmi_socket, "PMI_FD=%d", launcher_socket);
-#define COMMON "PLAIT_TIMEOUT=1", own_rank
-#define MASTER COMMON, "WORLD_SIZE=2", "MASTER_ADDR=127.0.0.1", "MASTER_PORT=1"
+#define COMMON "PLAIT_TIMEOUT=1", own_rank, job_size
+#define MASTER COMMON, "MASTER_ADDR=127.0.0.1", "MASTER_PORT=1"
   char *environments[WAYS][8] = {
       [SERVED] = {MASTER},
       [TORCH] = {MASTER, "TORCHELASTIC_RUN_ID=x", "TORCHELASTIC_USE_AGENT_STORE=True"},
       [REDIS] = {MASTER, "PLAIT_STORE=redis://:word@127.0.0.1/1"},
       [FRAMEWORK] = {MASTER},
-      [PMI] = {COMMON, "PMI_SIZE=2", pmi_socket}};
+      [PMI] = {COMMON, pmi_socket}};
   char **saved = environ;
   environ = environments[way];
 
@@ -156,7 +165,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   plait_peer_table peers;
   world.running = true;
   if (plait_bootstrap(&settings, &peers) == PLAIT_OK) {
-    check_peer_table(&peers);
+    check_peer_table(&peers, ranks);
     plait_peer_table_free(&peers);
   }
   world.running = false;

@@ -31,8 +31,8 @@ done
 
 need_test_packages clang libclang-rt-dev
 configure build-fuzz -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
-  -DCMAKE_C_FLAGS='-O1 -gline-tables-only' -DPLAIT_SANITIZE=fuzzer-no-link,address,undefined \
-  -DPLAIT_BUILD_TESTS=ON
+  -DCMAKE_C_FLAGS='-O1 -gline-tables-only -DPLAIT_FUZZED_WIRE_VERSION=1' \
+  -DPLAIT_SANITIZE=fuzzer-no-link,address,undefined -DPLAIT_BUILD_TESTS=ON
 build_targets build-fuzz fuzzers
 
 mkdir -p build-fuzz/findings

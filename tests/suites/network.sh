@@ -17,6 +17,6 @@ status=0
 $folder/tests/test-base || status=1
 $folder/tests/test-socket || status=1
 $folder/tests/test-net --jobs 8 || status=1
-$folder/tests/test-faults_startup --jobs 8 --filter 'startup/through_*' || status=1
+$folder/tests/test-faults_startup --jobs 8 --filter '*/through_*' || status=1
 wait $slow || status=1
 exit $status

@@ -47,7 +47,8 @@ Test(binding, knows_more_than_1024_processors) {
   expect_binding("HWLOC_SYNTHETIC='pack:4 core:256 pu:2'", 2, "0-1023 1024-2047");
 }
 
-#define SETS(cpus) "cpuset=\"" cpus "\" complete_cpuset=\"" cpus "\" nodeset=\"1\" complete_nodeset=\"1\""
+#define SETS(cpus) \
+  "cpuset=\"" cpus "\" complete_cpuset=\"" cpus "\" nodeset=\"1\" complete_nodeset=\"1\""
 #define PU(index, cpus) "<object type=\"PU\" os_index=\"" #index "\" " SETS(cpus) "/>"
 #define PACKAGE(cpus, inside) "<object type=\"Package\" " SETS(cpus) ">" inside "</object>"
 
@@ -74,23 +75,27 @@ Test(binding, gives_ranks_different_cores_of_this_machine) {
   EXPECT_SHELL(
       "cores=$(lscpu -p=CPU,CORE | grep -v '#' | while IFS=, read -r cpu core; do"
       "  taskset -c $cpu echo $core 2>/dev/null; done | sort -u | wc -l);"
-      "plait-run -n $((2 * cores)) --bind " OWN_PROCESSORS " | sort | uniq -c |"
+      "plait-run -n $((2 * cores)) --bind " OWN_PROCESSORS
+      " | sort | uniq -c |"
       "awk '{ print $1 }' | uniq",
       0, "^2\n$");
 }
 
 Test(binding, stays_within_the_callers_mask) {
-  EXPECT_SHELL("last=$(" OWN_PROCESSORS " | grep -o '[0-9]*$');"
-               "taskset -c $last plait-run -n 3 --bind " OWN_PROCESSORS " | cut -f 2 | grep -cx $last",
+  EXPECT_SHELL("last=$(" OWN_PROCESSORS
+               " | grep -o '[0-9]*$');"
+               "taskset -c $last plait-run -n 3 --bind " OWN_PROCESSORS
+               " | cut -f 2 | grep -cx $last",
                0, "^3\n$");
 }
 
 Test(binding, takes_a_described_machine_for_this_one) {
   if (system("taskset -c 0 true 2>/dev/null && taskset -c 1 true 2>/dev/null") != 0)
     cr_skip_test("it needs processors 0 and 1");
-  EXPECT_SHELL("HWLOC_SYNTHETIC='pack:2 core:4 pu:1' taskset -c 0,1 plait-run -n 2 --bind sh -c '"
-               "echo $RANK $(" OWN_PROCESSORS ") $HWLOC_THISSYSTEM' | sort",
-               0, "^0 Cpus_allowed_list: 0\n1 Cpus_allowed_list: 1\n$");
+  EXPECT_SHELL(
+      "HWLOC_SYNTHETIC='pack:2 core:4 pu:1' taskset -c 0,1 plait-run -n 2 --bind sh -c '"
+      "echo $RANK $(" OWN_PROCESSORS ") $HWLOC_THISSYSTEM' | sort",
+      0, "^0 Cpus_allowed_list: 0\n1 Cpus_allowed_list: 1\n$");
   EXPECT_SHELL("HWLOC_SYNTHETIC='core:1 pu:1' taskset -c 1 plait-run -n 1 --bind true", 125,
                "none of the cores .* HWLOC_SYNTHETIC");
 }

@@ -168,5 +168,6 @@ Test(run, explains_wrong_usage) {
   EXPECT_SHELL("plait-run -n 99999999999999999999 true", 2, "from 1 to 4096");
   EXPECT_SHELL("plait-run -n 2 --grace nan true", 2, "--grace takes seconds");
   EXPECT_SHELL("plait-run -n 2 --tog true", 2, "--tog");
-  EXPECT_SHELL("ulimit -n 32; plait-run -n 100 --tag sleep 100", 125, "--tag needs.*Too many open files");
+  EXPECT_SHELL("ulimit -n 32; plait-run -n 100 --tag sleep 100", 125,
+               "--tag needs.*Too many open files");
 }

@@ -103,9 +103,8 @@ void rank_start(rank_process *process, int rank, const job_options *options) {
     sigset_t none;
     sigemptyset(&none);
     if (!start_process_group() || plait_os_die_with_parent(launcher, liveness_pipe[READING]) ||
-        (options->bind && cores_bind(rank)) ||
-        !connect_streams(rank, options->tag, output) || sigprocmask(SIG_SETMASK, &none, NULL) ||
-        setrlimit(RLIMIT_NOFILE, &descriptor_limit)) {
+        (options->bind && cores_bind(rank)) || !connect_streams(rank, options->tag, output) ||
+        sigprocmask(SIG_SETMASK, &none, NULL) || setrlimit(RLIMIT_NOFILE, &descriptor_limit)) {
       warn("cannot prepare rank %d", rank);
       _exit(EXIT_CANNOT_START);
     }

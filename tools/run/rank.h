@@ -18,8 +18,8 @@ typedef struct {
   int status; /* from waitpid */
 } rank_process;
 
-/* Call it before the first rank starts. plait-run holds up to three descriptors for each rank, so this
- * raises its limit as far as allowed. */
+/* Call it before the first rank starts. plait-run holds up to three descriptors for each rank, so
+ * this raises its limit as far as allowed. */
 void rank_raise_descriptor_limit(const job_options *options);
 /* Before each rank starts. If plait-run is near its limit on descriptors, this leaves the liveness
  * pipes that it has to a child, which only holds them open until plait-run ends. */

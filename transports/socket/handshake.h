@@ -17,10 +17,15 @@
 
 enum {
   /* Raise it with any change to what travels between ranks, in whichever layer. */
-  PLAIT_WIRE_VERSION = 2,
+  PLAIT_WIRE_VERSION = 3,
   PLAIT_HANDSHAKE_JOB_BYTES = 16,
   PLAIT_HANDSHAKE_PAYLOAD_BYTES = 32,
 };
+
+/* The fuzzers' seeds hold a version, and must not be refused for it after every change. */
+#ifdef PLAIT_FUZZED_WIRE_VERSION
+#define PLAIT_WIRE_VERSION PLAIT_FUZZED_WIRE_VERSION
+#endif
 
 /* One end of a connection. The payload is the caller's, and is not encrypted. */
 typedef struct {

@@ -34,7 +34,7 @@ typedef struct {
   plait_store_client store;
   int32_t rank;
   plait_time poll_interval; /* the least */
-  int round; /* from 1 */
+  int round;                /* from 1 */
   bool has_announcement;
   plait_rank_info announcement; /* rank 0's info, which names the run */
   bool error_reported;          /* this rank has reported an error; on rank 0, any rank has */
@@ -219,7 +219,7 @@ static plait_status allgather_on_rank_0(store_exchange *self, const plait_rank_i
 /* Each rank removes its own key when it is done with the store. Rank 0 waits for that, and then
  * removes the rest. */
 static void clean_up(store_exchange *self) {
-  plait_deadline deadline = 
+  plait_deadline deadline =
       plait_deadline_start(self->settings, CLEAN_UP_TIMEOUT + self->poll_interval);
   /* A rank that reported an error may have no key of its own to remove, so it is given time
    * instead. */
@@ -399,7 +399,9 @@ plait_status plait_store_exchange_open(const plait_settings *settings, plait_sto
     if (store.close) store.close(store.calls.user);
     return plait_fail_memory("the rendezvous");
   }
-  *self = (store_exchange){.exchange = {.allgather = allgather, .close = close_exchange, .reachable_address = store.reachable_address},
+  *self = (store_exchange){.exchange = {.allgather = allgather,
+                                        .close = close_exchange,
+                                        .reachable_address = store.reachable_address},
                            .settings = settings,
                            .store = store};
   *exchange = &self->exchange;

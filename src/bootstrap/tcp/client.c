@@ -139,10 +139,9 @@ static plait_status receive(client *self, const plait_deadline *deadline, void *
   if (self->is_relayed)
     return plait_fail(status, "%s, this rank's relay, %s during start-up: %s",
                       plait_rank_info_describe(&self->its_relay).text, fate, plait_last_error());
-  return plait_fail(status, "%s at %s %s during start-up: %s",
-                    plait_tcp_server_name(&self->rendezvous),
-                    plait_endpoint_describe(self->rendezvous.endpoint).text, fate,
-                    plait_last_error());
+  return plait_fail(
+      status, "%s at %s %s during start-up: %s", plait_tcp_server_name(&self->rendezvous),
+      plait_endpoint_describe(self->rendezvous.endpoint).text, fate, plait_last_error());
 }
 
 /* The reply's own status is the result. */
@@ -243,7 +242,8 @@ static plait_status pass_on_failure(client *self, plait_status status, const pla
   plait_error_text cause = plait_error_keep();
   if (reply->status == PLAIT_OK) {
     bool is_own = status != PLAIT_ERR_TIMEOUT && status != PLAIT_ERR_PEER_LOST;
-    plait_bootstrap_reply_fail(reply, is_own ? plait_rank_info_fail_given_up(mine, status) : status);
+    plait_bootstrap_reply_fail(reply,
+                               is_own ? plait_rank_info_fail_given_up(mine, status) : status);
   }
   (void)plait_tcp_relay_reply(self->relay, reply, all, mine->size);
   return plait_fail(status, "%s", cause.text);

@@ -53,7 +53,8 @@ static bool on_request(plait_tcp_client *from, const plait_tcp_request *request)
   return true;
 }
 
-/* A client that has sent nothing is still connected to the server, which sees what becomes of it. */
+/* A client that has sent nothing is still connected to the server, which sees what becomes of it.
+ */
 static void on_lost(plait_tcp_client *client) {
   plait_tcp_relay *self = relay_of(client);
   if (client->latest.version) pass_on(self, PLAIT_TCP_RELAYED_LOSS, &client->latest);
@@ -131,12 +132,13 @@ plait_tcp_relay *plait_tcp_relay_open(const plait_settings *settings, const plai
                                       int server, plait_tcp_request *offer) {
   plait_tcp_relay *self = malloc(sizeof *self);
   if (!self) return NULL;
-  *self = (plait_tcp_relay){.clients = {.received = on_request, .lost = on_lost},
-                            .settings = settings,
-                            .credentials = {.secret = settings->secret},
-                            .listener = listen_for_clients(settings, mine, server, &offer->listener),
-                            .room = plait_tcp_fan_out(mine->size),
-                            .server = server};
+  *self =
+      (plait_tcp_relay){.clients = {.received = on_request, .lost = on_lost},
+                        .settings = settings,
+                        .credentials = {.secret = settings->secret},
+                        .listener = listen_for_clients(settings, mine, server, &offer->listener),
+                        .room = plait_tcp_fan_out(mine->size),
+                        .server = server};
   plait_blocking_poller_init(&self->clients.poller);
   if (self->listener < 0 || !start_accepting(self, mine)) {
     plait_tcp_relay_close(self);

@@ -147,8 +147,10 @@ static void on_cannot_accept(void *user, int code) {
       plait_gather_state_is_final(gather))
     return;
   plait_gather_state_fail(
-      gather, plait_fail_system(code, "%s cannot hold more than %d ranks' connections%s: raise "
-                                      "ulimit -n", self->name, self->clients.count,
+      gather, plait_fail_system(code,
+                                "%s cannot hold more than %d ranks' connections%s: raise "
+                                "ulimit -n",
+                                self->name, self->clients.count,
                                 self->fan_out && self->clients.count > 2 * self->fan_out
                                     ? ", and they could not connect to each other (PLAIT_PORTS)"
                                     : ""));
@@ -273,8 +275,8 @@ static server *create_server(const plait_settings *settings, const char *name,
 plait_status plait_tcp_server_open_announced(const plait_settings *settings,
                                              const plait_rank_info *announced, const int *listeners,
                                              plait_exchange **exchange) {
-  server *self = create_server(settings, "rank 0", announced->addresses, listeners,
-                               announced->address_count);
+  server *self =
+      create_server(settings, "rank 0", announced->addresses, listeners, announced->address_count);
   if (!self) return plait_fail_memory("the rendezvous");
   memcpy(self->identity.job, announced->nonce, sizeof self->identity.job);
   *exchange = &self->exchange;
