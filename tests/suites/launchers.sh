@@ -120,6 +120,8 @@ prepare_mpich() {
 check_mpich() {
   in_manual mpiexec mpiexec
   works env PLAIT_TRANSPORT=tcp mpiexec -n 3 "$job" mpiexec 3
+  # So many are handed over from PMI to rank 0.
+  works mpiexec -n 257 "$job" mpiexec 257
   works mpiexec -n 2 "$job-mpich" mpiexec 2
   works env MPI_ORDER=late mpiexec -n 2 "$job-mpich" mpiexec 2
   expect fails 'an earlier program' mpiexec -n 2 sh -c "$(twice mpiexec)"
