@@ -15,6 +15,7 @@
 #include <string.h>
 
 #include "base/assert.h"
+#include "base/running_time.h"
 #include "bootstrap/gather_state.h"
 #include "bootstrap/store/store.h"
 #include "net/deadline.h"
@@ -22,9 +23,11 @@
 enum { MAX_ROUNDS = 2, REPLY = -1, ERROR_REPORT = -2, ERROR_REPORT_INFOS = 2 };
 /* How long rank 0 waits for the others to read its reply, before it leaves the keys behind. */
 #define CLEAN_UP_TIMEOUT (3 * PLAIT_SECOND)
-/* The ranks together poll at most once in this time, however many they are. Otherwise their polls
- * would crowd out the gets that they are waiting for, which rank 0 makes one after another. */
+/* Polls must not crowd out the gets that they wait for, which rank 0 makes one after another. So
+ * the ranks together poll at most once in this time, and each backs off from a store that is slow.
+ */
 #define POLL_INTERVAL_FOR_A_RANK (250 * PLAIT_MICROSECOND)
+enum { MOST_GET_TIMES_BETWEEN_POLLS = 64 };
 
 static const char announcement_key[] = "plait.call";
 
@@ -32,9 +35,9 @@ typedef struct {
   plait_exchange exchange;
   const plait_settings *settings;
   plait_store_client store;
-  int32_t rank;
-  plait_time poll_interval; /* the least */
-  int round;                /* from 1 */
+  int32_t rank, size;
+  plait_time get_time; /* a moving average, of the gets that do not wait */
+  int round;           /* from 1 */
   bool has_announcement;
   plait_rank_info announcement; /* rank 0's info, which names the run */
   bool error_reported;          /* this rank has reported an error; on rank 0, any rank has */
@@ -61,6 +64,11 @@ static key current_key(const store_exchange *self, int32_t slot) {
   return key_of(&self->announcement, self->round, slot);
 }
 
+static plait_time poll_interval(const store_exchange *self) {
+  return PLAIT_MAX(self->size * POLL_INTERVAL_FOR_A_RANK,
+                   PLAIT_MIN(self->size, MOST_GET_TIMES_BETWEEN_POLLS) * self->get_time);
+}
+
 static plait_status put(store_exchange *self, const char *name, const void *value, size_t size) {
   return self->store.calls.set(self->store.calls.user, name, value, size);
 }
@@ -69,8 +77,10 @@ static plait_status put(store_exchange *self, const char *name, const void *valu
 static plait_status get(store_exchange *self, const char *name, plait_time wait, void *value,
                         size_t capacity, size_t *size) {
   *size = 0;
+  plait_time start = plait_running_time();
   plait_status status = self->store.calls.get(self->store.calls.user, name,
                                               plait_time_to_seconds(wait), value, capacity, size);
+  if (!wait) self->get_time += (plait_running_time() - start - self->get_time) / 8;
   if (status != PLAIT_OK) *size = 0;
   return status == PLAIT_ERR_TIMEOUT ? PLAIT_OK : status;
 }
@@ -201,7 +211,7 @@ static plait_status allgather_on_rank_0(store_exchange *self, const plait_rank_i
   plait_time read_ahead = deadline.start;
   while (status == PLAIT_OK) {
     plait_time tried = plait_now();
-    bool reads_ahead = tried - read_ahead > PLAIT_SECOND + 4 * self->poll_interval;
+    bool reads_ahead = tried - read_ahead > PLAIT_SECOND + 4 * poll_interval(self);
     status = collect(self, &gather, reads_ahead || !is_ok(&gather));
     if (reads_ahead) read_ahead = plait_now();
     if (status == PLAIT_OK && is_waiting(&gather)) status = read_error_report(self, &gather);
@@ -220,7 +230,7 @@ static plait_status allgather_on_rank_0(store_exchange *self, const plait_rank_i
  * removes the rest. */
 static void clean_up(store_exchange *self) {
   plait_deadline deadline =
-      plait_deadline_start(self->settings, CLEAN_UP_TIMEOUT + self->poll_interval);
+      plait_deadline_start(self->settings, CLEAN_UP_TIMEOUT + 2 * poll_interval(self));
   /* A rank that reported an error may have no key of its own to remove, so it is given time
    * instead. */
   if (self->error_reported)
@@ -320,7 +330,7 @@ static plait_status await_reply(store_exchange *self, const plait_rank_info *min
     plait_status status = self->round == 1 ? check_announcement(self, mine, buffer) : PLAIT_OK;
     if (status == PLAIT_OK && !buffer->size)
       status = get_reply(self, PLAIT_INTERRUPT_INTERVAL, buffer);
-    plait_time next = PLAIT_MAX(plait_next_try(deadline.start, tried), tried + self->poll_interval);
+    plait_time next = PLAIT_MAX(plait_next_try(deadline.start, tried), tried + poll_interval(self));
     if (status == PLAIT_OK && !buffer->size) status = plait_deadline_poll(&deadline, NULL, 0, next);
     if (status != PLAIT_OK || buffer->size) return status;
   }
@@ -339,8 +349,9 @@ static plait_status give_up(store_exchange *self, const plait_rank_info *mine, p
     return plait_fail(why, "start-up was interrupted");
   }
   self->error_reported = true;
-  /* Rank 0 looks for the key of every missing rank before it replies. */
-  plait_time span = PLAIT_FAILURE_REPLY_DELAY + 4 * self->poll_interval;
+  /* Rank 0 may have to look for every rank's key before it replies. */
+  plait_time span =
+      PLAIT_FAILURE_REPLY_DELAY + 4 * poll_interval(self) + 2 * (self->size * self->get_time);
   if (status == PLAIT_OK)
     status = self->has_announcement ? await_reply(self, mine, span, buffer) : why;
   if (status != PLAIT_ERR_TIMEOUT) return status;
@@ -375,7 +386,7 @@ static plait_status allgather(plait_exchange *exchange, const plait_rank_info *m
                               plait_rank_info *all) {
   store_exchange *self = PLAIT_CONTAINER(exchange, store_exchange, exchange);
   self->rank = mine->rank;
-  self->poll_interval = mine->size * POLL_INTERVAL_FOR_A_RANK;
+  self->size = mine->size;
   self->round++;
   PLAIT_ASSERT(self->round <= MAX_ROUNDS);
   return mine->rank == 0 ? allgather_on_rank_0(self, mine, all)
