@@ -22,6 +22,11 @@ enum {
   PLAIT_HANDSHAKE_PAYLOAD_BYTES = 32,
 };
 
+/* The fuzzers' seeds hold a version, and must not be refused for it after every change. */
+#ifdef PLAIT_FUZZED_WIRE_VERSION
+#define PLAIT_WIRE_VERSION PLAIT_FUZZED_WIRE_VERSION
+#endif
+
 /* One end of a connection. The payload is the caller's, and is not encrypted. */
 typedef struct {
   uint8_t job[PLAIT_HANDSHAKE_JOB_BYTES];
