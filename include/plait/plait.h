@@ -165,7 +165,7 @@ PLAIT_API plait_status plait_comm_get_peer(PLAIT_KEEP const plait_comm *comm, in
 typedef struct plait_counters {
   size_t struct_size; /* set by the caller */
   uint64_t calls;     /* calls that have ended */
-  uint64_t bytes_sent;
+  uint64_t bytes_sent; /* a byte that several ranks of the host read from one place counts once */
   uint64_t bytes_received;
   double seconds_waiting; /* time spent inside calls, waiting for other ranks */
 } plait_counters;

@@ -104,13 +104,13 @@ static void add_long_rows(const table_builder *table, plait_collective collectiv
   if (topology->host_count > 1 && has_levels &&
       (table->has_arenas || topology->largest_host == 1)) {
     bool has_blocks = plait_collective_has_blocks(collective);
-    uint64_t rails = (uint64_t)plait_topology_rails(topology);
+    uint64_t channels = (uint64_t)plait_topology_channels(topology);
     /* A rank sends a message for each block. A flat tensor takes few enough to allow shorter ones.
      */
     uint64_t limit = has_blocks ? network_latency_bytes / 8
-                                : network_latency_bytes / 32 * rails *
+                                : network_latency_bytes / 32 * channels *
                                       (uint64_t)plait_multi_tree_chunk_multiple(topology);
-    uint64_t message = PLAIT_MIN((uint64_t)PLAIT_MESSAGE_MAX, PLAIT_ARENA_MESSAGE_MAX / rails);
+    uint64_t message = PLAIT_MIN((uint64_t)PLAIT_MESSAGE_MAX, PLAIT_ARENA_MESSAGE_MAX / channels);
     add_any(table, collective, one_tree, limit, message_bytes);
     add(table, collective,
         (plait_choice){PLAIT_ALGORITHM_MULTI_TREE, ANY_LENGTH, message, has_blocks});

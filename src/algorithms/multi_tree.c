@@ -3,15 +3,15 @@
  * is even for any number of hosts, and a message is equally long at every level: a level with k
  * times the hosts waits for k times as many chunks before it sends.
  *
- * A chunk is divided into rails, which cross the network side by side, and each host deals the
- * rails to its own ranks. Inside a host, data moves through the arena. There a large host divides
- * the rails further, so that most of its ranks share the arithmetic.
+ * A chunk is divided into channels, which cross the network side by side, and each host deals the
+ * channels to its own ranks. Inside a host, data moves through the arena. There a large host
+ * divides the channels further, so that most of its ranks share the arithmetic.
  *
  * In reduce-scatter and allgather a chunk is a part of one rank's block, and that rank's host owns
  * it at the top. Reduce-scatter is then only the way up, and allgather the way down.
  *
  * Cost: in an allreduce a host sends within a few percent of 2(1 - 1/h) tensors. A rank has up to
- * 15 links for each level and rail, and twice that where the nodes differ in size. */
+ * 15 links for each level and channel, and twice that where the nodes differ in size. */
 #include "algorithms/chunk_owners.h"
 #include "algorithms/plan.h"
 
@@ -19,7 +19,7 @@
 typedef struct {
   plait_chunk_owners owners;
   plait_collective collective;
-  int32_t rank, host, rails;
+  int32_t rank, host, channels;
   plait_arena_read *free_reads; /* while the plan is built */
 } route_state;
 
@@ -71,8 +71,8 @@ static plait_transfer transfer_with(const plait_plan *plan, const plait_stage *s
                                     int32_t chunk) {
   const route_state *state = plan->owned;
   const plait_topology *topology = topology_of(state);
-  int32_t rail = step->result.first / (plan->unit_count / state->rails);
-  int32_t member = member_with(rail, state->rails, plait_topology_ranks_on(topology, host));
+  int32_t channel = step->result.first / (plan->unit_count / state->channels);
+  int32_t member = member_with(channel, state->channels, plait_topology_ranks_on(topology, host));
   return (plait_transfer){plait_topology_rank_on(topology, host, member), step->result, chunk};
 }
 
@@ -120,16 +120,17 @@ typedef struct {
   plait_plan *plan;
   route_state *state;
   int32_t ranks, member; /* of this rank's host */
-  int32_t rail_units;
-  plait_range own_rails;
+  int32_t channel_units;
+  plait_range own_channels;
   int32_t depth;
   int32_t gap;      /* the chunks by which a stage trails one whose data comes over the network */
-  int32_t producer; /* the stage that brings the data of the first of this rank's rails, or -1 */
-  bool stage_per_rail; /* the stages after that one bring the other rails */
+  int32_t producer; /* the stage that brings the data of the first of this rank's channels, or -1 */
+  bool stage_per_channel; /* the stages after that one bring the other channels */
 } plan_builder;
 
-static plait_range units_of(const plan_builder *builder, plait_range rails) {
-  return (plait_range){rails.first * builder->rail_units, rails.end * builder->rail_units};
+static plait_range units_of(const plan_builder *builder, plait_range channels) {
+  return (plait_range){channels.first * builder->channel_units,
+                       channels.end * builder->channel_units};
 }
 
 /* The stage that reads what `producer` has made. */
@@ -146,7 +147,7 @@ static plait_stage *add_in_host(plan_builder *builder, int32_t target) {
   plait_stage *stage = add_after(builder, builder->plan->stage_count - 1,
                                  (plait_stage){.target = target, .in_arena = true, .level = -1});
   builder->producer = builder->plan->stage_count - 1;
-  builder->stage_per_rail = false;
+  builder->stage_per_channel = false;
   return stage;
 }
 
@@ -169,24 +170,24 @@ static void add_reduction_in_host(plan_builder *builder) {
   stage->own_index = builder->member;
   stage->tier_bottom = stage->tier_top = true;
   stage->tier_ranks = builder->ranks;
-  if (builder->rail_units == 1) return;
+  if (builder->channel_units == 1) return;
 
-  /* The rank with the first unit of a rail collects the others. */
+  /* The rank with the first unit of a channel collects the others. */
   builder->depth++;
   stage = add_in_host(builder, 1);
-  if (plait_range_is_empty(builder->own_rails)) {
+  if (plait_range_is_empty(builder->own_channels)) {
     stage->published = own;
     return;
   }
   stage->own = own;
-  stage->result = units_of(builder, builder->own_rails);
+  stage->result = units_of(builder, builder->own_channels);
   for (int32_t unit = own.end; unit < stage->result.end; unit++)
     add_read(builder, stage, member_with(unit, units, builder->ranks), unit,
              (plait_range){unit, unit + 1});
 }
 
-/* In an allgather, the block's rank gives the chunk to the ranks of the rails. */
-static void add_block_to_rails(plan_builder *builder) {
+/* In an allgather, the block's rank gives the chunk to the ranks of the channels. */
+static void add_block_to_channels(plan_builder *builder) {
   plait_range all = {0, builder->plan->unit_count};
   plait_stage *stage = add_in_host(builder, PLAIT_BUFFER_OUT);
   stage->is_routed = true;
@@ -198,18 +199,20 @@ static void add_block_to_rails(plan_builder *builder) {
   stage->published = all;
   /* Routing picks one of these. */
   for (int32_t member = 0; member < builder->ranks; member++)
-    add_read(builder, stage, member, 0, units_of(builder, builder->own_rails));
+    add_read(builder, stage, member, 0, units_of(builder, builder->own_channels));
 }
 
-/* The ranks of the rails give the chunk to all others or, in a reduce-scatter, to the block's rank.
+/* The ranks of the channels give the chunk to all others or, in a reduce-scatter, to the block's
+ * rank.
  */
-static void add_rails_to_host(plan_builder *builder) {
+static void add_channels_to_host(plan_builder *builder) {
   plait_stage *stage = add_in_host(builder, PLAIT_BUFFER_OUT);
   stage->is_routed = builder->state->collective == PLAIT_REDUCE_SCATTER;
-  stage->published = units_of(builder, builder->own_rails);
+  stage->published = units_of(builder, builder->own_channels);
   for (int32_t i = !stage->is_routed; i < builder->ranks; i++) {
     int32_t member = (builder->member + i) % builder->ranks;
-    plait_range range = units_of(builder, dealt_to(member, builder->state->rails, builder->ranks));
+    plait_range range =
+        units_of(builder, dealt_to(member, builder->state->channels, builder->ranks));
     add_read(builder, stage, member, range.first, range);
   }
 }
@@ -236,17 +239,17 @@ static void add_level(plan_builder *builder, int32_t level, bool up) {
   }
   bool is_for_another_rank = state->collective == PLAIT_REDUCE_SCATTER && builder->ranks > 1;
   builder->depth += builder->gap;
-  for (int32_t i = 0; i < builder->own_rails.end - builder->own_rails.first; i++) {
-    int32_t rail = builder->own_rails.first + i;
-    stage.result = units_of(builder, (plait_range){rail, rail + 1});
+  for (int32_t i = 0; i < builder->own_channels.end - builder->own_channels.first; i++) {
+    int32_t channel = builder->own_channels.first + i;
+    stage.result = units_of(builder, (plait_range){channel, channel + 1});
     stage.target = !up                   ? PLAIT_BUFFER_OUT
                    : !is_top             ? plan->stage_count
                    : is_for_another_rank ? first
                                          : PLAIT_BUFFER_OUT;
-    add_after(builder, builder->producer + (builder->stage_per_rail ? i : 0), stage);
+    add_after(builder, builder->producer + (builder->stage_per_channel ? i : 0), stage);
   }
   builder->producer = first;
-  builder->stage_per_rail = true;
+  builder->stage_per_channel = true;
 }
 
 /* The pairs come first in a tier, so its first node at each level has the most hosts. */
@@ -258,7 +261,7 @@ static void add_stages(plan_builder *builder) {
   const plait_chunk_owners *owners = &builder->state->owners;
   plait_collective collective = builder->state->collective;
   if (collective == PLAIT_ALLGATHER)
-    add_block_to_rails(builder);
+    add_block_to_channels(builder);
   else if (builder->ranks > 1)
     add_reduction_in_host(builder);
   builder->depth = 1;
@@ -272,7 +275,7 @@ static void add_stages(plan_builder *builder) {
   builder->depth += builder->gap;
   if (collective == PLAIT_REDUCE_SCATTER)
     builder->depth += widest_window(owners, owners->level_count - 1);
-  if (builder->ranks > 1) add_rails_to_host(builder);
+  if (builder->ranks > 1) add_channels_to_host(builder);
 }
 
 /* A tree of several levels deals chunks evenly enough among the hosts of its lowest nodes if there
@@ -287,10 +290,11 @@ plait_status plait_plan_multi_tree(plait_plan *plan, const plait_tree *tree,
                                    plait_collective collective, int32_t rank) {
   const plait_topology *topology = tree->topology;
   int32_t host = topology->host_of[rank], ranks = plait_topology_ranks_on(topology, host);
-  int32_t levels = plait_chunk_owners_count_levels(tree), rails = plait_topology_rails(topology);
+  int32_t levels = plait_chunk_owners_count_levels(tree),
+          channels = plait_topology_channels(topology);
   size_t order_length = (size_t)levels * (size_t)topology->host_count;
   plait_status status =
-      plait_plan_reset_owning(plan, 2 * levels * rails + 3,
+      plait_plan_reset_owning(plan, 2 * levels * channels + 3,
                               sizeof(route_state) + order_length * sizeof(int32_t) +
                                   3 * (size_t)ranks * sizeof(plait_arena_read));
   if (status != PLAIT_OK) return status;
@@ -299,7 +303,7 @@ plait_status plait_plan_multi_tree(plait_plan *plan, const plait_tree *tree,
   *state = (route_state){.collective = collective,
                          .rank = rank,
                          .host = host,
-                         .rails = rails,
+                         .channels = channels,
                          .free_reads = (plait_arena_read *)(order + order_length)};
   bool has_blocks = plait_collective_has_blocks(collective);
   plait_chunk_owners_init(&state->owners, tree, order, has_blocks);
@@ -309,12 +313,12 @@ plait_status plait_plan_multi_tree(plait_plan *plan, const plait_tree *tree,
                           .state = state,
                           .ranks = ranks,
                           .member = member,
-                          .rail_units = PLAIT_MAX(ranks / rails, 1),
-                          .own_rails = dealt_to(member, rails, ranks),
+                          .channel_units = PLAIT_MAX(ranks / channels, 1),
+                          .own_channels = dealt_to(member, channels, ranks),
                           .gap = widest_window(&state->owners, 0) + 2,
                           .producer = -1};
-  plan->unit_count = rails * builder.rail_units;
-  plan->fewest_parts = rails;
+  plan->unit_count = channels * builder.channel_units;
+  plan->fewest_parts = channels;
   plan->lag = 1;
   plan->has_partials = levels > 1 && plait_collectives[collective].reduces;
   plan->route = route;

@@ -38,13 +38,13 @@ static inline int32_t plait_topology_rank_on(const plait_topology *topology, int
   return topology->rank_at[topology->host_start[host] + member];
 }
 
-/* A rail is one rank from each host, and those ranks exchange one part of the data over the
- * network. More rails than this would only make the messages shorter. */
-enum { PLAIT_MOST_RAILS = 8 };
+/* A channel is one rank from each host, and those ranks exchange one part of the data over the
+ * network. More channels than this would only make the messages shorter. */
+enum { PLAIT_MOST_CHANNELS = 8 };
 
-/* The rails of the largest host. A smaller host may give a rank several. */
-static inline int32_t plait_topology_rails(const plait_topology *topology) {
-  return PLAIT_MIN(topology->largest_host, PLAIT_MOST_RAILS);
+/* The channels of the largest host. A smaller host may give a rank several. */
+static inline int32_t plait_topology_channels(const plait_topology *topology) {
+  return PLAIT_MIN(topology->largest_host, PLAIT_MOST_CHANNELS);
 }
 
 #endif

@@ -36,7 +36,7 @@ static int32_t leaf_position(const tier_builder *tier, int32_t leaf) {
   return tier->host < 0 ? start[leaf] : start[tier->host] + leaf;
 }
 
-static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int32_t rails);
+static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int32_t channels);
 
 static void add_children(const tier_builder *tier, plait_tree_node *node, int32_t count) {
   PLAIT_ASSERT(count >= 2 && count <= PLAIT_FAN_MAX);
@@ -89,8 +89,8 @@ static void build_level(const tier_builder *tier, plait_tree_node *node, int32_t
   choose_aggregators(tier, node, radix);
 }
 
-/* `rails` ranks of each host hold its result, and talk to the other hosts. */
-static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int32_t rails) {
+/* `channels` ranks of each host hold its result, and talk to the other hosts. */
+static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int32_t channels) {
   const plait_topology *topology = tree->topology;
   int32_t leaves =
       host < 0 ? topology->host_count : topology->host_start[host + 1] - topology->host_start[host];
@@ -100,8 +100,8 @@ static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int
                        .host = host,
                        .pairs = leaves - (1 << plait_floor_log2(leaves)),
                        .ranks = host < 0 ? topology->size : leaves,
-                       .leaf_parts = rails,
-                       .most_parts = unlimited ? INT32_MAX : rails};
+                       .leaf_parts = channels,
+                       .most_parts = unlimited ? INT32_MAX : channels};
   if (leaves <= radices[tree->shape].flat_leaves)
     build_bottom(&tier, top, 0, leaves, leaves);
   else
@@ -109,11 +109,12 @@ static void build_tier(plait_tree *tree, plait_tree_node *top, int32_t host, int
   top->tier_top = true;
 }
 
-static int32_t count_rails(const plait_topology *topology, plait_shape shape) {
+static int32_t count_channels(const plait_topology *topology, plait_shape shape) {
   if (shape != PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER) return 1;
-  int32_t rails = PLAIT_MIN(topology->smallest_host, PLAIT_MOST_RAILS);
+  int32_t channels = PLAIT_MIN(topology->smallest_host, PLAIT_MOST_CHANNELS);
   /* The result of a host with several levels can only be divided into a power of two of parts. */
-  return topology->largest_host > radices[shape].flat_leaves ? 1 << plait_floor_log2(rails) : rails;
+  return topology->largest_host > radices[shape].flat_leaves ? 1 << plait_floor_log2(channels)
+                                                             : channels;
 }
 
 static void assign_parts(plait_tree *tree, const plait_tree_node *node, int32_t part) {
@@ -161,7 +162,7 @@ plait_status plait_tree_init(plait_tree *tree, const plait_topology *topology, p
   tree->blocks = tree->part_of + size;
   tree->part_start = tree->blocks + size;
   *tree->nodes = (plait_tree_node){.end = topology->size, .parts = 1};
-  build_tier(tree, tree->nodes, topology->host_count > 1 ? -1 : 0, count_rails(topology, shape));
+  build_tier(tree, tree->nodes, topology->host_count > 1 ? -1 : 0, count_channels(topology, shape));
   assign_blocks(tree);
   return PLAIT_OK;
 }
