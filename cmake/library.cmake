@@ -21,8 +21,8 @@ add_library(plait_objects OBJECT)
 target_link_libraries(plait_objects PRIVATE plait_internal)
 foreach(folder src/api src/comm src/bootstrap src/bootstrap/launcher src/bootstrap/store
                src/bootstrap/tcp src/net src/coll src/p2p src/progress src/control src/algorithms
-               transports/tcp transports/shm transports/socket src/memory src/reduce
-               src/tensor src/base src/os)
+               src/algorithms/multi_tree transports/tcp transports/shm transports/socket
+               src/memory src/reduce src/tensor src/base src/os)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   target_sources(plait_objects PRIVATE ${sources})
   include(${PROJECT_SOURCE_DIR}/${folder}/build.cmake OPTIONAL)

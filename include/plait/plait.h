@@ -163,8 +163,8 @@ PLAIT_API plait_status plait_comm_get_peer(PLAIT_KEEP const plait_comm *comm, in
 /* What this rank has done on a communicator. To find a straggler, compare `seconds_waiting` across
  * the ranks: the slowest rank waits least. */
 typedef struct plait_counters {
-  size_t struct_size; /* set by the caller */
-  uint64_t calls;     /* calls that have ended */
+  size_t struct_size;  /* set by the caller */
+  uint64_t calls;      /* calls that have ended */
   uint64_t bytes_sent; /* a byte that several ranks of the host read from one place counts once */
   uint64_t bytes_received;
   double seconds_waiting; /* time spent inside calls, waiting for other ranks */
@@ -337,6 +337,35 @@ PLAIT_API plait_status plait_scatter(PLAIT_KEEP plait_comm *comm, const DLTensor
 PLAIT_API plait_status plait_scatterv(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
                                       const DLTensor *out, const int64_t *counts, int32_t root,
                                       PLAIT_GIVE plait_request **request);
+
+/* ---- Compression between hosts ---- */
+
+/* The form in which values cross between hosts. Inside a host nothing is compressed. */
+typedef int32_t plait_compression;
+enum {
+  PLAIT_COMPRESS_NONE = 0,
+  PLAIT_COMPRESS_BFLOAT16 = 1,
+  PLAIT_COMPRESS_INT8 = 2 /* with a scale for each block of 256 values */
+};
+
+/* As plait_allreduce and plait_reduce_scatter, with fewer bytes on the network and a small error.
+ * They take the sum or avg of float32, float64, float16 or bfloat16, and all ranks must give the
+ * same form. On one host, and where the form saves nothing, the result is exact.
+ *
+ * `residual` is NULL, or a tensor of one of those dtypes with as many elements as `in`, which
+ * starts as zeros. A call leaves in it what it has dropped, and the next call adds that to its
+ * result. */
+PLAIT_API plait_status plait_allreduce_compressed(PLAIT_KEEP plait_comm *comm, const DLTensor *in,
+                                                  const DLTensor *out,
+                                                  PLAIT_KEEP const plait_reduction *r,
+                                                  plait_compression form, const DLTensor *residual,
+                                                  PLAIT_GIVE plait_request **request);
+PLAIT_API plait_status plait_reduce_scatter_compressed(PLAIT_KEEP plait_comm *comm,
+                                                       const DLTensor *in, const DLTensor *out,
+                                                       PLAIT_KEEP const plait_reduction *r,
+                                                       plait_compression form,
+                                                       const DLTensor *residual,
+                                                       PLAIT_GIVE plait_request **request);
 
 /* ---- Send and receive ----
  *

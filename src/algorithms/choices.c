@@ -17,6 +17,7 @@ const char *const plait_algorithm_names[PLAIT_ALGORITHM_COUNT] = {
     [PLAIT_ALGORITHM_ARENA_ONE_SHOT] = "arena, one-shot",
     [PLAIT_ALGORITHM_ARENA_TWO_SHOT] = "arena, two-shot",
     [PLAIT_ALGORITHM_MULTI_TREE] = "multi-tree",
+    [PLAIT_ALGORITHM_COMPRESSED_MULTI_TREE] = "multi-tree",
     [PLAIT_ALGORITHM_HIERARCHICAL_ALLTOALL] = "hierarchical alltoall"};
 
 #define ANY_LENGTH UINT64_MAX
@@ -31,7 +32,7 @@ enum { MOST_RANKS_ON_LINKS = 8 };
 typedef struct {
   plait_choices *choices;
   const plait_topology *topology;
-  bool has_arenas, only_tcp;
+  bool only_tcp;
   uint64_t longest_network_message;
 } table_builder;
 
@@ -40,19 +41,20 @@ static void add(const table_builder *table, plait_collective collective, plait_c
   plait_choice *rows = table->choices->rows[collective];
   int32_t *count = &table->choices->counts[collective];
   for (int32_t i = 0; i < *count; i++)
-    if (rows[i].most_bytes >= choice.most_bytes && !rows[i].needs_plain_blocks) return;
+    if (rows[i].most_bytes >= choice.most_bytes && !rows[i].needs) return;
   PLAIT_ASSERT(*count < PLAIT_MOST_CHOICES && choice.message_bytes > 0);
   rows[(*count)++] = choice;
 }
 
 static void add_any(const table_builder *table, plait_collective collective,
                     plait_algorithm algorithm, uint64_t most_bytes, uint64_t message_bytes) {
-  add(table, collective, (plait_choice){algorithm, most_bytes, message_bytes, false});
+  add(table, collective, (plait_choice){algorithm, most_bytes, message_bytes, 0});
 }
 
 static void add_plain(const table_builder *table, plait_collective collective,
                       plait_algorithm algorithm, uint64_t most_bytes, uint64_t message_bytes) {
-  add(table, collective, (plait_choice){algorithm, most_bytes, message_bytes, true});
+  add(table, collective,
+      (plait_choice){algorithm, most_bytes, message_bytes, PLAIT_HAS_PLAIN_BLOCKS});
 }
 
 /* ---- One host with many ranks ---- */
@@ -93,6 +95,23 @@ static uint64_t link_message_bytes(const table_builder *table, int32_t links) {
   return bytes;
 }
 
+/* All the channels of a chunk are one message in the arena. */
+static uint64_t multi_tree_message_bytes(const plait_topology *topology) {
+  return (uint64_t)PLAIT_MIN((int32_t)PLAIT_MESSAGE_MAX,
+                             PLAIT_ARENA_MESSAGE_MAX / plait_topology_channels(topology));
+}
+
+static void add_compressed_rows(const table_builder *table) {
+  const plait_topology *topology = table->topology;
+  if (topology->host_count == 1 ||
+      (!table->choices->has_arenas && topology->largest_host > PLAIT_FAN_MAX))
+    return;
+  plait_choice choice = {PLAIT_ALGORITHM_COMPRESSED_MULTI_TREE, ANY_LENGTH,
+                         multi_tree_message_bytes(topology), PLAIT_IS_COMPRESSED};
+  add(table, PLAIT_ALLREDUCE, choice);
+  add(table, PLAIT_REDUCE_SCATTER, choice);
+}
+
 /* For the lengths that are left: reduce-scatter and allgather on one tree. Its messages get shorter
  * with every level, and it uses only as many ranks of each host as the smallest has. So where there
  * are levels, the multi-tree takes over once the tensor can give its messages a useful length. */
@@ -102,7 +121,7 @@ static void add_long_rows(const table_builder *table, plait_collective collectiv
   const plait_topology *topology = table->topology;
   bool has_levels = topology->largest_host > 1 || topology->host_count > PLAIT_FAN_MAX;
   if (topology->host_count > 1 && has_levels &&
-      (table->has_arenas || topology->largest_host == 1)) {
+      (table->choices->has_arenas || topology->largest_host == 1)) {
     bool has_blocks = plait_collective_has_blocks(collective);
     uint64_t channels = (uint64_t)plait_topology_channels(topology);
     /* A rank sends a message for each block. A flat tensor takes few enough to allow shorter ones.
@@ -110,17 +129,17 @@ static void add_long_rows(const table_builder *table, plait_collective collectiv
     uint64_t limit = has_blocks ? network_latency_bytes / 8
                                 : network_latency_bytes / 32 * channels *
                                       (uint64_t)plait_multi_tree_chunk_multiple(topology);
-    uint64_t message = PLAIT_MIN((uint64_t)PLAIT_MESSAGE_MAX, PLAIT_ARENA_MESSAGE_MAX / channels);
     add_any(table, collective, one_tree, limit, message_bytes);
     add(table, collective,
-        (plait_choice){PLAIT_ALGORITHM_MULTI_TREE, ANY_LENGTH, message, has_blocks});
+        (plait_choice){PLAIT_ALGORITHM_MULTI_TREE, ANY_LENGTH, multi_tree_message_bytes(topology),
+                       has_blocks ? PLAIT_HAS_PLAIN_BLOCKS : 0});
   }
   add_any(table, collective, one_tree, ANY_LENGTH, message_bytes);
 }
 
 static void add_alltoall_rows(const table_builder *table) {
   const plait_topology *topology = table->topology;
-  if (table->has_arenas && topology->host_count > 1 && topology->largest_host > 1) {
+  if (table->choices->has_arenas && topology->host_count > 1 && topology->largest_host > 1) {
     /* Joining pays while a message costs more than copying its bytes, and all fits one chunk. */
     uint64_t longest = PLAIT_MIN(table->longest_network_message, (uint64_t)PLAIT_ARENA_MESSAGE_MAX);
     uint64_t fitting = longest / (uint64_t)plait_hierarchical_alltoall_most_blocks(topology);
@@ -149,7 +168,7 @@ static void add_general_rows(const table_builder *table) {
                                          : latency / 2;
   uint64_t reduce_limit = copies > 1 ? allreduce_limit : two_ranks ? ANY_LENGTH : 8 * latency;
   /* Those two also leave the arithmetic of a host to few of its ranks. */
-  if (table->has_arenas && networked && topology->largest_host > 1)
+  if (table->choices->has_arenas && networked && topology->largest_host > 1)
     allreduce_limit = PLAIT_MIN(allreduce_limit, latency / 2);
   /* In a chain each rank sends one copy, but the pipeline must fill before the last rank starts. */
   uint64_t chain_message = two_ranks ? message : 64 * PLAIT_KIB;
@@ -181,13 +200,14 @@ void plait_choices_init(plait_choices *choices, const plait_topology *topology, 
   table_builder table = {
       .choices = choices,
       .topology = topology,
-      .has_arenas =
-          !forces_tcp && !splits_hosts && topology->largest_host <= PLAIT_ARENA_MOST_MEMBERS,
       .only_tcp = forces_tcp || (transport == PLAIT_TRANSPORT_AUTO && choices->networked &&
                                  topology->largest_host == 1 && !splits_hosts),
       .longest_network_message =
           transport == PLAIT_TRANSPORT_MPI ? PLAIT_MESSAGE_MAX : PLAIT_TCP_MESSAGE_MAX};
-  choices->arena_from = table.has_arenas ? MOST_RANKS_ON_LINKS + 1 : INT32_MAX;
+  choices->has_arenas =
+      !forces_tcp && !splits_hosts && topology->largest_host <= PLAIT_ARENA_MOST_MEMBERS;
+  choices->arena_from = choices->has_arenas ? MOST_RANKS_ON_LINKS + 1 : INT32_MAX;
   if (topology->host_count == 1 && topology->size >= choices->arena_from) add_arena_rows(&table);
+  add_compressed_rows(&table);
   add_general_rows(&table);
 }

@@ -19,21 +19,28 @@ typedef enum {
   PLAIT_ALGORITHM_ARENA_ONE_SHOT,
   PLAIT_ALGORITHM_ARENA_TWO_SHOT,
   PLAIT_ALGORITHM_MULTI_TREE,
+  PLAIT_ALGORITHM_COMPRESSED_MULTI_TREE,
   PLAIT_ALGORITHM_HIERARCHICAL_ALLTOALL,
   PLAIT_ALGORITHM_COUNT
 } plait_algorithm;
 
 extern const char *const plait_algorithm_names[PLAIT_ALGORITHM_COUNT];
 
+/* What a row may ask of a call, as bits. */
+enum {
+  /* Its blocks are all equally long, and an element is whole bytes, up to the number below. */
+  PLAIT_HAS_PLAIN_BLOCKS = 1,
+  /* It asks for compression, which would save bytes. */
+  PLAIT_IS_COMPRESSED = 2
+};
+enum { PLAIT_PLAIN_ELEMENT_BYTES = 64 };
+
 typedef struct {
   plait_algorithm algorithm;
   uint64_t most_bytes;    /* of a flat tensor, or of a block */
   uint64_t message_bytes; /* the length of message that chunking aims at */
-  bool needs_plain_blocks;
+  uint32_t needs;
 } plait_choice;
-
-/* Blocks are plain if they are all equally long, and an element is whole bytes, up to this many. */
-enum { PLAIT_PLAIN_ELEMENT_BYTES = 64 };
 
 enum { PLAIT_MOST_CHOICES = 4 };
 
@@ -41,7 +48,7 @@ typedef struct {
   /* A call takes the first of its collective's that suits it. The last suits all. */
   plait_choice rows[PLAIT_COLLECTIVE_COUNT][PLAIT_MOST_CHOICES];
   int32_t counts[PLAIT_COLLECTIVE_COUNT];
-  bool networked;
+  bool networked, has_arenas;
   int32_t arena_from; /* a host with this many ranks prefers its arena to links; may be INT32_MAX */
 } plait_choices;
 
@@ -51,11 +58,10 @@ void plait_choices_init(plait_choices *choices, const plait_topology *topology, 
 
 /* The index of the row for a call. */
 static inline int32_t plait_choices_find(const plait_choices *choices, plait_collective collective,
-                                         uint64_t bytes, bool has_plain_blocks) {
+                                         uint64_t bytes, uint32_t properties) {
   const plait_choice *row = choices->rows[collective];
   int32_t index = 0;
-  while (bytes > row[index].most_bytes || (row[index].needs_plain_blocks && !has_plain_blocks))
-    index++;
+  while (bytes > row[index].most_bytes || (row[index].needs & ~properties)) index++;
   return index;
 }
 

@@ -75,6 +75,7 @@ void plait_plan_finish(plait_plan *plan, int32_t rank, int32_t size) {
     plait_stage *stage = &plan->stages[index];
     assert_stage(plan, index, rank, size);
     stage->window = PLAIT_MAX(stage->window, 1);
+    if (stage->buffer_window == 0) stage->buffer_window = stage->window;
     stage->last_reader = index;
     if (stage->source >= 0) plan->stages[stage->source].last_reader = index;
     stage->buffer_range = (plait_range){0, 0};

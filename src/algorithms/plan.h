@@ -33,6 +33,14 @@ typedef struct {
  * the index of that stage, and holds its `result`. */
 enum { PLAIT_BUFFER_IN = -1, PLAIT_BUFFER_OUT = -2 };
 
+/* What a stage between hosts does in a compressed call. */
+typedef enum {
+  PLAIT_EXACT,
+  PLAIT_ENCODING,   /* it encodes what it sends, and adds what it receives to its own values */
+  PLAIT_FORWARDING, /* its source, its messages and its target are all encoded */
+  PLAIT_DECODING    /* its source and its messages are encoded, and its target is the output */
+} plait_coding;
+
 typedef struct {
   /* The stage's depth in the pipeline: it runs `depth` times the plan's `lag` chunks behind the
    * first. Two ranks agree on the difference in depth between the stages that use their link, so
@@ -44,7 +52,12 @@ typedef struct {
   int32_t source;     /* the buffer that is sent from, and that `own` comes from */
   int32_t target;     /* the buffer that is received or reduced into */
   plait_range own;    /* what this rank itself contributes to the result */
+  int32_t own_chunk;  /* which chunk of the window that belongs to */
   plait_range result; /* what `target` holds after the stage */
+  /* The stage's buffer gets at most one of this many consecutive chunks. 0 stands for `window`. */
+  int32_t buffer_window;
+  plait_coding coding;
+  bool buffer_is_encoded;
   /* A stage that does not read the input waits for the stage before it, or else for the one before
    * this many that do not concern it. */
   int32_t independent_of;
@@ -152,9 +165,17 @@ plait_status plait_plan_arena_one_shot(plait_plan *plan, const plait_topology *t
                                        plait_collective collective, int32_t rank, int32_t root);
 plait_status plait_plan_arena_two_shot(plait_plan *plan, const plait_topology *topology,
                                        plait_collective collective, int32_t rank, int32_t root);
+
+typedef struct {
+  /* Without them a host may have PLAIT_FAN_MAX ranks, and in an allgather only one. */
+  bool has_arenas;
+  bool compresses; /* not for allgather */
+} plait_multi_tree_options;
+
 /* These two are for a job on several hosts. */
-plait_status plait_plan_multi_tree(plait_plan *plan, const plait_tree *tree,
-                                   plait_collective collective, int32_t rank);
+plait_status plait_plan_multi_tree(plait_plan *plan, const plait_tree *nodes,
+                                   plait_collective collective, int32_t rank,
+                                   plait_multi_tree_options options);
 plait_status plait_plan_hierarchical_alltoall(plait_plan *plan, const plait_topology *topology,
                                               int32_t rank);
 /* What those two set as `chunk_multiple` and as `most_blocks`. */

@@ -45,12 +45,14 @@ static plait_status build(plait_planner *planner, plait_plan *plan, plait_algori
     default:
       break;
   }
-  bool is_multi_tree = algorithm == PLAIT_ALGORITHM_MULTI_TREE;
+  plait_multi_tree_options options = {planner->choices.has_arenas,
+                                      algorithm == PLAIT_ALGORITHM_COMPRESSED_MULTI_TREE};
+  bool is_multi_tree = algorithm == PLAIT_ALGORITHM_MULTI_TREE || options.compresses;
   plait_shape shape = is_multi_tree ? PLAIT_SHAPE_REDUCE_SCATTER_ALLGATHER : (plait_shape)algorithm;
   plait_tree *tree = &planner->trees[shape];
   plait_status status = tree->nodes ? PLAIT_OK : plait_tree_init(tree, topology, shape);
   if (status != PLAIT_OK) return status;
-  return is_multi_tree ? plait_plan_multi_tree(plan, tree, collective, rank)
+  return is_multi_tree ? plait_plan_multi_tree(plan, tree, collective, rank, options)
                        : plait_plan_on_tree(plan, tree, collective, rank, root);
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/compression.h"
 #include "tensor/check.h"
 #include "tensor/overlap.h"
 
@@ -265,6 +266,7 @@ plait_status plait_arguments_check(const plait_comm *comm, const plait_arguments
   call->in = call->out = (plait_operand){0};
   call->longest_block = 0;
   call->in_place = false;
+  call->residual = NULL;
   if (info->in == PLAIT_NO_TENSOR) return PLAIT_OK;
   if (a->root < 0 || a->root >= comm->size)
     return plait_fail(PLAIT_ERR_ARGUMENT, "root is %d, but the ranks are 0 to %d", a->root,
@@ -274,5 +276,7 @@ plait_status plait_arguments_check(const plait_comm *comm, const plait_arguments
   plait_status status = check_tensors(comm, a, request);
   if (status == PLAIT_OK && info->reduces) status = check_reduction(comm, a, call);
   if (status == PLAIT_OK && info->in != PLAIT_WHOLE_TENSOR) status = check_element_fits(comm, call);
+  if (status == PLAIT_OK && (a->compression || a->residual))
+    status = plait_compression_arguments_check(a, request);
   return status;
 }

@@ -12,6 +12,8 @@ typedef struct {
   bool uneven, listed;
   size_t list_length;
   const int64_t *in_counts, *out_counts;
+  plait_compression compression;
+  const DLTensor *residual;
 } plait_arguments;
 
 /* Fills in the request's call and views. What the request then owns is the caller's to free, also

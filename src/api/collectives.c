@@ -118,3 +118,18 @@ plait_status plait_scatterv(plait_comm *comm, const DLTensor *in, const DLTensor
   return ISSUE(PLAIT_SCATTER, .in = in, .out = out, .root = root, .uneven = true,
                .in_counts = counts);
 }
+
+plait_status plait_allreduce_compressed(plait_comm *comm, const DLTensor *in, const DLTensor *out,
+                                        const plait_reduction *r, plait_compression form,
+                                        const DLTensor *residual, plait_request **request) {
+  return ISSUE(PLAIT_ALLREDUCE, .in = in, .out = out, .reduction = r, .compression = form,
+               .residual = residual);
+}
+
+plait_status plait_reduce_scatter_compressed(plait_comm *comm, const DLTensor *in,
+                                             const DLTensor *out, const plait_reduction *r,
+                                             plait_compression form, const DLTensor *residual,
+                                             plait_request **request) {
+  return ISSUE(PLAIT_REDUCE_SCATTER, .in = in, .out = out, .reduction = r, .compression = form,
+               .residual = residual);
+}

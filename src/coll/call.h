@@ -4,6 +4,7 @@
 
 #include "control/signature.h"
 #include "progress/request.h"
+#include "reduce/compression.h"
 #include "reduce/reducer.h"
 #include "tensor/view.h"
 
@@ -22,11 +23,17 @@ static inline bool plait_operand_is_contiguous(const plait_operand *operand) {
 
 typedef struct {
   plait_signature signature;
-  plait_operand in, out;  /* without views where this rank has no such tensor */
-  uint64_t longest_block; /* in elements, on either side */
-  bool in_place;          /* never for a list, some of whose tensors may be and some not */
-  plait_reducer reducer;  /* if the collective reduces */
+  plait_operand in, out;      /* without views where this rank has no such tensor */
+  uint64_t longest_block;     /* in elements, on either side */
+  bool in_place;              /* never for a list, some of whose tensors may be and some not */
+  plait_reducer reducer;      /* if the collective reduces */
+  const plait_view *residual; /* of a compressed call, or NULL */
 } plait_call;
+
+/* The length of that many elements in the call's compressed form. */
+static inline size_t plait_call_encoded_bytes(const plait_call *call, uint64_t count) {
+  return plait_compression_bytes(call->signature.compression, count * call->signature.dtype.lanes);
+}
 
 static inline bool plait_call_may_overwrite_input(const plait_call *call) {
   return call->in_place || call->in.view_starts;
@@ -35,7 +42,7 @@ static inline bool plait_call_may_overwrite_input(const plait_call *call) {
 typedef struct {
   plait_request request;
   plait_call call;
-  plait_view views[2]; /* the operands', unless they are lists */
+  plait_view views[3]; /* the operands', unless they are lists, and the residual's */
 } plait_coll_request;
 
 static inline plait_call *plait_request_call(const plait_request *request) {

@@ -18,9 +18,14 @@ static plait_poll_result fail_to_start(const plait_execution *e, plait_status st
   return PLAIT_FAILED;
 }
 
-static bool has_plain_blocks(const plait_signature *signature) {
-  uint32_t bits = plait_dtype_bits(signature->dtype);
-  return !signature->uneven && bits % 8 == 0 && bits <= 8 * PLAIT_PLAIN_ELEMENT_BYTES;
+static uint32_t properties_of(const plait_signature *signature) {
+  uint32_t bits = plait_dtype_bits(signature->dtype), properties = 0;
+  if (!signature->uneven && bits % 8 == 0 && bits <= 8 * PLAIT_PLAIN_ELEMENT_BYTES)
+    properties |= PLAIT_HAS_PLAIN_BLOCKS;
+  if (signature->compression && signature->count > 0 &&
+      plait_compression_saves(signature->compression, signature->dtype))
+    properties |= PLAIT_IS_COMPRESSED;
+  return properties;
 }
 
 /* Gives PLAIT_MOVED unless the call ends at once. */
@@ -36,8 +41,8 @@ static plait_poll_result start(plait_executor *self, plait_call *call) {
   plait_planner *planner =
       signature->reduction == PLAIT_SIGNATURE_CUSTOM ? &self->in_order_planner : &self->planner;
   uint64_t bytes = plait_dtype_bytes(signature->dtype, signature->count);
-  int32_t row = plait_choices_find(&planner->choices, signature->collective, bytes,
-                                   has_plain_blocks(signature));
+  int32_t row =
+      plait_choices_find(&planner->choices, signature->collective, bytes, properties_of(signature));
   const plait_plan *plan = NULL;
   plait_status status = plait_planner_get(planner, signature->collective, row, e->links->rank,
                                           signature->root, &plan);

@@ -3,6 +3,7 @@
  * it directly, which saves a copy. */
 #include "coll/link_steps.h"
 
+#include "coll/compressed_steps.h"
 #include "coll/reduce_stage.h"
 #include "coll/step.h"
 
@@ -78,12 +79,16 @@ static bool try_send(plait_execution *e, const plait_stage *stage, int32_t index
     if (!link) return false;
     if (e->zero_copy.count > 0 && try_send_zero_copy(e, link, stage, transfer, &slice)) return true;
     void *data = slice.span;
-    if (!data && slice.count > 0) {
-      data = link->transport->reserve(link, slice.bytes);
+    size_t bytes = plait_step_message_bytes(e, stage, &slice);
+    if (slice.count > 0 && (!data || stage->coding == PLAIT_ENCODING)) {
+      data = link->transport->reserve(link, bytes);
       if (!data) return false;
-      plait_slice_read(&slice, &e->chunking, data);
+      if (stage->coding == PLAIT_ENCODING)
+        plait_compressed_encode(e, stage, chunk, &slice, data);
+      else
+        plait_slice_read(&slice, &e->chunking, data);
     }
-    make_ready(e, index, data, slice.bytes);
+    make_ready(e, index, data, bytes);
   } else {
     link = plait_execution_find_or_connect(e, transfer->peer);
   }
@@ -139,15 +144,17 @@ static bool try_receive(plait_execution *e, const plait_stage *stage, int32_t in
   if (slice.count == 0 && chunk > 0) return true;
   plait_link *link = plait_execution_find_or_connect(e, transfer->peer);
   bool must_hold = receives_over_sent(e, stage);
+  size_t bytes = plait_step_message_bytes(e, stage, &slice);
+  void *into = must_hold || stage->coding == PLAIT_DECODING ? NULL : slice.span;
   plait_signature copy;
   if (!link || !plait_execution_receive(e, link, transfer->peer, index,
                                         plait_step_header(e, receive, false, transfer->peer, &copy),
-                                        slice.bytes, must_hold ? NULL : slice.span))
+                                        bytes, into))
     return false;
   e->held |= 1U << index;
   if (must_hold && !sent) return false;
   plait_step_write(e, receive, &slice, e->incoming[index]);
-  plait_traffic_release(&e->traffic, link, slice.bytes);
+  plait_traffic_release(&e->traffic, link, bytes);
   return true;
 }
 
@@ -192,6 +199,10 @@ static bool reduce_sources(plait_execution *e, const plait_stage *stage, uint64_
                            plait_slice *own) {
   plait_slice result;
   plait_step_slice(e, &result, stage->target, chunk, stage->result);
+  if (stage->coding == PLAIT_ENCODING) {
+    plait_compressed_reduce(e, stage, chunk, own, &result);
+    return true;
+  }
   if (stage->own_is_received) own->span = (char *)e->incoming[stage->receive_count - 1];
   plait_reduce_args args;
   plait_reduce_stage_prepare(e, stage, &args);
@@ -202,25 +213,26 @@ static bool reduce_sources(plait_execution *e, const plait_stage *stage, uint64_
 static plait_poll_result receive_and_reduce(plait_execution *e, const plait_stage *stage,
                                             bool sent) {
   plait_cursor *receive = &e->on_links.receive;
-  uint64_t chunk = receive->chunk + (uint64_t)stage->receives->chunk;
+  uint64_t chunk = receive->chunk + (uint64_t)stage->own_chunk;
   plait_slice own;
   plait_step_slice(e, &own, stage->source, chunk, stage->own);
   if (own.count == 0 && chunk > 0) {
     receive->pending = 0;
     return sent ? PLAIT_FINISHED : PLAIT_NO_PROGRESS;
   }
-  plait_execution_receive_all(e, stage, own.bytes);
+  size_t bytes = plait_step_message_bytes(e, stage, &own);
+  plait_execution_receive_all(e, stage, bytes);
   if (receive->pending || !sent || !plait_step_target_is_free(e, receive)) return PLAIT_NO_PROGRESS;
   if (own.count > 0 && !reduce_sources(e, stage, chunk, &own)) return PLAIT_FAILED;
   /* A routed step lies in memory that the next one takes. */
   if (stage->is_routed) {
-    plait_execution_release_all(e, stage, own.bytes);
+    plait_execution_release_all(e, stage, bytes);
     return PLAIT_FINISHED;
   }
   next_receive_step(e);
   /* Replies leave before anything else is done, as other ranks are waiting for them. */
   if (e->ready_sends) advance_sends(e);
-  plait_execution_release_all(e, stage, own.bytes);
+  plait_execution_release_all(e, stage, bytes);
   return PLAIT_MOVED;
 }
 

@@ -22,7 +22,7 @@ static bool may_be_worth_streaming(const plait_call *call) {
 
 static bool may_send_zero_copy(const plait_execution *e, const plait_plan *plan) {
   const plait_call *call = e->call;
-  return e->regions && e->regions->count > 0 && !plan->uses_arena &&
+  return e->regions && e->regions->count > 0 && !plan->uses_arena && !plan->route &&
          !(plait_call_may_overwrite_input(call) && plan->overwrites_sent) &&
          plait_dtype_bytes(call->signature.dtype, e->chunking.length) >= PLAIT_ZERO_COPY_MIN;
 }

@@ -7,8 +7,11 @@
 #include "base/error.h"
 
 static DLDataType result_dtype(const plait_chunking *chunking, const plait_stage *stage) {
-  return stage->reduces && !stage->tier_top ? chunking->call->reducer.partial_dtype
-                                            : chunking->call->signature.dtype;
+  const plait_call *call = chunking->call;
+  /* Encoded values take less room than float32. */
+  if (stage->coding != PLAIT_EXACT && (!stage->tier_top || stage->buffer_is_encoded))
+    return (DLDataType){kDLFloat, 32, call->signature.dtype.lanes};
+  return stage->reduces && !stage->tier_top ? call->reducer.partial_dtype : call->signature.dtype;
 }
 
 plait_status plait_scratch_init(plait_scratch *scratch) {
@@ -31,7 +34,7 @@ plait_status plait_scratch_prepare(plait_scratch *scratch, const plait_chunking 
     const plait_stage *reader = &chunking->plan->stages[stage->last_reader];
     uint64_t ticks = lag * (uint64_t)(reader->depth - stage->depth) + (uint64_t)reader->window - 1;
     scratch->buffers[index].depth =
-        PLAIT_MIN(ticks, chunking->chunk_count - 1) / (uint64_t)stage->window + 1;
+        PLAIT_MIN(ticks, chunking->chunk_count - 1) / (uint64_t)stage->buffer_window + 1;
     total += scratch->buffers[index].stride * scratch->buffers[index].depth;
   }
   if (total > scratch->capacity) {
@@ -53,8 +56,10 @@ void plait_scratch_slice(const plait_scratch *scratch, plait_slice *slice,
                          plait_range range) {
   const plait_stage *stage = &chunking->plan->stages[writer];
   char *memory = scratch->memory + scratch->buffers[writer].start +
-                 chunk / (uint64_t)stage->window % scratch->buffers[writer].depth *
+                 chunk / (uint64_t)stage->buffer_window % scratch->buffers[writer].depth *
                      scratch->buffers[writer].stride;
   plait_slice_of_scratch(slice, chunking, memory, result_dtype(chunking, stage),
                          stage->buffer_range.first, chunk, range);
+  if (stage->buffer_is_encoded)
+    slice->bytes = plait_call_encoded_bytes(chunking->call, slice->count);
 }

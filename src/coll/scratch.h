@@ -13,8 +13,9 @@ typedef struct {
   char source[PLAIT_TCP_MESSAGE_MAX], target[PLAIT_TCP_MESSAGE_MAX];
 } plait_staging;
 
-/* Only a plan's first stages, up to this many, may have buffers. */
-enum { PLAIT_MOST_BUFFERS = 2 * PLAIT_DEPTH_MAX + 8 };
+/* Only a plan's first stages, up to this many, may have buffers. A multi-tree of 65,536 hosts has 6
+ * levels, and a stage for each level, direction and channel. */
+enum { PLAIT_MOST_BUFFERS = 128 };
 
 typedef struct {
   plait_staging *staging;

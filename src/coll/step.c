@@ -1,6 +1,8 @@
 /* Copies into a step's target, and headers that are not the call's signature. */
 #include "coll/step.h"
 
+#include "coll/compressed_steps.h"
+
 static void write_to_large_output(plait_execution *e, const plait_slice *slice,
                                   const void *packed) {
   plait_time began = plait_now();
@@ -12,7 +14,9 @@ static void write_to_large_output(plait_execution *e, const plait_slice *slice,
 void plait_step_write(plait_execution *e, const plait_cursor *cursor, const plait_slice *slice,
                       const void *packed) {
   bool is_final = cursor->stage == e->chunking.plan->stage_count - 1;
-  if (e->may_stream && is_final && slice->span && slice->span != packed)
+  if (cursor->step->coding == PLAIT_DECODING)
+    plait_compressed_decode(e, packed, slice);
+  else if (e->may_stream && is_final && slice->span && slice->span != packed)
     write_to_large_output(e, slice, packed);
   else
     plait_slice_write(slice, &e->chunking, packed);
@@ -20,9 +24,11 @@ void plait_step_write(plait_execution *e, const plait_cursor *cursor, const plai
 
 void plait_step_copy_own(plait_execution *e, const plait_cursor *cursor) {
   const plait_stage *stage = cursor->step;
+  uint64_t chunk = cursor->chunk + (uint64_t)stage->own_chunk;
   plait_slice from, to;
-  plait_step_slice(e, &from, stage->source, cursor->chunk, stage->own);
-  plait_step_slice(e, &to, stage->target, cursor->chunk, stage->own);
+  plait_step_slice(e, &from, stage->source, chunk, stage->own);
+  plait_step_slice(e, &to, stage->target, chunk, stage->own);
+  if (from.count == 0) return;
   if (from.span) {
     plait_step_write(e, cursor, &to, from.span);
   } else {

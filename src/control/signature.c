@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "link.h"
+#include "reduce/compression.h"
 #include "reduce/reducer.h"
 
 _Static_assert(sizeof(plait_signature) == PLAIT_HEADER_BYTES, "a signature fills a header");
@@ -70,7 +71,12 @@ plait_call_text plait_signature_title(const plait_signature *signature) {
 static void describe_reduction(const plait_signature *signature, char *text, size_t capacity) {
   const char *built_in = plait_reduction_type_name(signature->reduction);
   if (built_in) {
-    (void)snprintf(text, capacity, " with %s", built_in);
+    const char *form = plait_compression_name(signature->compression);
+    (void)snprintf(text, capacity, " with %s%s%s", built_in,
+                   signature->compression ? ", compressed to " : "",
+                   !signature->compression ? ""
+                   : form                  ? form
+                                           : "an unknown form");
     return;
   }
   char name[LONG_NAME + 1] = {0};

@@ -28,8 +28,9 @@ typedef struct {
   uint16_t root;
   uint8_t collective;
   uint8_t reduction; /* its type, or PLAIT_SIGNATURE_CUSTOM */
-  uint8_t uneven;
-  char name[3]; /* the start of a custom reduction's, in ASCII */
+  uint8_t uneven : 1;
+  uint8_t compression : 7; /* a plait_compression */
+  char name[3];            /* the start of a custom reduction's, in ASCII */
   union {
     char more_name[8];
     plait_list_digest list; /* of an allreduce whose tensors are not all equally long */

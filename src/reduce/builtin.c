@@ -59,10 +59,6 @@ static float weight_of(const reduce_state *state, int32_t source) {
   return ranks ? state->scale * (float)ranks[source] : state->scale;
 }
 
-static const plait_codec *codec_of(const plait_kernels *kernels, const plait_dtype_row *row) {
-  return &kernels->codecs[row->family - PLAIT_FAMILY_FLOAT16];
-}
-
 /* Here and below, `at` and `bytes` measure values in the form in which they are combined, which is
  * float32 for narrow floats. This converts such a length to that of the stored values. */
 static size_t stored_bytes(const reduce_state *state, size_t bytes) {
@@ -77,7 +73,8 @@ static void widen(const reduce_state *state, const plait_kernels *kernels, int32
     kernels->unpack_nibbles(from, staging_tile(state->args), stored_bytes(state, bytes));
     from = staging_tile(state->args);
   }
-  codec_of(kernels, row)->widen(from, floats, bytes / sizeof(float), weight_of(state, source), row);
+  plait_codec_of(kernels, row)
+      ->widen(from, floats, bytes / sizeof(float), weight_of(state, source), row);
 }
 
 static void narrow(const reduce_state *state, const plait_kernels *kernels, const char *floats,
@@ -86,7 +83,7 @@ static void narrow(const reduce_state *state, const plait_kernels *kernels, cons
   size_t count = bytes / sizeof(float);
   char *to = (char *)state->args->targets[0] + stored_bytes(state, at);
   char *staging = staging_tile(state->args);
-  codec_of(kernels, row)->narrow(floats, row->bits == 4 ? staging : to, count, row);
+  plait_codec_of(kernels, row)->narrow(floats, row->bits == 4 ? staging : to, count, row);
   if (row->bits == 4) {
     staging[count] = 0;
     kernels->pack_nibbles(staging, to, stored_bytes(state, bytes));
@@ -170,7 +167,7 @@ int32_t plait_reduce_floats(const plait_reducer *reducer, const plait_reduce_arg
 static void add_narrow_pair(reduce_state *state) {
   const plait_reduce_args *args = state->args;
   const plait_kernels *kernels = state->reducer->kernels;
-  const plait_codec *codec = codec_of(kernels, state->reducer->row);
+  const plait_codec *codec = plait_codec_of(kernels, state->reducer->row);
   plait_combine_fn *add = state->root == PLAIT_REDUCTION_AVG ? codec->mean : codec->sum;
   size_t bytes = plait_dtype_bytes(state->reducer->dtype, args->count);
   state->constants.weights[0] = weight_of(state, 0);

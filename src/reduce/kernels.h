@@ -49,6 +49,9 @@ typedef struct {
 
 enum { PLAIT_WIDEST_VECTOR = 64 };
 
+/* The values in a block of int8, and its length with its scale. */
+enum { PLAIT_INT8_BLOCK = 256, PLAIT_INT8_BLOCK_BYTES = sizeof(float) + PLAIT_INT8_BLOCK };
+
 typedef struct plait_kernels {
   /* A kernel needs at least this many bytes of the tensor's dtype. Shorter arrays go to `narrower`.
    */
@@ -59,7 +62,18 @@ typedef struct plait_kernels {
   /* These convert between `pairs` bytes of packed 4-bit values and one byte for each value. */
   void (*unpack_nibbles)(const char *from, char *to, size_t pairs);
   void (*pack_nibbles)(const char *from, char *to, size_t pairs);
+  /* For compression. These take a multiple of PLAIT_INT8_BLOCK values. */
+  void (*encode_int8)(const char *floats, char *blocks, size_t count);
+  void (*decode_int8)(const char *blocks, char *floats, size_t count);
+  /* Replaces `rounded` by `exact` minus that, or by 0 unless that is at most `limit` in size. */
+  void (*keep_difference)(const char *exact, char *rounded, size_t count, float limit);
 } plait_kernels;
+
+/* For a narrow float. */
+static inline const plait_codec *plait_codec_of(const plait_kernels *kernels,
+                                                const plait_dtype_row *row) {
+  return &kernels->codecs[row->family - PLAIT_FAMILY_FLOAT16];
+}
 
 extern const plait_kernels plait_kernels_scalar, plait_kernels_neon, plait_kernels_avx2,
     plait_kernels_avx512;

@@ -48,7 +48,8 @@ struct plait_reducer {
   plait_reduction_type type;
   uint64_t name_hash; /* the same for the same name on every rank */
   const char *name;
-  /* Private to `reduce`. The first struct is for a built-in reduction, the second for a user's. */
+  /* For `reduce`, and for compression. The first struct is for a built-in reduction, the second for
+   * a user's. */
   union {
     struct {
       const struct plait_kernels *kernels;

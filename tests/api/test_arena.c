@@ -4,8 +4,6 @@
 #include "support/calls.h"
 #include "support/resources.h"
 
-TestSuite(arena, .timeout = 300);
-
 static void make_every_call(test_rank *self) {
   static const int64_t counts[] = {0, 1, 3, 200, 5000, 70001};
   for (call_kind kind = 0; kind < CALL_KINDS; kind++)

@@ -12,6 +12,7 @@
 
 #include "base/common.h"
 #include "support/calls.h"
+#include "support/compressed.h"
 #include "support/connections.h"
 #include "support/namespaces.h"
 #include "support/resources.h"
@@ -99,6 +100,9 @@ static plait_status work(const test_rank *self, uint64_t first_seed, test_arena 
     status = call_issue(prepared, (step + self->rank) % 5 ? NULL : &request);
     if (request) status = plait_wait(request);
     status = call_finish(prepared, status);
+    if (status == PLAIT_OK && step % 4 == 1)
+      status = try_compressed(self->comm, random_compressed_call(first_seed + step, 3000),
+                              &(uint64_t){0});
     if (status == PLAIT_OK && ends_round) status = exchange(self->comm, first_seed + step);
     if (status == PLAIT_OK && ends_round) shared->ranks[self->rank].rounds++;
   }

@@ -371,11 +371,12 @@ simulated_job *job_create(job_options options) {
 
 static void shorten_choices(plait_choices *choices, uint64_t message_bytes, uint64_t row_bytes) {
   for (int32_t collective = 0; collective < PLAIT_COLLECTIVE_COUNT; collective++) {
+    uint64_t limits = 0;
     for (int32_t row = 0; row < choices->counts[collective]; row++) {
       plait_choice *choice = &choices->rows[collective][row];
       choice->message_bytes = message_bytes;
       if (choice->most_bytes < UINT64_MAX && collective != PLAIT_ALLTOALL)
-        choice->most_bytes = row_bytes * (uint64_t)(row + 1);
+        choice->most_bytes = row_bytes * ++limits;
     }
   }
 }

@@ -138,11 +138,13 @@ static void compare_all_rows(simulated_job *job, plait_collective collective) {
   for (uint64_t bytes = 1024; bytes <= most; bytes *= 4) {
     plait_time times[PLAIT_MOST_CHOICES] = {0}, best = PLAIT_NEVER;
     for (int32_t row = 0; row < table.counts[collective]; row++)
-      best = PLAIT_MIN(best, times[row] = time_with(job, collective, bytes, row));
-    double loss = (double)times[plait_choices_find(&table, collective, bytes, true)] / (double)best;
-    cr_log_info("%s on %s, %lu B: %ld, %ld and %ld ns, chosen/best %.2f",
-                plait_collectives[collective].name, job->options.shape, (unsigned long)bytes,
-                (long)times[0], (long)times[1], (long)times[2], loss);
+      if (!(table.rows[collective][row].needs & PLAIT_IS_COMPRESSED))
+        best = PLAIT_MIN(best, times[row] = time_with(job, collective, bytes, row));
+    double loss =
+        (double)times[plait_choices_find(&table, collective, bytes, PLAIT_HAS_PLAIN_BLOCKS)] /
+        (double)best;
+    cr_log_info("%s on %s, %lu B: %ld ns, %.2f times the best", plait_collectives[collective].name,
+                job->options.shape, (unsigned long)bytes, (long)((double)best * loss), loss);
     cr_expect(loss <= 1.35, "%s of %lu B on %s takes %.2f times the best",
               plait_collectives[collective].name, (unsigned long)bytes, job->options.shape, loss);
   }

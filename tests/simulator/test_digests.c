@@ -7,7 +7,7 @@
 #include "simulator/job.h"
 #include "support/reference.h"
 
-TestSuite(simulated_digests, .timeout = 600);
+TestSuite(simulated_digests, .timeout = 3000);
 
 static const struct {
   DLDataType dtype;

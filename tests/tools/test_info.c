@@ -5,7 +5,7 @@ TestSuite(info, .timeout = 120);
 
 Test(info, prints_the_algorithms_for_a_shape) {
   EXPECT_SHELL("plait-info --shape 24x8", 0, "ranks: 192, hosts: 24",
-               "allreduce +up to [0-9]+ K?i?B +[0-9]+ KiB +recursive doubling",
+               "allreduce +compressed [^\n]*\n +up to [0-9]+ K?i?B +[0-9]+ KiB +recursive doubling",
                "longer +128 KiB +multi-tree\n", "alltoall +up to [^\n]*hierarchical alltoall \\*");
   EXPECT_SHELL("plait-info --shape=96", 0, "ranks: 96, hosts: 1", "longer [^\n]*arena, two-shot",
                "other blocks [^\n]*pairwise");

@@ -21,18 +21,18 @@ static size_text describe_size(const char *before, uint64_t bytes) {
 }
 
 static void print_rows(const plait_choices *choices, plait_collective collective) {
-  bool is_first_without_limit = true;
+  const char *unlimited = "any";
   for (int32_t index = 0; index < choices->counts[collective]; index++) {
     const plait_choice *row = &choices->rows[collective][index];
     size_text limit = describe_size("up to ", row->most_bytes);
-    const char *length = row->most_bytes < UINT64_MAX ? limit.text
-                         : !is_first_without_limit    ? "other blocks"
-                         : index > 0                  ? "longer"
-                                                      : "any";
-    is_first_without_limit &= row->most_bytes < UINT64_MAX;
-    printf("%-15s %-16s %-10s %s%s\n", index == 0 ? plait_collectives[collective].name : "", length,
+    bool is_limited = row->most_bytes < UINT64_MAX, compresses = row->needs & PLAIT_IS_COMPRESSED;
+    printf("%-15s %-16s %-10s %s%s\n", index == 0 ? plait_collectives[collective].name : "",
+           compresses   ? "compressed"
+           : is_limited ? limit.text
+                        : unlimited,
            describe_size("", row->message_bytes).text, plait_algorithm_names[row->algorithm],
-           row->needs_plain_blocks ? " *" : "");
+           row->needs & PLAIT_HAS_PLAIN_BLOCKS ? " *" : "");
+    if (!compresses) unlimited = is_limited ? "longer" : "other blocks";
   }
 }
 

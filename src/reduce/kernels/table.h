@@ -1,6 +1,7 @@
 /* Collects the kernels in a plait_kernels. The including file defines KERNELS as its name, and
  * NARROWER as the table that takes arrays shorter than one vector. */
 #include "reduce/kernels/arithmetic.h"
+#include "reduce/kernels/int8_blocks.h"
 #include "reduce/kernels/narrow.h"
 
 #define INTEGER_ROW(bits)                                                                       \
@@ -45,4 +46,7 @@ const plait_kernels KERNELS = {
                CODEC_ROW(MINIFLOAT, minifloat), CODEC_ROW(EXPONENT, exponent)},
     .unpack_nibbles = unpack_nibbles,
     .pack_nibbles = pack_nibbles,
+    .encode_int8 = encode_int8,
+    .decode_int8 = decode_int8,
+    .keep_difference = keep_difference,
 };

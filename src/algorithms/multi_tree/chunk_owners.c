@@ -1,5 +1,5 @@
 /* Orders the hosts under each node, and finds the owner of a chunk. */
-#include "algorithms/chunk_owners.h"
+#include "algorithms/multi_tree/chunk_owners.h"
 
 static int32_t first_host(const plait_tree *tree, const plait_tree_node *node) {
   return tree->topology->host_of[tree->topology->rank_at[node->first]];
