@@ -17,7 +17,7 @@ static char *dense_base(const plait_operand *operand) {
 
 /* A plan that deals chunks to hosts needs enough of them for an even deal, and to fill its
  * pipeline. But no message is made shorter than this for their sake. */
-enum { SHORTEST_NETWORK_MESSAGE = 64 * 1024, ENOUGH_CHUNKS = 32, ENOUGH_DEALS = 4 };
+enum { SHORTEST_NETWORK_MESSAGE = 64 * 1024, ENOUGH_CHUNKS = 32, ENOUGH_DEALS = 8 };
 
 /* Makes all chunks equally long, for a plan with a `chunk_multiple` or with `chunks_in_round`. */
 static void divide_evenly(plait_chunking *chunking, uint64_t partial_bits, uint64_t message_bytes) {
