@@ -5,10 +5,24 @@
 
 #include "callbacks.h"
 #include "errors.h"
+#include "pack.h"
 #include "tensor/dtype.h"
 #include "timeout.h"
 
-enum { KIND, TIMEOUT, INPUT, OUTPUT, OP, PEER, TAG, INPUT_COUNTS, OUTPUT_COUNTS, ARGUMENTS };
+enum {
+  KIND,
+  TIMEOUT,
+  INPUT,
+  OUTPUT,
+  OP,
+  PEER,
+  TAG,
+  INPUT_COUNTS,
+  OUTPUT_COUNTS,
+  SOURCE,
+  RECV_TAG,
+  ARGUMENTS
+};
 
 static int parse_int32(PyObject *object, const char *what, int32_t *value) {
   if (!PyIndex_Check(object)) {
@@ -34,15 +48,18 @@ static int parse_source(PyObject *object, int32_t *source) {
   return -1;
 }
 
-static int parse_peer_and_tag(call *self, PyObject *peer, PyObject *tag) {
+static int parse_peers_and_tags(call *self, PyObject *const *given) {
   call_kind kind = self->kind;
+  PyObject *peer = given[PEER];
   if (kind == CALL_REDUCE || kind == CALL_BROADCAST || kind == CALL_GATHER || kind == CALL_SCATTER)
     return parse_int32(peer, "root", &self->peer);
   if (kind < CALL_SEND) return 0;
-  int result = kind == CALL_SEND ? parse_int32(peer, "destination", &self->peer)
-                                 : parse_source(peer, &self->peer);
-  if (result < 0) return -1;
-  return parse_int32(tag, "tag", &self->tag);
+  int result = kind < CALL_RECV_HEADER ? parse_int32(peer, "destination", &self->peer)
+                                       : parse_source(peer, &self->peer);
+  if (result < 0 || parse_int32(given[TAG], "tag", &self->tag) < 0) return -1;
+  if (kind != CALL_SENDRECV && kind != CALL_SENDRECV_HEADER) return 0;
+  if (parse_source(given[SOURCE], &self->source) < 0) return -1;
+  return parse_int32(given[RECV_TAG], "recv_tag", &self->recv_tag);
 }
 
 static int parse_counts(PyObject *object, int32_t ranks, int64_t **counts) {
@@ -85,7 +102,12 @@ static int borrow_pair(call *self, size_t index, PyObject *input, PyObject *outp
 static int borrow_all(call *self, PyObject *input, PyObject *output) {
   self->inputs = (DLTensor *)&self->holds[2 * self->count];
   self->outputs = self->inputs + self->count;
-  if (self->kind == CALL_BARRIER || self->kind == CALL_PROBE) return 0;
+  if (self->kind == CALL_SENDRECV_HEADER || self->kind == CALL_RECV_HEADER) {
+    self->header = PyMem_Malloc(MOST_HEADER_BYTES);
+    if (!self->header) return PyErr_NoMemory(), -1;
+  }
+  if (self->kind == CALL_BARRIER || self->kind == CALL_PROBE || self->kind == CALL_RECV_HEADER)
+    return 0;
   if (self->kind != CALL_ALLREDUCE_LIST) return borrow_pair(self, 0, input, output);
   for (size_t i = 0; i < self->count; i++) {
     PyObject *each_input = PyTuple_GetItem(input, (Py_ssize_t)i);
@@ -119,7 +141,7 @@ call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks) {
   if (timeout_parse(given[TIMEOUT], &self->timeout) < 0 ||
       borrow_all(self, given[INPUT], given[OUTPUT]) < 0 ||
       choose_reduction(self, given[OP], given[INPUT]) < 0 ||
-      parse_peer_and_tag(self, given[PEER], given[TAG]) < 0 ||
+      parse_peers_and_tags(self, given) < 0 ||
       parse_counts(given[INPUT_COUNTS], ranks, &self->input_counts) < 0 ||
       parse_counts(given[OUTPUT_COUNTS], ranks, &self->output_counts) < 0) {
     call_free(self);
@@ -135,6 +157,48 @@ bool call_is_collective(PyObject *const *arguments, Py_ssize_t count) {
          PyLong_AsUnsignedLongMask(arguments[KIND]) < CALL_SEND;
 }
 
+/* NumPy's type for a string of bytes is a scalar too, but plait takes it as bytes. */
+static bool is_scalar(PyObject *object) {
+  if (PyObject_TypeCheck(object, (PyTypeObject *)callbacks.numpy_scalar_type))
+    return !PyBytes_Check(object);
+  return PyLong_Check(object) || PyFloat_Check(object) || PyComplex_Check(object);
+}
+
+bool call_has_scalar(PyObject *const *arguments, Py_ssize_t count) {
+  if (count <= OUTPUT) return false;
+  PyObject *input = arguments[INPUT];
+  if (!PyTuple_CheckExact(input)) return is_scalar(input);
+  if (!PyLong_Check(arguments[KIND]) ||
+      PyLong_AsUnsignedLongMask(arguments[KIND]) != CALL_ALLREDUCE_LIST)
+    return false;
+  for (Py_ssize_t i = 0; i < PyTuple_Size(input); i++)
+    if (is_scalar(PyTuple_GetItem(input, i))) return true;
+  return false;
+}
+
+static plait_status receive_header(call *self, plait_comm *comm, int32_t source, int32_t tag) {
+  DLTensor room = {.data = self->header,
+                   .device = {kDLCPU, 0},
+                   .ndim = 1,
+                   .dtype = {kDLUInt, 8, 1},
+                   .shape = &(int64_t){MOST_HEADER_BYTES}};
+  return plait_recv_up_to(comm, &room, source, tag, &self->info, NULL);
+}
+
+/* plait_sendrecv would need the length of the header that comes. */
+static plait_status exchange_headers(call *self, plait_comm *comm) {
+  bool is_rank = self->source >= 0 && self->source < plait_comm_size(comm);
+  if (!is_rank && self->source != PLAIT_ANY_SOURCE) /* it is refused, and nothing is sent */
+    return receive_header(self, comm, self->source, self->recv_tag);
+  plait_request *send;
+  plait_status status = plait_send(comm, self->inputs, self->peer, self->tag, &send);
+  if (status != PLAIT_OK) return status;
+  timeout_apply(self->timeout);
+  status = receive_header(self, comm, self->source, self->recv_tag);
+  plait_status sent = plait_wait(send);
+  return sent == PLAIT_OK ? status : sent;
+}
+
 plait_status call_issue(call *self, plait_comm *comm, plait_request **request) {
   const DLTensor *in = self->inputs, *out = self->outputs;
   const int64_t *in_counts = self->input_counts, *out_counts = self->output_counts;
@@ -147,6 +211,10 @@ plait_status call_issue(call *self, plait_comm *comm, plait_request **request) {
       return plait_allreduce_list(comm, in, out, self->count, r, request);
     case CALL_REDUCE:
       return plait_reduce(comm, in, out, r, self->peer, request);
+    case CALL_SCAN:
+      return plait_scan(comm, in, out, r, request);
+    case CALL_EXSCAN:
+      return plait_exscan(comm, in, out, r, request);
     case CALL_REDUCE_SCATTER:
       return in_counts ? plait_reduce_scatterv(comm, in, out, in_counts, r, request)
                        : plait_reduce_scatter(comm, in, out, r, request);
@@ -162,11 +230,20 @@ plait_status call_issue(call *self, plait_comm *comm, plait_request **request) {
                  ? plait_alltoallv(comm, in, in_counts, out, out_counts, request)
                  : plait_alltoall(comm, in, out, request);
     case CALL_GATHER:
-      return plait_gather(comm, in, out, self->peer, request);
+      return out_counts ? plait_gatherv(comm, in, out, out_counts, self->peer, request)
+                        : plait_gather(comm, in, out, self->peer, request);
     case CALL_SCATTER:
-      return plait_scatter(comm, in, out, self->peer, request);
+      return in_counts ? plait_scatterv(comm, in, out, in_counts, self->peer, request)
+                       : plait_scatter(comm, in, out, self->peer, request);
     case CALL_SEND:
       return plait_send(comm, in, self->peer, self->tag, request);
+    case CALL_SENDRECV:
+      return plait_sendrecv(comm, in, self->peer, self->tag, out, self->source, self->recv_tag,
+                            &self->info.source, request);
+    case CALL_SENDRECV_HEADER:
+      return exchange_headers(self, comm);
+    case CALL_RECV_HEADER:
+      return receive_header(self, comm, self->peer, self->tag);
     case CALL_RECV:
       self->info.source = self->peer;
       return self->peer == PLAIT_ANY_SOURCE
@@ -187,9 +264,15 @@ PyObject *call_message_info(const call *self) {
                                plait_dtype_describe(dtype).text, (long long)self->info.count);
 }
 
-PyObject *call_result(const call *self) {
+PyObject *call_result(const call *self, PyObject *const *arguments) {
   if (self->kind > CALL_RECV) return call_message_info(self);
-  return self->kind == CALL_RECV ? PyLong_FromLong(self->info.source) : Py_NewRef(Py_None);
+  if (self->kind == CALL_RECV) return PyLong_FromLong(self->info.source);
+  if (self->header && self->info.count > 0)
+    return PyBytes_FromStringAndSize(self->header, self->info.count);
+  if (self->header)
+    return raise_status(PLAIT_ERR_ARGUMENT, "the message is an empty tensor, not an object");
+  if (self->kind == CALL_BROADCAST) return Py_NewRef(arguments[INPUT]);
+  return Py_NewRef(self->outputs ? arguments[OUTPUT] : Py_None);
 }
 
 PyObject *call_raise(call *self, plait_status status, const char *message) {
@@ -208,6 +291,7 @@ void call_free(call *self) {
   if (self->request) plait_request_release(self->request);
   call_release_tensors(self);
   reduction_release(&self->reduction);
+  PyMem_Free(self->header);
   PyMem_Free(self->input_counts);
   PyMem_Free(self->output_counts);
   free(self->message);

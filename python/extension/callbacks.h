@@ -10,6 +10,9 @@ typedef struct {
   PyObject *describe_dtype;    /* _dtypes.of_array */
   PyObject *resolve_reduction; /* reductions.resolve */
   PyObject *describe_message;  /* _dtypes.describe_message */
+  PyObject *make_pickler;      /* _pickling.make_pickler */
+  PyObject *issue_with_scalar; /* _scalars.issue */
+  PyObject *numpy_scalar_type; /* numpy.generic, which says what needs that */
 } python_callbacks;
 
 extern python_callbacks callbacks;

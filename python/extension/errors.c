@@ -20,3 +20,13 @@ PyObject *none_or_raise(plait_status status) {
   if (status != PLAIT_OK || PyErr_Occurred()) return raise_status(status, plait_last_error());
   Py_RETURN_NONE;
 }
+
+PyObject *take_exception(void) {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  if (traceback) PyException_SetTraceback(value, traceback);
+  Py_XDECREF(traceback);
+  Py_DECREF(type);
+  return value;
+}

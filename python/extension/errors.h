@@ -13,4 +13,7 @@ PyObject *raise_status_from(plait_status status, const char *message, PyObject *
 /* Returns None for PLAIT_OK. Otherwise raises this thread's last error and returns NULL. */
 PyObject *none_or_raise(plait_status status);
 
+/* Clears the exception that is set, and returns it. */
+PyObject *take_exception(void);
+
 #endif

@@ -6,6 +6,7 @@
 #include <structmember.h>
 
 #include "allocation.h"
+#include "callbacks.h"
 #include "errors.h"
 #include "handle.h"
 #include "instance.h"
@@ -63,7 +64,20 @@ static void skip_collective(handle *self) {
   PyEval_RestoreThread(thread);
 }
 
+static PyObject *issue_with_scalar(handle *self, PyObject *const *arguments, Py_ssize_t count,
+                                   bool blocking) {
+  PyObject *all = PyTuple_New(2 + count);
+  if (!all) return NULL;
+  PyTuple_SetItem(all, 0, Py_NewRef((PyObject *)self));
+  PyTuple_SetItem(all, 1, PyBool_FromLong(blocking));
+  for (Py_ssize_t i = 0; i < count; i++) PyTuple_SetItem(all, 2 + i, Py_NewRef(arguments[i]));
+  PyObject *result = PyObject_CallObject(callbacks.issue_with_scalar, all);
+  Py_DECREF(all);
+  return result;
+}
+
 static PyObject *issue(handle *self, PyObject *const *arguments, Py_ssize_t count, bool blocking) {
+  if (call_has_scalar(arguments, count)) return issue_with_scalar(self, arguments, count, blocking);
   if (handle_enter(self) < 0) return NULL;
   if (self->abandoned && self->calls_until_scan-- <= 0) handle_free_abandoned_calls(self);
   call *pending = call_parse(arguments, count, plait_comm_size(self->comm));
@@ -82,7 +96,7 @@ static PyObject *issue(handle *self, PyObject *const *arguments, Py_ssize_t coun
   if (status != PLAIT_OK || PyErr_Occurred())
     result = call_raise(pending, status, plait_last_error());
   else
-    result = call_result(pending);
+    result = call_result(pending, arguments);
   call_free(pending);
   return handle_leave(self, result);
 }

@@ -7,6 +7,7 @@
 #include "callbacks.h"
 #include "handle.h"
 #include "handle_type.h"
+#include "pack.h"
 #include "request.h"
 #include "timeout.h"
 
@@ -37,6 +38,7 @@ static int add_members(PyObject *module) {
   if (add_type(module, &handle_spec, &handle_type) < 0) return -1;
   if (add_type(module, &request_spec, &request_type) < 0) return -1;
   if (add_type(module, &allocation_spec, &allocation_type) < 0) return -1;
+  if (PyModule_AddIntMacro(module, HEADER_BYTES) < 0) return -1;
   if (tensor_prepare_names() < 0) return -1;
   return PyModule_AddStringConstant(module, "VERSION", plait_version());
 }
@@ -45,6 +47,8 @@ static PyMethodDef functions[] = {
     {"check_timeout", timeout_check, METH_O, NULL},
     {"create", (PyCFunction)(void (*)(void))handle_create, METH_VARARGS | METH_KEYWORDS, NULL},
     {"find_dtype", find_dtype, METH_VARARGS, NULL},
+    {"pack_for_collective", pack_for_collective, METH_O, NULL},
+    {"pack_for_send", pack_for_send, METH_O, NULL},
     {"set_callbacks", callbacks_set, METH_VARARGS, NULL},
     {0},
 };

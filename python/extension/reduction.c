@@ -11,14 +11,9 @@ static _Thread_local bool running;
 bool reduction_is_running(void) { return running; }
 
 static void keep_failure(reduction_hold *hold) {
-  PyObject *type, *value, *traceback;
-  PyErr_Fetch(&type, &value, &traceback);
-  PyErr_NormalizeException(&type, &value, &traceback);
-  if (traceback) PyException_SetTraceback(value, traceback);
-  if (!hold->failure) hold->failure = Py_NewRef(value);
-  Py_XDECREF(traceback);
-  Py_DECREF(value);
-  Py_DECREF(type);
+  PyObject *failure = take_exception();
+  if (!hold->failure) hold->failure = Py_NewRef(failure);
+  Py_DECREF(failure);
 }
 
 /* The function gets copies, because it or its traceback may keep its arguments after plait has

@@ -98,7 +98,7 @@ static bool has_succeeded(const call *pending) {
 }
 
 static PyObject *request_source(request *self, void *Py_UNUSED(closure)) {
-  if (self->pending->kind < CALL_RECV || !has_succeeded(self->pending)) Py_RETURN_NONE;
+  if (self->pending->kind < CALL_SENDRECV || !has_succeeded(self->pending)) Py_RETURN_NONE;
   return PyLong_FromLong(self->pending->info.source);
 }
 

@@ -6,10 +6,13 @@ from typing import Any, final
 from plait.messages import MessageInfo
 
 VERSION: str
+HEADER_BYTES: int
 
 ALLREDUCE: int
 ALLREDUCE_LIST: int
 REDUCE: int
+SCAN: int
+EXSCAN: int
 REDUCE_SCATTER: int
 BROADCAST: int
 BARRIER: int
@@ -18,6 +21,9 @@ ALLTOALL: int
 GATHER: int
 SCATTER: int
 SEND: int
+SENDRECV: int
+SENDRECV_HEADER: int
+RECV_HEADER: int
 RECV: int
 RECV_UP_TO: int
 PROBE: int
@@ -38,7 +44,7 @@ class Allocation:
 @final
 class Handle:
     def run(self, kind: int, timeout: float | None, /, *arguments: object) -> Any:
-        """The arguments are input, output, op, peer, tag, input_counts and output_counts."""
+        """The arguments are those that call_parse takes, in python/extension/call.h."""
     def start(self, kind: int, timeout: float | None, /, *arguments: object) -> Request: ...
     def skip(self) -> None:
         """Uses up a number in the sequence of collectives, for a call that Python refuses."""
@@ -58,11 +64,20 @@ class Handle:
 def check_timeout(timeout: float | None, /) -> None: ...
 def create(**settings: object) -> Handle: ...
 def find_dtype(name: str, /) -> tuple[int, int, int] | None: ...
+def pack_for_collective(obj: object, /) -> bytes | list[Any] | Exception:
+    """The header if that holds the whole object, or else the parts, or what pickling raised."""
+
+def pack_for_send(obj: object, /) -> bytes | list[Any] | Exception:
+    """The same, with a header that is not padded and may be longer."""
+
 def set_callbacks(
     make_error: Callable[[int, bytes, BaseException | None], BaseException],
     describe_dtype: Callable[[object], tuple[int, int, int] | None],
     resolve_reduction: Callable[[object, object, str | None], object],
     describe_message: Callable[[int, tuple[int, int, int], str, int], MessageInfo],
+    make_pickler: Callable[[], tuple[object, ...]],
+    issue_with_scalar: Callable[..., Any],
+    numpy_scalar_type: type,
     /,
 ) -> None:
     """Registers the Python functions that the extension calls. It must come before create()."""

@@ -8,6 +8,7 @@ from plait.errors import ArgumentError
 from plait.reductions import Op
 
 if TYPE_CHECKING:
+    import numpy as np
     from typing_extensions import Buffer
 
 
@@ -17,6 +18,7 @@ class SupportsDLPack(Protocol):
 
 
 Tensor: TypeAlias = "SupportsDLPack | Buffer"
+Operand: TypeAlias = "Tensor | complex | np.generic"  # to a type checker, an int is a complex
 Result = TypeVar("Result")
 
 
@@ -37,7 +39,7 @@ class Collectives(Generic[Result]):
 
     def allreduce(
         self,
-        tensor: Tensor,
+        tensor: Operand,
         out: "Tensor | None" = None,
         *,
         op: Op = "sum",
@@ -48,7 +50,7 @@ class Collectives(Generic[Result]):
 
     def allreduce_list(
         self,
-        tensors: Iterable[Tensor],
+        tensors: Iterable[Operand],
         out: Iterable[Tensor] | None = None,
         *,
         op: Op = "sum",
@@ -64,7 +66,7 @@ class Collectives(Generic[Result]):
 
     def reduce(
         self,
-        tensor: Tensor,
+        tensor: Operand,
         out: "Tensor | None" = None,
         *,
         op: Op = "sum",
@@ -72,15 +74,34 @@ class Collectives(Generic[Result]):
         timeout: float | None = None,
     ) -> Result:
         """Combines all ranks' tensors into the root's `out`, or in place there."""
-        if root != self._rank:
-            out = None
-        elif out is None:
-            out = tensor
-        return self._issue(_core.REDUCE, timeout, tensor, out, op, root)
+        output = None if root != self._rank else tensor if out is None else out
+        return self._issue(_core.REDUCE, timeout, tensor, output, op, root)
+
+    def scan(
+        self,
+        tensor: Operand,
+        out: "Tensor | None" = None,
+        *,
+        op: Op = "sum",
+        timeout: float | None = None,
+    ) -> Result:
+        """Combines the tensors of this rank and those before it into `out`, or in place."""
+        return self._issue(_core.SCAN, timeout, tensor, tensor if out is None else out, op)
+
+    def exscan(
+        self,
+        tensor: Operand,
+        out: "Tensor | None" = None,
+        *,
+        op: Op = "sum",
+        timeout: float | None = None,
+    ) -> Result:
+        """As scan, but of the ranks before this one. Rank 0's output is left unchanged."""
+        return self._issue(_core.EXSCAN, timeout, tensor, tensor if out is None else out, op)
 
     def reduce_scatter(
         self,
-        tensor: Tensor,
+        tensor: Operand,
         out: Tensor,
         *,
         op: Op = "sum",
@@ -90,7 +111,7 @@ class Collectives(Generic[Result]):
         """`out` becomes this rank's block of the allreduce. `counts` are the blocks' lengths."""
         return self._issue(_core.REDUCE_SCATTER, timeout, tensor, out, op, None, None, counts)
 
-    def broadcast(self, tensor: Tensor, root: int = 0, *, timeout: float | None = None) -> Result:
+    def broadcast(self, tensor: Operand, root: int = 0, *, timeout: float | None = None) -> Result:
         """Copies the root's tensor into every other rank's."""
         return self._issue(
             _core.BROADCAST, timeout, tensor, None if root == self._rank else tensor, None, root
@@ -102,8 +123,8 @@ class Collectives(Generic[Result]):
 
     def allgather(
         self,
-        tensor: Tensor,
-        out: Tensor,
+        tensor: Operand,
+        out: "Tensor | None" = None,
         *,
         counts: Sequence[int] | None = None,
         timeout: float | None = None,
@@ -113,7 +134,7 @@ class Collectives(Generic[Result]):
 
     def alltoall(
         self,
-        tensor: Tensor,
+        tensor: Operand,
         out: "Tensor | None" = None,
         *,
         counts: Sequence[int] | None = None,
@@ -124,32 +145,38 @@ class Collectives(Generic[Result]):
 
         Uneven blocks need both `counts` and `out_counts`.
         """
-        out = tensor if out is None else out
+        output = tensor if out is None else out
         return self._issue(
-            _core.ALLTOALL, timeout, tensor, out, None, None, None, counts, out_counts
+            _core.ALLTOALL, timeout, tensor, output, None, None, None, counts, out_counts
         )
 
     def gather(
         self,
-        tensor: Tensor,
+        tensor: Operand,
         out: "Tensor | None" = None,
         *,
         root: int = 0,
+        counts: Sequence[int] | None = None,
         timeout: float | None = None,
     ) -> Result:
-        """Each rank's tensor becomes a block of the root's `out`."""
-        return self._issue(
-            _core.GATHER, timeout, tensor, out if root == self._rank else None, None, root
-        )
+        """Each rank's tensor becomes a block of the root's `out`. All pass `counts`, or none."""
+        out = out if root == self._rank else None
+        return self._issue(_core.GATHER, timeout, tensor, out, None, root, None, None, counts)
 
     def scatter(
-        self, tensor: "Tensor | None", out: Tensor, *, root: int = 0, timeout: float | None = None
+        self,
+        tensor: "Tensor | None",
+        out: Tensor,
+        *,
+        root: int = 0,
+        counts: Sequence[int] | None = None,
+        timeout: float | None = None,
     ) -> Result:
-        """Each rank's `out` becomes its block of the root's tensor."""
-        return self._issue(_core.SCATTER, timeout, tensor, out, None, root)
+        """Each rank's `out` becomes its block of the root's tensor. All pass `counts`, or none."""
+        return self._issue(_core.SCATTER, timeout, tensor, out, None, root, None, counts)
 
     def send(
-        self, tensor: Tensor, destination: int, *, tag: int = 0, timeout: float | None = None
+        self, tensor: Operand, destination: int, *, tag: int = 0, timeout: float | None = None
     ) -> Result:
         """Sends the tensor to one rank.
 
@@ -157,6 +184,36 @@ class Collectives(Generic[Result]):
         this rank's unreceived messages. Any other send waits for its receive.
         """
         return self._issue(_core.SEND, timeout, tensor, None, None, destination, tag)
+
+    def sendrecv(
+        self,
+        tensor: Operand,
+        destination: int,
+        out: "Tensor | None" = None,
+        source: int | None = None,
+        *,
+        tag: int = 0,
+        recv_tag: int | None = None,
+        timeout: float | None = None,
+    ) -> Result:
+        """Sends the tensor while it receives into `out`, from `source` or from any rank.
+
+        `recv_tag` defaults to `tag`. Only a scalar needs no `out`.
+        """
+        recv_tag = tag if recv_tag is None else recv_tag
+        return self._issue(
+            _core.SENDRECV,
+            timeout,
+            tensor,
+            out,
+            None,
+            destination,
+            tag,
+            None,
+            None,
+            source,
+            recv_tag,
+        )
 
     def _receive(
         self, kind: int, out: "Tensor | None", source: int | None, tag: int, timeout: float | None

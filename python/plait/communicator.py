@@ -18,13 +18,20 @@ from typing import (
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from plait import _closing, _core, _dtypes, errors, reductions
-from plait.collectives import Collectives, Requests, Tensor
+from plait import _closing, _core, _dtypes, _pickling, _scalars, errors, reductions
+from plait.collectives import Requests, Tensor
 from plait.errors import Error, UnsupportedError
 from plait.messages import MessageInfo
+from plait.objects import ObjectCollectives
 
 _core.set_callbacks(
-    errors.from_status, _dtypes.of_array, reductions.resolve, _dtypes.describe_message
+    errors.from_status,
+    _dtypes.of_array,
+    reductions.resolve,
+    _dtypes.describe_message,
+    _pickling.make_pickler,
+    _scalars.issue,
+    np.generic,
 )
 
 
@@ -72,15 +79,14 @@ _SETTING_TYPES: dict[str, tuple[Any, str]] = {
 }
 
 
-class Communicator(Collectives[None]):
+class Communicator(ObjectCollectives):
     """The ranks of a job, as one of them sees them. Creating a communicator is collective.
 
     A setting that is left out comes from the environment. Without a launcher, the job has one
-    rank. The collectives block; `comm.start.allreduce(x)` and the like return a request instead.
+    rank. The collectives block, and return their output, or for a scalar its result.
+    `comm.start.allreduce(x)` and the like return a request instead.
     """
 
-    rank: int
-    size: int
     start: Requests
 
     def __init__(
@@ -118,10 +124,8 @@ class Communicator(Collectives[None]):
         self._attach(_core.create(**settings))
 
     def _attach(self, handle: _core.Handle) -> Self:
-        self._handle = handle
         self._before_close = _closing.track(handle)
-        self.rank, self.size = handle.rank_and_size()
-        Collectives.__init__(self, handle.run, self.rank, handle.skip)
+        super().__init__(handle)
         self.start = Requests(handle.start, self.rank, handle.skip)
         return self
 

@@ -101,7 +101,6 @@ def test_what_is_no_tensor_is_refused_and_the_next_call_works(comm):
         (Exported(read_only()), plait.ArgumentError, "read-only"),
         (np.broadcast_to(np.ones(1, "bfloat16"), 3), plait.ArgumentError, "read-only"),
         (b"abc", plait.ArgumentError, "read-only"),
-        (np.float32(1), plait.ArgumentError, "read-only"),
         (Exported(np.ones(3), copy=True), plait.ArgumentError, "copy"),
         (OnCuda(np.ones(3)), plait.Error, "GPU"),
         ([1.0, 2.0], TypeError, "'list'.* is not a tensor"),

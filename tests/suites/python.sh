@@ -4,10 +4,10 @@
 source "$(dirname "$0")/../../scripts/suite.sh"
 checkout=$PWD
 
-need_packages git g++ netbase
+need_packages git g++ netbase openmpi-bin
 build_wheel Release
 torch_environment
-install_wheel expecttest pytest mypy transformers
+install_wheel expecttest mpi4py pytest mypy transformers
 
 python -m mypy &
 checking_types=$!
