@@ -11,12 +11,14 @@ from plait.errors import (
     MismatchError,
     NoMemoryError,
     PeerLostError,
+    SpawnError,
     SystemCallError,
     TimeoutError,
     UnsupportedError,
 )
 from plait.messages import MessageInfo
 from plait.reductions import Reduction
+from plait.spawning import spawn
 
 __version__ = VERSION
 __all__ = [
@@ -34,9 +36,11 @@ __all__ = [
     "PeerLostError",
     "Reduction",
     "Request",
+    "SpawnError",
     "Store",
     "SystemCallError",
     "Tensor",
     "TimeoutError",
     "UnsupportedError",
+    "spawn",
 ]

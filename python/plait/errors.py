@@ -67,6 +67,14 @@ class NoMemoryError(Error, MemoryError):
 _BY_STATUS = {error.status: error for error in Error.__subclasses__()}
 
 
+class SpawnError(AbortedError):
+    """A rank of plait.spawn has failed. The message has its traceback, or how it ended."""
+
+    def __init__(self, message: str, rank: int | None = None) -> None:
+        super().__init__(message)
+        self.rank = rank
+
+
 def from_status(status: int, message: bytes, cause: BaseException | None = None) -> BaseException:
     """What the extension raises. `cause` is what the call's Python reduction raised."""
     if cause is not None and not isinstance(cause, Exception):

@@ -39,7 +39,8 @@ check_contents() (
 install_in_bare_root() {
   make_bare_root "$1"
   cp "$wheel" examples/python/allreduce.py "$home"
-  "${bare[@]}" pip install --quiet --no-index --no-compile "${wheel##*/}"
+  pip download --quiet --no-deps --dest "$home" cloudpickle
+  "${bare[@]}" pip install --quiet --no-index --find-links . --no-compile "${wheel##*/}"
 }
 
 echo "The wheel needs only glibc, hides the libraries in it, and has their notices"
