@@ -49,10 +49,16 @@ def _wait_until(what: str, is_ready: Callable[[], bool]) -> None:
         time.sleep(0.02)
 
 
+def shape_device(cluster: Cluster, place: str, device: str, megabits: int) -> None:
+    """Limits what leaves by the device."""
+    shaper = f"tbf rate {megabits}mbit burst 256kb latency 20ms"
+    cluster.do(place, f"tc qdisc add dev {device} root {shaper}")
+
+
 def _shape(cluster: Cluster, address: str, port: str) -> None:
     cluster.do("hub", f"ip link set {port} master {INTERFACE}")
     for place, device in ((address, INTERFACE), ("hub", port)):
-        cluster.do(place, f"tc qdisc add dev {device} root tbf rate 1gbit burst 256kb latency 20ms")
+        shape_device(cluster, place, device, 1000)
 
 
 def _delay(cluster: Cluster, address: str, port: str, stack: ExitStack) -> None:

@@ -59,18 +59,27 @@ static plait_status item_matches(char *item, const char *name, const plait_addre
   return status;
 }
 
+typedef struct {
+  char text[64];
+} list_item;
+
+/* Moves `*list` past its next item. False if it has none. */
+static bool take_item(const char **list, list_item *item) {
+  static const char separators[] = ", \t";
+  *list += strspn(*list, separators);
+  size_t length = strcspn(*list, separators);
+  *item = (list_item){""};
+  memcpy(item->text, *list, PLAIT_MIN(length, sizeof item->text - 1));
+  *list += length;
+  return length > 0;
+}
+
 static plait_status list_matches(const char *list, const char *name, const plait_address *address,
                                  bool *matches) {
-  static const char separators[] = ", \t";
   plait_status status = PLAIT_OK;
   *matches = false;
-  while (status == PLAIT_OK && *(list += strspn(list, separators))) {
-    char item[64] = "";
-    size_t length = strcspn(list, separators);
-    memcpy(item, list, PLAIT_MIN(length, sizeof item - 1));
-    status = item_matches(item, name, address, matches);
-    list += length;
-  }
+  for (list_item item; status == PLAIT_OK && take_item(&list, &item);)
+    status = item_matches(item.text, name, address, matches);
   return status;
 }
 
@@ -94,6 +103,24 @@ static void add_address(plait_rank_info *info, plait_address address) {
     info->addresses[info->address_count++] = address;
 }
 
+/* One list serves hosts that differ, so an item that a host lacks is no error. */
+static void log_skipped_items(const plait_settings *settings, const plait_rank_info *info,
+                              const struct ifaddrs *interfaces) {
+  const char *list = settings->network_interface;
+  for (list_item item; take_item(&list, &item);) {
+    bool matches = false;
+    plait_address address;
+    for (const struct ifaddrs *entry = interfaces; entry && !matches; entry = entry->ifa_next)
+      if (is_usable(entry, &address))
+        (void)list_matches(item.text, entry->ifa_name, &address, &matches);
+    if (!matches)
+      plait_log(settings->log, PLAIT_LOG_INFO,
+                "rank %d skips \"%s\" in PLAIT_INTERFACE: %s has no such interface or subnet that "
+                "is up and has an address",
+                info->rank, item.text, info->hostname);
+  }
+}
+
 plait_status plait_network_list_addresses(const plait_settings *settings, plait_rank_info *info) {
   const char *wanted = settings->network_interface;
   struct ifaddrs *list;
@@ -109,6 +136,7 @@ plait_status plait_network_list_addresses(const plait_settings *settings, plait_
       if (matches) add_address(info, address);
     }
   }
+  if (status == PLAIT_OK && wanted) log_skipped_items(settings, info, list);
   freeifaddrs(list);
   if (status != PLAIT_OK || !wanted || info->address_count) return status;
   return plait_fail(PLAIT_ERR_ARGUMENT,

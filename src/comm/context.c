@@ -71,6 +71,7 @@ plait_status plait_context_create(const plait_config *config, const plait_plugin
 static void close_handles(void *argument) {
   plait_context *context = argument;
   if (context->control_channel) plait_control_channel_stop(context->control_channel);
+  if (context->rail_finder) plait_rail_finder_close(context->rail_finder);
   if (context->connections) plait_connection_manager_close(context->connections);
   if (context->net_plugin) context->net_plugin->stop(context->net_plugin);
 }

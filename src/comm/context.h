@@ -8,6 +8,7 @@
 #include "comm/plugin.h"
 #include "memory/region.h"
 #include "net/control_channel.h"
+#include "net/rail_finder.h"
 #include "progress/trace.h"
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
   /* The control thread's. dispatch.c opens them. */
   plait_connection_manager *connections;
   plait_control_channel *control_channel;
+  plait_rail_finder *rail_finder;
   plait_net_plugin *net_plugin; /* NULL unless MPI is the transport */
   plait_comm *comms;
 

@@ -65,7 +65,7 @@ void plait_dispatch_connect(void *user, plait_link_kind kind, int32_t peer) {
   *dial = (dial_task){.task.run = run_dial,
                       .context = comm->context,
                       .peer = comm->members[peer],
-                      .id = {comm->id, kind == PLAIT_P2P_LINK ? PLAIT_CONNECTION_P2P
+                      .id = {.comm = comm->id, .kind = kind == PLAIT_P2P_LINK ? PLAIT_CONNECTION_P2P
                                                               : PLAIT_CONNECTION_COLLECTIVE}};
   plait_control_thread_post(comm->context->control_thread, &dial->task);
 }
@@ -91,6 +91,8 @@ static void open_link(plait_comm *comm, plait_link_kind kind, const plait_connec
     status = plait_tcp_link_open(connection->stream, &link);
     if (status == PLAIT_OK && net_plugin)
       status = net_plugin->open_link(net_plugin, comm->id, connection->peer, p2p, link, &link);
+    else if (status == PLAIT_OK && connection->dialled)
+      plait_rail_finder_add_link(comm->context->rail_finder, connection);
   }
   if (status != PLAIT_OK) {
     fail_with(comm, rank, status, plait_last_error());
@@ -102,6 +104,22 @@ static void open_link(plait_comm *comm, plait_link_kind kind, const plait_connec
   plait_work_queue_wake(p2p ? comm->p2p.queue : comm->executor.queue);
 }
 
+/* False if the link does not take the connection. */
+static bool add_rail(plait_comm *comm, plait_link_kind kind, const plait_connection *connection) {
+  int32_t rank = comm->rank_of[connection->peer];
+  plait_link *link = plait_link_table_find(&comm->links, kind, rank);
+  if (!link || !plait_rail_finder_can_spare(connection->stream.descriptor) ||
+      !plait_tcp_link_add_rail(link, connection->stream, connection->id.rail))
+    return false;
+  plait_close(connection->passed_descriptor);
+  plait_address address = plait_address_of_peer(connection->stream.descriptor);
+  plait_log(comm->context->settings.log, PLAIT_LOG_DEBUG,
+            "rank %d has a further rail with rank %d, at %s", comm->rank, rank,
+            plait_address_describe(&address).text);
+  plait_work_queue_wake(kind == PLAIT_P2P_LINK ? comm->p2p.queue : comm->executor.queue);
+  return true;
+}
+
 static void on_connected(void *user, const plait_connection *connection) {
   plait_context *context = user;
   if (connection->id.kind == PLAIT_CONNECTION_CONTROL) {
@@ -109,18 +127,25 @@ static void on_connected(void *user, const plait_connection *connection) {
     plait_control_channel_connected(context->control_channel, connection);
     return;
   }
+  if (connection->id.kind == PLAIT_CONNECTION_PROBE) {
+    plait_close(connection->passed_descriptor);
+    plait_rail_finder_connected(context->rail_finder, connection);
+    return;
+  }
   plait_comm *comm = find(context, connection->id.comm, connection->peer);
   if (comm && comm->accepts_links && connection->id.kind <= PLAIT_CONNECTION_P2P) {
     int32_t rank = comm->rank_of[connection->peer];
     plait_link_kind kind =
         connection->id.kind == PLAIT_CONNECTION_P2P ? PLAIT_P2P_LINK : PLAIT_COLLECTIVE_LINK;
-    if (connection->dialled == plait_link_table_dials(&comm->links, rank)) {
+    if (connection->id.rail.number > 0) {
+      if (add_rail(comm, kind, connection)) return;
+    } else if (connection->dialled == plait_link_table_dials(&comm->links, rank)) {
       open_link(comm, kind, connection);
       return;
-    }
-    /* A connection from the lower rank only asks the higher one to dial. */
-    if (!connection->dialled && rank != comm->rank)
+    } else if (!connection->dialled && rank != comm->rank) {
+      /* A connection from the lower rank only asks the higher one to dial. */
       plait_link_table_find_or_connect(&comm->links, kind, rank);
+    }
   }
   plait_stream stream = connection->stream;
   plait_close(connection->passed_descriptor);
@@ -133,6 +158,8 @@ static void on_unreachable(void *user, int32_t peer, plait_connection_id id, pla
   plait_comm *comm = find(context, id.comm, peer);
   if (id.kind == PLAIT_CONNECTION_CONTROL)
     plait_control_channel_unreachable(context->control_channel, peer, status, message);
+  else if (id.kind == PLAIT_CONNECTION_PROBE || id.rail.number > 0)
+    plait_rail_finder_unreachable(context->rail_finder, peer, id, message);
   else if (comm && status == PLAIT_ERR_PEER_LOST)
     plait_control_peer_disconnected(&comm->control, comm->rank_of[peer], message);
   else if (comm)
@@ -203,6 +230,10 @@ plait_status plait_dispatch_open(plait_context *context, const plait_plugin *plu
       plait_control_thread_loop(context->control_thread), &context->peers, &context->settings,
       (plait_connection_manager_callbacks){context, on_connected, on_unreachable, on_cannot_accept},
       &context->connections);
+  if (status == PLAIT_OK)
+    status = plait_rail_finder_open(plait_control_thread_loop(context->control_thread),
+                                    context->connections, &context->peers, context->settings.log,
+                                    &context->rail_finder);
   if (status == PLAIT_OK && context->settings.transport == PLAIT_TRANSPORT_MPI)
     status = open_net_plugin(context, plugin);
   if (status != PLAIT_OK) return status;
@@ -229,6 +260,7 @@ void plait_dispatch_stop_links(void *argument) {
   plait_comm *comm = argument;
   comm->accepts_links = false;
   plait_connection_manager_cancel(comm->context->connections, comm->id);
+  plait_rail_finder_cancel(comm->context->rail_finder, comm->id);
 }
 
 void plait_dispatch_remove(void *argument) {

@@ -13,6 +13,7 @@
 #include "socket/options.h"
 
 _Static_assert((int)PLAIT_JOB_ID_BYTES == (int)PLAIT_HANDSHAKE_JOB_BYTES, "one size of job id");
+_Static_assert(sizeof(plait_connection_id) == 24, "it fits a payload, and has no padding");
 
 #define STAGGER (100 * PLAIT_MILLISECOND)
 /* A shortage that is over sooner than this only delays the connection that is waiting. */
@@ -25,6 +26,7 @@ typedef struct dial {
   int32_t peer;
   plait_connection_id id;
   int passed_descriptor;
+  int only_address; /* its index, or -1 if all are tried */
 } dial;
 
 struct plait_connection_manager {
@@ -35,6 +37,7 @@ struct plait_connection_manager {
   plait_credentials credentials;
   plait_acceptor acceptor;
   LIST_HEAD(, dial) dials;
+  int dial_count;
   plait_time shortage_began; /* on the running clock, or 0 */
   plait_time shortage_seen;  /* when a connection last could not be accepted, by plait_now */
   bool network_has_worked;   /* some TCP connection has been made */
@@ -46,15 +49,13 @@ struct plait_connection_manager {
 static plait_identity identity_for(const plait_peer_table *peers, plait_connection_id id) {
   plait_identity identity = {.rank = peers->rank};
   memcpy(identity.job, peers->job, sizeof identity.job);
-  memcpy(identity.payload, &id.comm, sizeof id.comm);
-  memcpy(identity.payload + sizeof id.comm, &id.kind, sizeof id.kind);
+  memcpy(identity.payload, &id, sizeof id);
   return identity;
 }
 
 static plait_connection_id connection_id_in(const plait_identity *identity) {
-  plait_connection_id id = {0};
-  memcpy(&id.comm, identity->payload, sizeof id.comm);
-  memcpy(&id.kind, identity->payload + sizeof id.comm, sizeof id.kind);
+  plait_connection_id id;
+  memcpy(&id, identity->payload, sizeof id);
   return id;
 }
 
@@ -142,6 +143,7 @@ plait_acceptor *plait_connection_manager_acceptor(plait_connection_manager *mana
 
 static void free_dial(dial *self) {
   LIST_REMOVE(self, list);
+  self->manager->dial_count--;
   plait_dialler_free(self->dialler);
   plait_close(self->passed_descriptor);
   free(self);
@@ -158,7 +160,8 @@ static plait_status explain_failure(const dial *self) {
   const plait_attempt_report *report;
   for (int i = 0; (report = plait_dialler_report(self->dialler, i)); i++) {
     if (report->state != PLAIT_ATTEMPT_FAILED) continue;
-    plait_address_text address = plait_address_describe(&entry->addresses[report->address]);
+    plait_address_text address =
+        plait_address_describe(&entry->addresses[PLAIT_MAX(self->only_address, report->address)]);
     plait_error_set("%s%s %s (%s)", plait_last_error(), separator,
                     local ? "its Unix socket" : address.text, report->reason);
     separator = ",";
@@ -188,13 +191,10 @@ static void on_dial_finished(void *user, plait_handshake *handshake) {
 }
 
 /* An address that leads to one rank leads to the other ranks of its host too. */
-static void on_identified(void *user, int address) {
-  const dial *self = user;
-  plait_connection_manager *manager = self->manager;
-  if (plait_connection_manager_is_local(manager, self->peer) ||
-      manager->verified_addresses[self->peer] == address)
-    return;
-  const plait_peer_entry *peer = &manager->peers->entries[self->peer];
+void plait_connection_manager_prefer(plait_connection_manager *manager, int32_t reached,
+                                     int address) {
+  if (manager->verified_addresses[reached] == address) return;
+  const plait_peer_entry *peer = &manager->peers->entries[reached];
   for (int32_t rank = 0; rank < manager->peers->size; rank++) {
     const plait_peer_entry *entry = &manager->peers->entries[rank];
     if (entry->host == peer->host && address < entry->address_count &&
@@ -203,13 +203,19 @@ static void on_identified(void *user, int address) {
   }
 }
 
+static void on_identified(void *user, int address) {
+  const dial *self = user;
+  if (!plait_connection_manager_is_local(self->manager, self->peer))
+    plait_connection_manager_prefer(self->manager, self->peer, address);
+}
+
 static bool reclaim_descriptor(void *user) {
   plait_acceptor *acceptor = &((dial *)user)->manager->acceptor;
   return plait_acceptor_evict(acceptor) || acceptor->pending_count > 0;
 }
 
-plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
-                                           plait_connection_id id, int passed_descriptor) {
+static plait_status start_dial(plait_connection_manager *manager, int32_t peer,
+                               plait_connection_id id, int passed_descriptor, int only_address) {
   PLAIT_ASSERT(plait_loop_thread_is_self(&manager->poller.thread));
   PLAIT_ASSERT(peer >= 0 && peer < manager->peers->size);
   const plait_peer_entry *entry = &manager->peers->entries[peer];
@@ -219,7 +225,7 @@ plait_status plait_connection_manager_dial(plait_connection_manager *manager, in
     return plait_fail_memory("a connection");
   }
   *self =
-      (dial){.manager = manager, .peer = peer, .id = id, .passed_descriptor = passed_descriptor};
+      (dial){.manager = manager, .peer = peer, .id = id, .passed_descriptor = passed_descriptor, .only_address = only_address};
   plait_dial_options options = {
       .socket_name = plait_connection_manager_is_local(manager, peer) ? entry->socket_name : NULL,
       .addresses = entry->addresses,
@@ -238,6 +244,15 @@ plait_status plait_connection_manager_dial(plait_connection_manager *manager, in
       .finished = on_dial_finished,
       .identified = on_identified,
       .reclaim_descriptor = reclaim_descriptor};
+  if (only_address >= 0) {
+    options.addresses += only_address;
+    options.address_count = 1;
+    options.verified_address = NULL;
+    options.connect_timeout = PLAIT_MIN_CONNECT_TIMEOUT;
+    options.retry = PLAIT_RETRY_NOTHING;
+    options.identified = NULL;
+    options.reclaim_descriptor = NULL;
+  }
   plait_status status = plait_dialler_start(&manager->poller.poller, &options, &self->dialler);
   if (status != PLAIT_OK) {
     plait_close(passed_descriptor);
@@ -245,7 +260,22 @@ plait_status plait_connection_manager_dial(plait_connection_manager *manager, in
     return status;
   }
   LIST_INSERT_HEAD(&manager->dials, self, list);
+  manager->dial_count++;
   return PLAIT_OK;
+}
+
+plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
+                                           plait_connection_id id, int passed_descriptor) {
+  return start_dial(manager, peer, id, passed_descriptor, -1);
+}
+
+plait_status plait_connection_manager_dial_address(plait_connection_manager *manager, int32_t peer,
+                                                   plait_connection_id id, int address) {
+  return start_dial(manager, peer, id, -1, address);
+}
+
+int plait_connection_manager_dial_count(const plait_connection_manager *manager) {
+  return manager->dial_count;
 }
 
 void plait_connection_manager_cancel(plait_connection_manager *manager, uint64_t comm) {

@@ -7,19 +7,27 @@
 #include <uv.h>
 
 #include "net/peer_table.h"
-#include "socket/stream.h"
+#include "tcp/rails.h"
 
 typedef struct plait_connection_manager plait_connection_manager;
 
 /* How long an accepted connection may take over its handshake. */
 #define PLAIT_MAX_PENDING_TIME (5 * PLAIT_SECOND)
 
-enum { PLAIT_CONNECTION_CONTROL, PLAIT_CONNECTION_COLLECTIVE, PLAIT_CONNECTION_P2P };
+enum {
+  PLAIT_CONNECTION_CONTROL,
+  PLAIT_CONNECTION_COLLECTIVE,
+  PLAIT_CONNECTION_P2P,
+  PLAIT_CONNECTION_PROBE, /* of a rail's speed */
+};
 
 /* What a connection is for. The other end is told. */
 typedef struct {
   uint64_t comm;
   uint32_t kind;
+  /* For a link, its number is 0 unless this is a further rail. For a probe, the number is the index
+   * of the address that was dialled. */
+  plait_rail_description rail;
 } plait_connection_id;
 
 typedef struct {
@@ -60,6 +68,14 @@ bool plait_connection_manager_is_local(const plait_connection_manager *manager, 
  * Under PLAIT_OK exactly one callback follows, unless the dial is cancelled. */
 plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
                                            plait_connection_id id, int passed_descriptor);
+
+/* Likewise, but only to the peer's TCP address with that index, and with no second try. */
+plait_status plait_connection_manager_dial_address(plait_connection_manager *manager, int32_t peer,
+                                                   plait_connection_id id, int address);
+/* How many dials are unfinished. */
+int plait_connection_manager_dial_count(const plait_connection_manager *manager);
+/* Later dials to a rank's host start with its address of that index, which has reached it. */
+void plait_connection_manager_prefer(plait_connection_manager *manager, int32_t reached, int address);
 
 /* Drops this rank's unfinished dials for a communicator. */
 void plait_connection_manager_cancel(plait_connection_manager *manager, uint64_t comm);

@@ -4,6 +4,7 @@
 #define PLAIT_OS_POLL_H
 
 #include <poll.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <time.h>
 
@@ -15,5 +16,12 @@ int plait_os_poll(struct pollfd *descriptors, size_t count, struct timespec time
 int plait_os_wakeup_create(void);
 void plait_os_wakeup_signal(int descriptor);
 void plait_os_wakeup_reset(int descriptor);
+
+/* A poll set is one descriptor that is readable while any of its members is ready. It closes on
+ * exec, and is closed as any other descriptor. */
+int plait_os_poll_set_create(void);
+/* Changes the events for which it waits on a member, POLLIN and POLLOUT. With none, a descriptor is
+ * no member. */
+bool plait_os_poll_set_change(int set, int member, short old_events, short events);
 
 #endif

@@ -193,7 +193,7 @@ FixtureTest(dialling, many_dials_at_once_each_connect_once) {
 FixtureTest(dialling, cancelling_drops_only_that_communicator) {
   open_pair(true);
   int passed_descriptor = memfd_create("passed", MFD_CLOEXEC);
-  cr_assert_eq(plait_connection_manager_dial(ranks[0].manager, 1, (plait_connection_id){8, 1},
+  cr_assert_eq(plait_connection_manager_dial(ranks[0].manager, 1, (plait_connection_id){.comm = 8, .kind = 1},
                                              passed_descriptor),
                0);
   rank_dial(0, 1, 1);

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "os/route.h"
+
 static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
 
 bool plait_address_is_ipv4(const plait_address *address) {
@@ -42,6 +44,21 @@ bool plait_address_from_socket(const struct sockaddr *socket, plait_address *add
     address->port = ntohs(six.sin6_port);
   }
   return family == AF_INET || family == AF_INET6;
+}
+
+plait_address plait_address_of_peer(int socket) {
+  struct sockaddr_storage name;
+  plait_address address = {0};
+  if (getpeername(socket, (struct sockaddr *)&name, &(socklen_t){sizeof name}) == 0)
+    plait_address_from_socket((struct sockaddr *)&name, &address);
+  return address;
+}
+
+int plait_address_route(const plait_address *destination, plait_address *source) {
+  size_t start = plait_address_is_ipv4(destination) ? sizeof ipv4_prefix : 0;
+  *source = (plait_address){0};
+  memcpy(source->ip, ipv4_prefix, start);
+  return plait_os_route(destination->ip + start, source->ip + start, sizeof source->ip - start);
 }
 
 plait_address_text plait_address_describe(const plait_address *address) {

@@ -18,6 +18,13 @@ socklen_t plait_address_to_socket(const plait_address *address, struct sockaddr_
 /* False for a family other than AF_INET and AF_INET6. */
 bool plait_address_from_socket(const struct sockaddr *socket, plait_address *address);
 
+/* The address that a socket is connected to, or zeros. */
+plait_address plait_address_of_peer(int socket);
+
+/* The index of the interface by which this host sends to `destination`, or -1. `source` gets the
+ * address that it sends from. */
+int plait_address_route(const plait_address *destination, plait_address *source);
+
 /* As 10.0.0.1:80 or [fd00::1]:80. */
 typedef struct {
   char text[56];
