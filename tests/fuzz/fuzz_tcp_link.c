@@ -1,12 +1,12 @@
-/* Fuzzes the TCP link. Each step of the input writes bytes to the peer's socket, and then receives.
- */
+/* Fuzzes the TCP link. Each step of the input writes bytes to the peer's end of a rail, and then
+ * receives. A further rail joins the link when it is first written to. */
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "fuzz/fuzz.h"
 #include "tcp/tcp_link.h"
 
-enum { OWN_BUFFER = 1, LENGTH_KNOWN = 2, PADDED = 4, HANG_UP = 8, READ_AHEAD = 16 };
+enum { OWN_BUFFER = 1, LENGTH_KNOWN = 2, PADDED = 4, HANG_UP = 8, READ_AHEAD = 16, RAIL_SHIFT = 5 };
 
 static void write_as_peer(int descriptor, fuzz_input *input, uint8_t options) {
   static char bytes[1 << 15];
@@ -16,12 +16,22 @@ static void write_as_peer(int descriptor, fuzz_input *input, uint8_t options) {
   if (options & HANG_UP) shutdown(descriptor, SHUT_WR);
 }
 
+static int peer_end(plait_link *link, int ends[PLAIT_MAX_RAILS], uint32_t rail) {
+  int pair[2];
+  if (ends[rail]) return ends[rail];
+  REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+  REQUIRE(plait_tcp_link_add_rail(link, (plait_stream){.descriptor = pair[0]},
+                                  (plait_rail_description){.number = rail}));
+  return ends[rail] = pair[1];
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   fuzz_input input = {bytes, size};
   int pair[2];
   plait_link *link;
   REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
   REQUIRE(plait_tcp_link_open((plait_stream){.descriptor = pair[0]}, &link) == PLAIT_OK);
+  int ends[PLAIT_MAX_RAILS] = {pair[1]};
   size_t expected = 0;
   void *into = NULL;
   for (bool between_messages = true; input.size;) {
@@ -32,7 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
       into = expected && options & OWN_BUFFER ? exact_block(expected) : NULL;
     }
     between_messages = false;
-    write_as_peer(pair[1], &input, options);
+    write_as_peer(peer_end(link, ends, options >> RAIL_SHIFT), &input, options);
+    (void)link->transport->arm(link, POLLIN);
     plait_message message;
     size_t length = expected == 0 && options & READ_AHEAD ? PLAIT_READ_AHEAD : expected;
     if (!link->transport->receive(link, length, into, &message)) continue;
@@ -45,7 +56,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (between_messages) link->transport->release(link);
   }
   link->transport->close(link);
-  close(pair[1]);
+  for (int rail = 0; rail < PLAIT_MAX_RAILS; rail++)
+    if (ends[rail]) close(ends[rail]);
   free(into);
   return 0;
 }

@@ -1,6 +1,5 @@
 /* Hosts that are network namespaces, which plait tells apart by itself. */
 #include <criterion/criterion.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "support/calls.h"
@@ -33,17 +32,6 @@ Test(namespaces, every_call_works_across_fast_and_slow_links) {
   run_on_hosts("abbbbc", make_every_call);
 }
 
-static double bytes_out_of_host(void) {
-  FILE *table = fopen("/proc/thread-self/net/dev", "re");
-  CHECK(table);
-  double bytes = -1;
-  for (char line[256]; fgets(line, sizeof line, table);)
-    if (strstr(line, "eth0:")) sscanf(line, "%*s %*s %*s %*s %*s %*s %*s %*s %*s %lf", &bytes);
-  fclose(table);
-  CHECK(bytes >= 0);
-  return bytes;
-}
-
 /* In tensors of `count` elements, the most that any of three hosts with two ranks must send. */
 static void measure_traffic(test_rank *self) {
   enum { COUNT = 1 << 19 };
@@ -51,11 +39,11 @@ static void measure_traffic(test_rank *self) {
                                     [ALLGATHER] = 4,       [REDUCE_SCATTER] = 4, [ALLTOALL] = 8};
   for (call_kind kind = 0; kind < CALL_KINDS; kind++) {
     if (least[kind] == 0) continue;
-    double before = bytes_out_of_host();
+    double before = network_bytes_sent(0);
     ranks_meet(self->size);
     check_call(self->comm, (test_call){.kind = kind, .count = COUNT, .root = 4});
     ranks_meet(self->size);
-    double sent = (bytes_out_of_host() - before) / (COUNT * sizeof(float));
+    double sent = (network_bytes_sent(0) - before) / (COUNT * sizeof(float));
     CHECK_THAT(sent < 1.6 * least[kind], "its host sent %g tensors, where %g would do", sent,
                least[kind]);
   }

@@ -7,10 +7,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* The bridge's comes first. */
 static int namespaces[1 + NETWORK_MOST_HOSTS];
+static int host_count;
 
 static int current_namespace(void) {
   int descriptor = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
@@ -46,6 +48,32 @@ const char *network_unavailable_reason(void) {
   return NULL;
 }
 
+/* Host h's port on the first network is `port<h>`, and on network n it is `port<h>-<n>`. */
+static const char *port_name(int host, int network) {
+  static char name[32];
+  snprintf(name, sizeof name, network ? "port%d-%d" : "port%d", host, network);
+  return name;
+}
+
+static void add_network(int network, const char *bridge) {
+  network_run(NETWORK_BRIDGE, "ip link add %s up type bridge", bridge);
+  for (int host = 0; host < host_count; host++) {
+    network_run(NETWORK_BRIDGE,
+                "ip link add %s up master %s type veth peer name eth%d netns /proc/%d/fd/%d",
+                port_name(host, network), bridge, network, getpid(), namespaces[1 + host]);
+    network_run(host,
+                "ip link set lo up && ip address add 10.77.%d.%d/24 dev eth%d && "
+                "ip link set eth%d up",
+                network, host + 1, network, network);
+  }
+  /* The kernel tells the bridge of a port's carrier up to a second late, unless it is asked. */
+  for (int host = 0; host < host_count; host++) {
+    network_run(NETWORK_BRIDGE, "until ip link show %s | grep -q 'state UP'; do :; done",
+                port_name(host, network));
+    network_run(host, "until ip link show eth%d | grep -q 'state UP'; do :; done", network);
+  }
+}
+
 void network_create(int hosts) {
   cr_assert(hosts <= NETWORK_MOST_HOSTS);
   const char *reason = network_unavailable_reason();
@@ -54,27 +82,41 @@ void network_create(int hosts) {
     cr_assert(unshare(CLONE_NEWNET) == 0);
     namespaces[i] = current_namespace();
   }
+  host_count = hosts;
   network_enter(NETWORK_BRIDGE);
-  network_run(NETWORK_BRIDGE, "ip link set lo up && ip link add switch up type bridge");
-  for (int host = 0; host < hosts; host++) {
-    network_run(NETWORK_BRIDGE,
-                "ip link add port%d up master switch type veth peer name eth0 netns /proc/%d/fd/%d",
-                host, getpid(), namespaces[1 + host]);
-    network_run(host, "ip link set lo up && ip address add %s/24 dev eth0 && ip link set eth0 up",
-                network_address(host));
-  }
-  /* The kernel tells the bridge of a port's carrier up to a second late, unless it is asked. */
-  for (int host = 0; host < hosts; host++) {
-    network_run(NETWORK_BRIDGE, "until ip link show port%d | grep -q 'state UP'; do :; done", host);
-    network_run(host, "until ip link show eth0 | grep -q 'state UP'; do :; done");
-  }
+  network_run(NETWORK_BRIDGE, "ip link set lo up");
+  add_network(0, "switch");
+}
+
+void network_add(int network) {
+  char bridge[32];
+  snprintf(bridge, sizeof bridge, "switch%d", network);
+  add_network(network, bridge);
 }
 
 #define SHAPE "root tbf rate %dmbit burst 256kb latency 20ms"
 
+void network_shape_interface(int host, int network, int megabits_a_second) {
+  network_run(host, "tc qdisc replace dev eth%d " SHAPE, network, megabits_a_second);
+  network_run(NETWORK_BRIDGE, "tc qdisc replace dev %s " SHAPE, port_name(host, network),
+              megabits_a_second);
+}
+
 void network_shape(int host, int megabits_a_second) {
-  network_run(host, "tc qdisc replace dev eth0 " SHAPE, megabits_a_second);
-  network_run(NETWORK_BRIDGE, "tc qdisc replace dev port%d " SHAPE, host, megabits_a_second);
+  network_shape_interface(host, 0, megabits_a_second);
+}
+
+double network_bytes_sent(int network) {
+  char name[32];
+  snprintf(name, sizeof name, "eth%d:", network);
+  FILE *table = fopen("/proc/thread-self/net/dev", "re");
+  CHECK(table);
+  double bytes = -1;
+  for (char line[256]; fgets(line, sizeof line, table);)
+    if (strstr(line, name)) sscanf(line, "%*s %*s %*s %*s %*s %*s %*s %*s %*s %lf", &bytes);
+  fclose(table);
+  CHECK(bytes >= 0);
+  return bytes;
 }
 
 /* The rules are on the bridge: a host that drops its own packets is told so, and is not silent. */

@@ -16,17 +16,24 @@ enum { NETWORK_MOST_HOSTS = 26, NETWORK_BRIDGE = -1 };
 const char *network_unavailable_reason(void);
 /* Once in a test. It skips the test if no network can be made. */
 void network_create(int hosts);
+/* Joins the hosts by a further bridge. On network n, from 1, host h has `eth<n>` with the address
+ * 10.77.n.(h + 1)/24, and the bridge has `port<h>-<n>`. */
+void network_add(int network);
 /* Valid until the next call. */
 const char *network_address(int host);
 
 /* Runs a shell command on a host or on NETWORK_BRIDGE, where host h's port is `port<h>`. Like the
- * three after it, it works in the test and in a rank, and fails if the command does. */
+ * four after it, it works in the test and in a rank, and fails if the command does. */
 __attribute__((format(printf, 2, 3))) void network_run(int host, const char *format, ...);
 /* Limits both directions of a host's link. */
 void network_shape(int host, int megabits_a_second);
+void network_shape_interface(int host, int network, int megabits_a_second);
 /* Silently drops all that crosses a host's link, so that the host vanishes. */
 void network_cut(int host);
 void network_restore(int host);
+
+/* In a rank: all that its host has sent on a network so far. */
+double network_bytes_sent(int network);
 
 /* Moves the calling thread, and those that it starts later. */
 void network_enter(int host);
