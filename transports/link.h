@@ -15,7 +15,7 @@
  *
  * A sender calls `send` until it returns true. If it must first pack the data, it calls `reserve`
  * and packs into the transport's own buffer. A receiver calls `receive` until the data is there,
- * uses the data, and calls `release`. tcp/tcp_link.c is the shortest example. */
+ * uses the data, and calls `release`. p2p/self_link.c is the shortest example. */
 #ifndef PLAIT_TRANSPORTS_LINK_H
 #define PLAIT_TRANSPORTS_LINK_H
 

@@ -77,7 +77,7 @@ typedef struct plait_config {
   double timeout;                /* PLAIT_TIMEOUT: seconds without progress; default 600 */
   const char *transport;         /* PLAIT_TRANSPORT: auto, tcp or mpi */
   const char *isa;               /* PLAIT_ISA: scalar, avx2, avx512 or neon */
-  const char *network_interface; /* PLAIT_INTERFACE: an interface or a subnet */
+  const char *network_interface; /* PLAIT_INTERFACE: a list of interfaces or subnets */
   const char *ports;             /* PLAIT_PORTS: a range, as 5000-5100 */
   const char *host;         /* PLAIT_HOST: ranks with different labels are on different hosts */
   const char *secret;       /* PLAIT_SECRET */

@@ -62,11 +62,12 @@ void plait_dispatch_connect(void *user, plait_link_kind kind, int32_t peer) {
     fail_with(comm, peer, PLAIT_ERR_NO_MEMORY, "out of memory");
     return;
   }
-  *dial = (dial_task){.task.run = run_dial,
-                      .context = comm->context,
-                      .peer = comm->members[peer],
-                      .id = {.comm = comm->id, .kind = kind == PLAIT_P2P_LINK ? PLAIT_CONNECTION_P2P
-                                                              : PLAIT_CONNECTION_COLLECTIVE}};
+  *dial = (dial_task){
+      .task.run = run_dial,
+      .context = comm->context,
+      .peer = comm->members[peer],
+      .id = {.comm = comm->id,
+             .kind = kind == PLAIT_P2P_LINK ? PLAIT_CONNECTION_P2P : PLAIT_CONNECTION_COLLECTIVE}};
   plait_control_thread_post(comm->context->control_thread, &dial->task);
 }
 

@@ -224,8 +224,11 @@ static plait_status start_dial(plait_connection_manager *manager, int32_t peer,
     plait_close(passed_descriptor);
     return plait_fail_memory("a connection");
   }
-  *self =
-      (dial){.manager = manager, .peer = peer, .id = id, .passed_descriptor = passed_descriptor, .only_address = only_address};
+  *self = (dial){.manager = manager,
+                 .peer = peer,
+                 .id = id,
+                 .passed_descriptor = passed_descriptor,
+                 .only_address = only_address};
   plait_dial_options options = {
       .socket_name = plait_connection_manager_is_local(manager, peer) ? entry->socket_name : NULL,
       .addresses = entry->addresses,

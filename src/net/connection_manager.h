@@ -75,7 +75,8 @@ plait_status plait_connection_manager_dial_address(plait_connection_manager *man
 /* How many dials are unfinished. */
 int plait_connection_manager_dial_count(const plait_connection_manager *manager);
 /* Later dials to a rank's host start with its address of that index, which has reached it. */
-void plait_connection_manager_prefer(plait_connection_manager *manager, int32_t reached, int address);
+void plait_connection_manager_prefer(plait_connection_manager *manager, int32_t reached,
+                                     int address);
 
 /* Drops this rank's unfinished dials for a communicator. */
 void plait_connection_manager_cancel(plait_connection_manager *manager, uint64_t comm);

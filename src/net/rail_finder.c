@@ -75,7 +75,7 @@ static path *find_path(plait_rail_finder *finder, int32_t peer, int index) {
   const plait_address *address = &entry->addresses[index];
   path *found;
   SLIST_FOREACH(found, &finder->paths, list)
-    if (found->host == entry->host && plait_ip_equal(&found->address, address)) return found;
+  if (found->host == entry->host && plait_ip_equal(&found->address, address)) return found;
   found = malloc(sizeof *found);
   if (!found) return NULL;
   plait_address source;

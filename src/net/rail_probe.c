@@ -51,7 +51,8 @@ static void finish(plait_rail_probe *self, double rate) {
 static void begin_phase(plait_rail_probe *self, size_t delivered) {
   self->start_time = plait_now();
   self->start_bytes = delivered;
-  plait_watch_set_time(self->timer, self->start_time + (self->is_warm ? MEASURED_TIME : WARM_UP_TIME));
+  plait_watch_set_time(self->timer,
+                       self->start_time + (self->is_warm ? MEASURED_TIME : WARM_UP_TIME));
 }
 
 static void end_phase(plait_rail_probe *self, size_t delivered) {
@@ -90,12 +91,13 @@ static void on_readable(void *user) {
   char unwanted[BLOCK];
   ssize_t received = 1;
   for (int i = 0; i < BLOCKS_IN_A_TURN && received > 0; i++)
-    received = plait_plain_receive(self->stream.descriptor, &(struct iovec){unwanted, sizeof unwanted}, 1);
+    received =
+        plait_plain_receive(self->stream.descriptor, &(struct iovec){unwanted, sizeof unwanted}, 1);
   if (received < 0) stop(self);
 }
 
 bool plait_rail_probe_start(plait_rail_probe_list *list, plait_poller *poller, plait_stream stream,
-                       plait_rail_probe_finished finished, void *user) {
+                            plait_rail_probe_finished finished, void *user) {
   plait_rail_probe *self = malloc(sizeof *self);
   if (!self) {
     plait_stream_close(&stream);

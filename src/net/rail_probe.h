@@ -18,7 +18,7 @@ typedef void (*plait_rail_probe_finished)(void *user, double rate);
 /* Takes the stream, also on failure. The end that sends has a callback, and the end that discards
  * has none. The probe is in `list` until it has ended. */
 bool plait_rail_probe_start(plait_rail_probe_list *list, plait_poller *poller, plait_stream stream,
-                       plait_rail_probe_finished finished, void *user);
+                            plait_rail_probe_finished finished, void *user);
 
 /* No callback follows. */
 void plait_rail_probe_stop_all(plait_rail_probe_list *list);

@@ -27,11 +27,12 @@ static ssize_t ask_kernel(route_message *message) {
 
 int plait_os_route(const void *destination, void *source, size_t size) {
   struct rtattr wanted = {.rta_len = (unsigned short)RTA_LENGTH(size), .rta_type = RTA_DST};
-  route_message message = {.header = {.nlmsg_len = NLMSG_LENGTH(sizeof message.route) + wanted.rta_len,
-                                      .nlmsg_type = RTM_GETROUTE,
-                                      .nlmsg_flags = NLM_F_REQUEST},
-                           .route = {.rtm_family = size == 4 ? AF_INET : AF_INET6,
-                                     .rtm_dst_len = (unsigned char)(8 * size)}};
+  route_message message = {
+      .header = {.nlmsg_len = NLMSG_LENGTH(sizeof message.route) + wanted.rta_len,
+                 .nlmsg_type = RTM_GETROUTE,
+                 .nlmsg_flags = NLM_F_REQUEST},
+      .route = {.rtm_family = size == 4 ? AF_INET : AF_INET6,
+                .rtm_dst_len = (unsigned char)(8 * size)}};
   memcpy(message.attributes, &wanted, sizeof wanted);
   memcpy(message.attributes + sizeof wanted, destination, size);
   ssize_t length = ask_kernel(&message);

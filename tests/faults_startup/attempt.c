@@ -2,21 +2,19 @@
 
 #include "support/resources.h"
 
-enum { ELEMENTS = 4096 };
-
 /* A rank whose peer failed before they met would wait out the timeout, as it should. */
 static int32_t peer_has_failed(void *record) { return ((fault_record *)record)->failed; }
 
-static plait_status sum_once(const test_rank *self, plait_comm *comm) {
-  static int32_t values[ELEMENTS];
-  for (int i = 0; i < ELEMENTS; i++) values[i] = i + self->rank;
+plait_status sum_once(const test_rank *self, plait_comm *comm, int count) {
+  static int32_t values[MOST_ELEMENTS];
+  for (int i = 0; i < count; i++) values[i] = i + self->rank;
   DLTensor tensor = {.data = values,
                      .device = {kDLCPU, 0},
                      .ndim = 1,
                      .dtype = {kDLInt, 32, 1},
-                     .shape = &(int64_t){ELEMENTS}};
+                     .shape = &(int64_t){count}};
   plait_status status = plait_allreduce(comm, &tensor, &tensor, plait_reduction_find("sum"), NULL);
-  for (int i = 0; i < ELEMENTS && status == PLAIT_OK; i++) CHECK_EQUAL(values[i], 2 * i + 1);
+  for (int i = 0; i < count && status == PLAIT_OK; i++) CHECK_EQUAL(values[i], 2 * i + 1);
   return status;
 }
 
@@ -33,7 +31,7 @@ void attempt_start_up(const test_rank *self, bool is_victim, fault_record *recor
   plait_comm *comm = NULL;
   plait_status status = make(&config, &comm);
   bool consistent = (status == PLAIT_OK) == (comm != NULL);
-  if (status == PLAIT_OK) status = sum_once(self, comm);
+  if (status == PLAIT_OK) status = sum_once(self, comm, 4096);
   bool explained = status == PLAIT_OK || *plait_last_error();
   if (status != PLAIT_OK) record->failed++;
   plait_status parting = plait_comm_destroy(comm);

@@ -5,9 +5,12 @@
 #include "faults_startup/fault_injector.h"
 #include "support/ranks.h"
 
-enum { RANKS = 2 };
+enum { RANKS = 2, MOST_ELEMENTS = 1 << 17 };
 
 typedef plait_status comm_maker(const plait_config *config, plait_comm **comm);
+
+/* An allreduce, whose result is checked if it succeeds. */
+plait_status sum_once(const test_rank *self, plait_comm *comm, int count);
 
 /* In each rank. The victim's next call that `record` lacks fails. The rank must then work or give
  * an error, and never hang, crash or leak. */

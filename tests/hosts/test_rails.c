@@ -17,11 +17,12 @@ enum { MOST_NETWORKS = 3, LONG = 1 << 19, MOST_DESCRIPTORS = 256 };
 
 static int network_count;
 
-/* 0 leaves a network unshaped. The links are slow enough for a busy machine to fill them. */
+/* 0 leaves a network unshaped. The links are slow enough for a busy machine to fill them, and their
+ * bursts so short that a pause between two calls does not make a slow one fast. */
 static void shape(int hosts, const int megabits[MOST_NETWORKS]) {
   for (int network = 0; network < network_count; network++)
     for (int host = 0; host < hosts && megabits[network]; host++)
-      network_shape_interface(host, network, megabits[network]);
+      network_shape_interface(host, network, megabits[network], 32);
 }
 
 static void create_networks(int hosts, int networks) {
@@ -97,13 +98,13 @@ Test(rails, equal_networks_carry_equal_shares) {
 static void follow_the_speeds(test_rank *self) {
   await_share(self, 0, long_allreduce, 0.04, 0.12);
   await_share(self, 0, short_allreduce, 0, 0.01);
-  if (self->rank == 0) shape(2, (int[MOST_NETWORKS]){300, 100});
+  if (self->rank == 0) shape(2, (int[MOST_NETWORKS]){150, 50});
   await_share(self, 0, long_allreduce, 0.68, 0.85);
 }
 
 Test(rails, shares_follow_the_speeds_as_they_change) {
   create_networks(2, 2);
-  shape(2, (int[MOST_NETWORKS]){30, 300});
+  shape(2, (int[MOST_NETWORKS]){15, 150});
   run_communicator(on_hosts("ab"), follow_the_speeds);
 }
 

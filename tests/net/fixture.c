@@ -154,9 +154,9 @@ void open_pair(bool local) {
 }
 
 void rank_dial(int rank, int peer, uint32_t kind) {
-  cr_assert_eq(
-      plait_connection_manager_dial(ranks[rank].manager, peer, (plait_connection_id){.comm = 7, .kind = kind}, -1),
-      PLAIT_OK);
+  cr_assert_eq(plait_connection_manager_dial(ranks[rank].manager, peer,
+                                             (plait_connection_id){.comm = 7, .kind = kind}, -1),
+               PLAIT_OK);
 }
 
 static void on_limit(uv_timer_t *timer) { uv_stop(timer->loop); }

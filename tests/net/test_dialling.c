@@ -193,9 +193,10 @@ FixtureTest(dialling, many_dials_at_once_each_connect_once) {
 FixtureTest(dialling, cancelling_drops_only_that_communicator) {
   open_pair(true);
   int passed_descriptor = memfd_create("passed", MFD_CLOEXEC);
-  cr_assert_eq(plait_connection_manager_dial(ranks[0].manager, 1, (plait_connection_id){.comm = 8, .kind = 1},
-                                             passed_descriptor),
-               0);
+  cr_assert_eq(
+      plait_connection_manager_dial(ranks[0].manager, 1,
+                                    (plait_connection_id){.comm = 8, .kind = 1}, passed_descriptor),
+      0);
   rank_dial(0, 1, 1);
   uv_run(&fixture_loop, UV_RUN_NOWAIT);
   plait_connection_manager_cancel(ranks[0].manager, 8);

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The network's slow checks, all in a build without OpenSSL: that it refuses a secret, the kernel's
 # real timers for silent hosts and outages, suspended jobs, links with latency, and faults in a
-# start-up through each kind of store.
+# start-up through each kind of store and while a link gains a rail.
 # shellcheck source=scripts/suite.sh
 source "$(dirname "$0")/../../scripts/suite.sh"
 
@@ -17,6 +17,6 @@ status=0
 $folder/tests/test-base || status=1
 $folder/tests/test-socket || status=1
 $folder/tests/test-net --jobs 8 || status=1
-$folder/tests/test-faults_startup --jobs 8 --filter 'startup/through_*' || status=1
+$folder/tests/test-faults_startup --jobs 8 --filter '@(startup/through_*|rails/*)' || status=1
 wait $slow || status=1
 exit $status

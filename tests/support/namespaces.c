@@ -94,16 +94,17 @@ void network_add(int network) {
   add_network(network, bridge);
 }
 
-#define SHAPE "root tbf rate %dmbit burst 256kb latency 20ms"
+#define SHAPE "tc qdisc replace dev %s root tbf rate %dmbit burst %dkb latency 20ms"
 
-void network_shape_interface(int host, int network, int megabits_a_second) {
-  network_run(host, "tc qdisc replace dev eth%d " SHAPE, network, megabits_a_second);
-  network_run(NETWORK_BRIDGE, "tc qdisc replace dev %s " SHAPE, port_name(host, network),
-              megabits_a_second);
+void network_shape_interface(int host, int network, int megabits_a_second, int burst_kib) {
+  char name[32];
+  snprintf(name, sizeof name, "eth%d", network);
+  network_run(host, SHAPE, name, megabits_a_second, burst_kib);
+  network_run(NETWORK_BRIDGE, SHAPE, port_name(host, network), megabits_a_second, burst_kib);
 }
 
 void network_shape(int host, int megabits_a_second) {
-  network_shape_interface(host, 0, megabits_a_second);
+  network_shape_interface(host, 0, megabits_a_second, 256);
 }
 
 double network_bytes_sent(int network) {

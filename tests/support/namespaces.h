@@ -27,7 +27,7 @@ const char *network_address(int host);
 __attribute__((format(printf, 2, 3))) void network_run(int host, const char *format, ...);
 /* Limits both directions of a host's link. */
 void network_shape(int host, int megabits_a_second);
-void network_shape_interface(int host, int network, int megabits_a_second);
+void network_shape_interface(int host, int network, int megabits_a_second, int burst_kib);
 /* Silently drops all that crosses a host's link, so that the host vanishes. */
 void network_cut(int host);
 void network_restore(int host);

@@ -59,7 +59,8 @@ Test(shares, false_estimates_are_put_right_and_a_slow_rail_costs_next_to_nothing
   for (size_t i = 0; i < PLAIT_LENGTH(ratios); i++) {
     for (int wrong = 0; wrong < 3; wrong++) {
       double slow = fast / ratios[i], now = 1;
-      plait_shares shares = two_rails(wrong == 1 ? fast / 100 : fast, wrong == 2 ? fast / 100 : fast);
+      plait_shares shares =
+          two_rails(wrong == 1 ? fast / 100 : fast, wrong == 2 ? fast / 100 : fast);
       simulate(&shares, slow, fast, &now, 30);
       double speed = simulate(&shares, slow, fast, &now, 60);
       cr_assert_geq(speed, ratios[i] <= 10 ? fast + 0.8 * slow : 0.98 * fast,

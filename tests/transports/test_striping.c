@@ -110,7 +110,8 @@ static link_pair *fill_two_rails(const void *header) {
   for (int side = 0; side < 2; side++) add_rail(pair, 1, side, 1000);
   cr_assert(!would_wake(pair->receiver, POLLIN));
   for (int i = 0; i < 2; i++)
-    cr_assert(!pair->sender->transport->send(pair->sender, header, pair->pattern, sizeof pair->into));
+    cr_assert(
+        !pair->sender->transport->send(pair->sender, header, pair->pattern, sizeof pair->into));
   return pair;
 }
 
@@ -140,7 +141,8 @@ Test(striping, the_end_of_a_rail_that_has_a_part_ends_the_link) {
   for (int rail = 0; rail < 2; rail++) {
     link_pair *pair = fill_two_rails(header);
     cr_assert_eq(shutdown(pair->sockets[rail][0], SHUT_RDWR), 0);
-    cr_assert(!pair->sender->transport->send(pair->sender, header, pair->pattern, sizeof pair->into));
+    cr_assert(
+        !pair->sender->transport->send(pair->sender, header, pair->pattern, sizeof pair->into));
     receive_what_has_come(pair);
     cr_assert(pair->sender->ended & POLLOUT && pair->receiver->ended & POLLIN);
     close_pair(pair);

@@ -9,19 +9,17 @@
 
 /* While long messages follow each other, the kernel's counters are read this often. */
 #define COUNTER_INTERVAL (2 * PLAIT_MILLISECOND)
+/* While some rails are awaited, what comes on the others is acknowledged this often. */
+#define ACKNOWLEDGEMENT_INTERVAL (100 * PLAIT_MICROSECOND)
 
 void plait_rails_init(plait_rails *rails, plait_stream first) {
-  *rails = (plait_rails){.streams = {first},
-                         .offered = 1,
-                         .seen = 1,
-                         .adopted = 1,
-                         .written = 1,
-                         .poll_set = -1};
+  *rails = (plait_rails){
+      .streams = {first}, .offered = 1, .seen = 1, .adopted = 1, .written = 1, .poll_set = -1};
 }
 
 void plait_rails_close(plait_rails *rails) {
   plait_close(rails->poll_set);
-  PLAIT_FOR_EACH_RAIL(rail, rails->offered) plait_stream_close(&rails->streams[rail]);
+  PLAIT_FOR_EACH_RAIL (rail, rails->offered) plait_stream_close(&rails->streams[rail]);
 }
 
 /* ---- New rails ---- */
@@ -36,7 +34,7 @@ bool plait_rails_offer(plait_rails *rails, plait_stream stream,
   unsigned number = description.number;
   if (number >= PLAIT_MAX_RAILS || rails->offered >> number & 1) return false;
   int interface = interface_of(&stream);
-  PLAIT_FOR_EACH_RAIL(rail, rails->offered)
+  PLAIT_FOR_EACH_RAIL (rail, rails->offered)
     if (interface >= 0 && interface == interface_of(&rails->streams[rail])) return false;
   rails->streams[number] = stream;
   rails->descriptions[number] = description;
@@ -46,7 +44,7 @@ bool plait_rails_offer(plait_rails *rails, plait_stream stream,
 
 void plait_rails_adopt_offered(plait_rails *rails) {
   unsigned offered = rails->offered;
-  PLAIT_FOR_EACH_RAIL(rail, offered & ~rails->seen) {
+  PLAIT_FOR_EACH_RAIL (rail, offered & ~rails->seen) {
     plait_stream *stream = &rails->streams[rail];
     if (plait_stream_send(stream, &(struct iovec){"+", 1}, 1) == 1) {
       rails->adopted |= 1U << rail;
@@ -69,9 +67,10 @@ static void start_estimating(plait_rails *rails, unsigned rail, uint32_t kilobyt
 
 int plait_rails_hear(plait_rails *rails, unsigned set) {
   int heard = 0;
-  PLAIT_FOR_EACH_RAIL(rail, set & rails->unheard) {
+  PLAIT_FOR_EACH_RAIL (rail, set & rails->unheard) {
     char greeting;
-    ssize_t received = plait_stream_receive(&rails->streams[rail], &(struct iovec){&greeting, 1}, 1);
+    ssize_t received =
+        plait_stream_receive(&rails->streams[rail], &(struct iovec){&greeting, 1}, 1);
     if (received != 0) rails->unheard &= ~(1U << rail);
     if (received <= 0) continue;
     if (!rails->shares.rails) start_estimating(rails, 0, rails->descriptions[rail].rate_of_rail_0);
@@ -88,7 +87,7 @@ int plait_rails_hear(plait_rails *rails, unsigned set) {
  * for it. */
 static void read_counters(plait_rails *rails, plait_time now) {
   rails->counters_time = now;
-  PLAIT_FOR_EACH_RAIL(rail, rails->shares.rails) {
+  PLAIT_FOR_EACH_RAIL (rail, rails->shares.rails) {
     plait_os_tcp_counters before = rails->counters[rail], *after = &rails->counters[rail];
     if (!plait_os_tcp_read_counters(rails->streams[rail].descriptor, after)) continue;
     if (after->has_ended && rail != rails->best) rails->shares.rails &= ~(1U << rail);
@@ -104,7 +103,7 @@ static void read_counters(plait_rails *rails, plait_time now) {
 
 static size_t read_backlogs(const plait_rails *rails, size_t backlogs[PLAIT_MAX_RAILS]) {
   size_t total = 0;
-  PLAIT_FOR_EACH_RAIL(rail, plait_shares_in_use(&rails->shares))
+  PLAIT_FOR_EACH_RAIL (rail, plait_shares_in_use(&rails->shares))
     total += backlogs[rail] = plait_os_tcp_backlog(rails->streams[rail].descriptor);
   return total;
 }
@@ -125,19 +124,28 @@ void plait_rails_divide(plait_rails *rails, size_t bytes, size_t parts[PLAIT_MAX
   if (is_long) plait_shares_divide(&rails->shares, backlogs, bytes, parts);
 }
 
+void plait_rails_acknowledge(plait_rails *rails, unsigned finished, unsigned awaited) {
+  plait_time now = plait_now();
+  if (awaited && now - rails->acknowledgement_time >= ACKNOWLEDGEMENT_INTERVAL) {
+    rails->acknowledgement_time = now;
+    finished = rails->adopted & ~awaited;
+  }
+  PLAIT_FOR_EACH_RAIL (rail, finished) plait_os_tcp_acknowledge(rails->streams[rail].descriptor);
+}
+
 /* ---- Waiting ---- */
 
 struct pollfd plait_rails_arm(plait_rails *rails, const short events[PLAIT_MAX_RAILS]) {
   struct pollfd only = {.fd = -1};
   int count = 0;
-  PLAIT_FOR_EACH_RAIL(rail, rails->adopted) {
+  PLAIT_FOR_EACH_RAIL (rail, rails->adopted) {
     if (!events[rail]) continue;
     only = (struct pollfd){.fd = rails->streams[rail].descriptor, .events = events[rail]};
     count++;
   }
   if (count <= 1) return only;
   if (rails->poll_set < 0) rails->poll_set = plait_os_poll_set_create();
-  PLAIT_FOR_EACH_RAIL(rail, rails->adopted) {
+  PLAIT_FOR_EACH_RAIL (rail, rails->adopted) {
     if (rails->poll_set < 0 ||
         !plait_os_poll_set_change(rails->poll_set, rails->streams[rail].descriptor,
                                   rails->poll_set_events[rail], events[rail]))
@@ -149,7 +157,7 @@ struct pollfd plait_rails_arm(plait_rails *rails, const short events[PLAIT_MAX_R
 
 bool plait_rails_delivered(plait_rails *rails) {
   bool delivered = true;
-  PLAIT_FOR_EACH_RAIL(rail, rails->written)
+  PLAIT_FOR_EACH_RAIL (rail, rails->written)
     delivered &= plait_stream_delivered(&rails->streams[rail]);
   return delivered;
 }

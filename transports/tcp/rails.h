@@ -31,15 +31,15 @@ typedef struct {
   _Atomic unsigned offered;
 
   /* The rest is the user's. */
-  unsigned seen;    /* of those offered */
-  unsigned adopted; /* the peer may send on them */
-  unsigned unheard; /* adopted, and the peer's greeting is still to come */
-  unsigned written; /* data has been sent on them */
-  unsigned best;    /* the number of the rail for short messages */
+  unsigned seen;       /* of those offered */
+  unsigned adopted;    /* the peer may send on them */
+  unsigned unheard;    /* adopted, and the peer's greeting is still to come */
+  unsigned written;    /* data has been sent on them */
+  unsigned best;       /* the number of the rail for short messages */
   plait_shares shares; /* of the rails that may be sent on */
 
   plait_os_tcp_counters counters[PLAIT_MAX_RAILS];
-  plait_time counters_time;
+  plait_time counters_time, acknowledgement_time;
   bool last_was_long; /* of the messages sent */
   bool is_measuring;  /* what the counters gain is due to long messages */
 
@@ -69,6 +69,11 @@ int plait_rails_hear(plait_rails *rails, unsigned set);
 /* Before each message on a link with several rails: gives each rail's part of the data, which may
  * leave some or all of it over, and updates `best`. */
 void plait_rails_divide(plait_rails *rails, size_t bytes, size_t parts[PLAIT_MAX_RAILS]);
+
+/* For the receiver of a long message, which has just read the last of some rails' parts, and waits
+ * for others. The kernel may delay the acknowledgement of a part's end, and of data that has not
+ * been read. The sender would take that for slowness, just of the rails that are ahead. */
+void plait_rails_acknowledge(plait_rails *rails, unsigned finished, unsigned awaited);
 
 /* What to poll in order to wait for these events of each rail. Its descriptor is -1 if this process
  * lacks the means. */

@@ -10,30 +10,34 @@ static const double shortest_measurement = 0.02, memory = 0.08;
 
 /* A rail with less than this much of the fastest one's rate would gain less than its jitter costs.
  */
-static const double least_relative_rate = 1.0 / 16;
+static const double least_relative_rate = 1.0 / 24;
 /* The slower a rail is, the more of this fraction of its rate is left unused, as a margin. */
-static const double margin = 0.15;
+static const double margin = 0.2;
 
 enum {
   LEAST_PART = 4 * 1024,     /* a shorter one is not worth its system calls */
   SHORT_MESSAGE = 16 * 1024, /* by which the rails are compared for short messages */
-  TRIAL_BYTES = 128 * 1024,  /* about what a rail carries before it is found to be slow again */
+  TRIAL_BYTES = 64 * 1024,   /* about what a rail carries before it is found to be slow again */
   MOST_DOUBLINGS = 5,        /* of the pause between trials */
 };
 
 static double fastest_rate(const plait_shares *shares) {
   double rate = 0;
-  PLAIT_FOR_EACH_RAIL(rail, shares->rails) rate = PLAIT_MAX(rate, shares->of[rail].rate);
+  PLAIT_FOR_EACH_RAIL (rail, shares->rails) rate = PLAIT_MAX(rate, shares->of[rail].rate);
   return rate;
 }
 
-/* It averages the time for a byte, and not the rate. So an estimate falls at once and rises slowly,
- * and a measurement of no tick at all does no harm. */
-static void update_rate(plait_rail_estimate *rail, double longest_busy) {
+/* It averages the time for a byte, and not the rate, so a measurement of no tick at all does no
+ * harm. A slow rail's estimate falls at once and rises slowly, since a shaper's burst makes it look
+ * fast. The fastest rail's does the opposite, since a peer that is late makes it look slow. */
+static void update_rate(plait_rail_estimate *rail, double fastest, double longest_busy) {
   if (rail->bytes < LEAST_PART && rail->busy < longest_busy / 2) return;
-  double weight = longest_busy / (longest_busy + memory);
-  double measured = rail->busy / PLAIT_MAX(rail->bytes, LEAST_PART);
-  rail->rate = PLAIT_MIN(1 / ((1 - weight) / rail->rate + weight * measured), 1e12);
+  double relative_rate = rail->rate / fastest;
+  double slowdown =
+      PLAIT_MIN(rail->rate * rail->busy / PLAIT_MAX(rail->bytes, LEAST_PART), 2 / relative_rate);
+  double remembered = slowdown > 1 ? memory : memory / (0.5 + 1.5 * relative_rate);
+  double weight = longest_busy / (longest_busy + remembered);
+  rail->rate = PLAIT_MIN(rail->rate / (1 - weight + weight * slowdown), 1e12);
 }
 
 /* A rail that carries nothing is not measured, and it may have been slow only for a while. So it
@@ -55,21 +59,23 @@ static void try_again_when_due(plait_rail_estimate *rail, double fastest, plait_
 
 void plait_shares_update(plait_shares *shares, plait_time now) {
   double longest_busy = 0;
-  PLAIT_FOR_EACH_RAIL(rail, shares->rails)
+  PLAIT_FOR_EACH_RAIL (rail, shares->rails)
     longest_busy = PLAIT_MAX(longest_busy, shares->of[rail].busy);
   if (longest_busy < shortest_measurement) return;
-  PLAIT_FOR_EACH_RAIL(rail, shares->rails) {
-    update_rate(&shares->of[rail], longest_busy);
+  double fastest = fastest_rate(shares);
+  PLAIT_FOR_EACH_RAIL (rail, shares->rails) {
+    update_rate(&shares->of[rail], fastest, longest_busy);
     shares->of[rail].bytes = shares->of[rail].busy = 0;
   }
-  double fastest = fastest_rate(shares);
-  PLAIT_FOR_EACH_RAIL(rail, shares->rails) try_again_when_due(&shares->of[rail], fastest, now);
+  fastest = fastest_rate(shares);
+  PLAIT_FOR_EACH_RAIL (rail, shares->rails) try_again_when_due(&shares->of[rail], fastest, now);
 }
 
 unsigned plait_shares_in_use(const plait_shares *shares) {
   double least = least_relative_rate * fastest_rate(shares);
   unsigned in_use = 0;
-  PLAIT_FOR_EACH_RAIL(rail, shares->rails) in_use |= (unsigned)(shares->of[rail].rate >= least) << rail;
+  PLAIT_FOR_EACH_RAIL (rail, shares->rails)
+    in_use |= (unsigned)(shares->of[rail].rate >= least) << rail;
   return in_use;
 }
 
@@ -79,17 +85,17 @@ void plait_shares_divide(const plait_shares *shares, const size_t backlogs[PLAIT
                          size_t bytes, size_t parts[PLAIT_MAX_RAILS]) {
   double fastest = fastest_rate(shares), rates[PLAIT_MAX_RAILS], ahead[PLAIT_MAX_RAILS];
   unsigned chosen = plait_shares_in_use(shares);
-  PLAIT_FOR_EACH_RAIL(rail, chosen) {
+  PLAIT_FOR_EACH_RAIL (rail, chosen) {
     const plait_rail_estimate *estimate = &shares->of[rail];
     rates[rail] = estimate->rate * (1 - margin * (1 - estimate->rate / fastest));
     ahead[rail] = (double)backlogs[rail] + estimate->latency * rates[rail];
   }
   while (chosen) {
     double total_bytes = (double)bytes, total_rate = 0, shortest = LEAST_PART;
-    PLAIT_FOR_EACH_RAIL(rail, chosen) total_bytes += ahead[rail], total_rate += rates[rail];
+    PLAIT_FOR_EACH_RAIL (rail, chosen) total_bytes += ahead[rail], total_rate += rates[rail];
     unsigned left_out = 0;
     memset(parts, 0, PLAIT_MAX_RAILS * sizeof *parts);
-    PLAIT_FOR_EACH_RAIL(rail, chosen) {
+    PLAIT_FOR_EACH_RAIL (rail, chosen) {
       double part = total_bytes / total_rate * rates[rail] - ahead[rail];
       if (part < shortest) shortest = part, left_out = 1U << rail;
       if (part > 0) parts[rail] = (size_t)part;
@@ -106,7 +112,7 @@ static double time_of_short_message(const plait_rail_estimate *rail) {
 unsigned plait_shares_best(const plait_shares *shares, unsigned present) {
   unsigned best = present;
   double least_time = time_of_short_message(&shares->of[present]) / 2;
-  PLAIT_FOR_EACH_RAIL(rail, shares->rails) {
+  PLAIT_FOR_EACH_RAIL (rail, shares->rails) {
     double time = time_of_short_message(&shares->of[rail]);
     if (time < least_time) least_time = time, best = rail;
   }

@@ -8,8 +8,9 @@
 
 enum { PLAIT_MAX_RAILS = 8 };
 
-#define PLAIT_FOR_EACH_RAIL(rail, set) \
-  for (unsigned left_ = (set), rail; left_ && ((rail) = __builtin_ctz(left_), true); left_ &= left_ - 1)
+#define PLAIT_FOR_EACH_RAIL(rail, set)                                               \
+  for (unsigned left_ = (set), rail; left_ && ((rail) = __builtin_ctz(left_), true); \
+       left_ &= left_ - 1)
 
 typedef struct {
   double rate;    /* bytes a second */

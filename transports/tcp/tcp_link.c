@@ -32,8 +32,8 @@ _Static_assert(sizeof(prefix) == PLAIT_CACHE_LINE, "the data directly follows, o
 /* One direction of a link, and its message in progress. */
 typedef struct {
   unsigned main_rail;
-  unsigned unfinished; /* the other rails that have more of the message to move */
-  size_t main_bytes;   /* of the data */
+  unsigned unfinished;           /* the other rails that have more of the message to move */
+  size_t main_bytes;             /* of the data */
   size_t moved[PLAIT_MAX_RAILS]; /* on the main rail, with the prefix */
   _Alignas(PLAIT_CACHE_LINE) prefix prefix;
   char data[PLAIT_TCP_MESSAGE_MAX]; /* its pages are touched only by messages that need them */
@@ -47,9 +47,9 @@ typedef struct {
 
 typedef struct {
   plait_link link;
-  bool is_sending;    /* `outgoing` has a message */
-  bool is_reading;    /* some of the incoming data has been asked for */
-  char *destination;  /* where that goes */
+  bool is_sending;   /* `outgoing` has a message */
+  bool is_reading;   /* some of the incoming data has been asked for */
+  char *destination; /* where that goes */
   plait_rails rails;
   direction outgoing, incoming;
   read_ahead ahead;
@@ -177,7 +177,7 @@ static bool tcp_send(plait_link *link, const void *header, const void *data, siz
   if (awaited_rails(message) >> message->main_rail & 1)
     write_rail(self, message->main_rail, parts,
                describe_main_part(message, data, message->main_bytes, parts));
-  PLAIT_FOR_EACH_RAIL(rail, message->unfinished) {
+  PLAIT_FOR_EACH_RAIL (rail, message->unfinished) {
     parts[0] = describe_other_part(message, data, rail);
     write_rail(self, rail, parts, 1);
     (void)finish_part(message, rail);
@@ -256,23 +256,19 @@ static void use_read_ahead(tcp_link *self) {
   *moved += bytes;
 }
 
-/* The sender measures a rail by its acknowledgements, so the last of a part is not left to wait. */
-static void acknowledge(const tcp_link *self, unsigned rail) {
-  plait_os_tcp_acknowledge(self->rails.streams[rail].descriptor);
-}
-
 static void read_data(tcp_link *self) {
   direction *message = &self->incoming;
   unsigned awaited = awaited_rails(message);
   self->is_reading = true;
   read_main_part(self, message->main_bytes, false);
-  PLAIT_FOR_EACH_RAIL(rail, message->unfinished) {
+  PLAIT_FOR_EACH_RAIL (rail, message->unfinished) {
     struct iovec part = describe_other_part(message, self->destination, rail);
     read_rail(self, rail, &part, 1);
     (void)finish_part(message, rail);
   }
   if (self->rails.adopted > 1 && message->prefix.bytes >= PLAIT_SHORTEST_STRIPED)
-    PLAIT_FOR_EACH_RAIL(rail, awaited & ~awaited_rails(message)) acknowledge(self, rail);
+    plait_rails_acknowledge(&self->rails, awaited & ~awaited_rails(message),
+                            awaited_rails(message));
 }
 
 static bool tcp_receive(plait_link *link, size_t expected, void *into, plait_message *received) {
@@ -287,7 +283,10 @@ static bool tcp_receive(plait_link *link, size_t expected, void *into, plait_mes
   bool had_prefix = has_moved_prefix(message);
   if (!had_prefix) {
     read_main_part(self, may_be_striped ? 0 : expected, may_read_ahead);
-    if (!has_moved_prefix(message)) return false;
+    if (!has_moved_prefix(message)) {
+      if (may_be_striped) plait_rails_acknowledge(&self->rails, 0, 1U << message->main_rail);
+      return false;
+    }
     if (!accept_prefix(self)) {
       link->ended = POLLIN | POLLOUT;
       message->moved[message->main_rail] = self->ahead.first = self->ahead.end = 0;
@@ -296,8 +295,9 @@ static bool tcp_receive(plait_link *link, size_t expected, void *into, plait_mes
   }
   if ((had_prefix || may_be_striped) && expected == message->prefix.bytes) read_data(self);
   use_read_ahead(self);
-  *received = (plait_message){message->prefix.header,
-                              awaited_rails(message) ? NULL : self->destination, message->prefix.bytes};
+  *received =
+      (plait_message){message->prefix.header, awaited_rails(message) ? NULL : self->destination,
+                      message->prefix.bytes};
   return true;
 }
 
@@ -312,7 +312,7 @@ static void tcp_release(plait_link *link) {
 
 static void add_event(const direction *message, short event, short events[PLAIT_MAX_RAILS]) {
   unsigned awaited = awaited_rails(message);
-  PLAIT_FOR_EACH_RAIL(rail, awaited ? awaited : 1U << message->prefix.next_main_rail)
+  PLAIT_FOR_EACH_RAIL (rail, awaited ? awaited : 1U << message->prefix.next_main_rail)
     events[rail] = (short)(events[rail] | event);
 }
 
