@@ -5,6 +5,7 @@
 
 #include "base/descriptor.h"
 #include "base/running_time.h"
+#include "comm/arena_setup.h"
 #include "shm/shm_link.h"
 #include "tcp/tcp_link.h"
 
@@ -48,8 +49,10 @@ static void run_dial(plait_task *task) {
     bool needs_segment = plait_link_table_dials(&comm->links, rank) &&
                          plait_connection_manager_is_local(connections, dial->peer);
     plait_status status = needs_segment ? plait_shm_link_prepare(&segment) : PLAIT_OK;
+    plait_address_choice choice = {
+        .address = plait_rail_finder_fastest(dial->context->rail_finder, dial->peer)};
     if (status == PLAIT_OK)
-      status = plait_connection_manager_dial(connections, dial->peer, dial->id, segment);
+      status = plait_connection_manager_dial_at(connections, dial->peer, dial->id, segment, choice);
     if (status != PLAIT_OK) fail_with(comm, rank, status, plait_last_error());
   }
   free(dial);
@@ -73,8 +76,7 @@ void plait_dispatch_connect(void *user, plait_link_kind kind, int32_t peer) {
 
 static int32_t count_local_ranks(const plait_comm *comm) {
   const plait_topology *topology = &comm->executor.planner.topology;
-  const int32_t *start = &topology->host_start[topology->host_of[comm->rank]];
-  return start[1] - start[0];
+  return plait_topology_ranks_on(topology, topology->host_of[comm->rank]);
 }
 
 static void open_link(plait_comm *comm, plait_link_kind kind, const plait_connection *connection) {
@@ -149,8 +151,12 @@ static void on_connected(void *user, const plait_connection *connection) {
     }
   }
   plait_stream stream = connection->stream;
-  plait_close(connection->passed_descriptor);
   plait_stream_close(&stream);
+  if (comm && comm->accepts_links && connection->id.kind == PLAIT_CONNECTION_ARENA)
+    plait_arena_setup_connected(comm, comm->rank_of[connection->peer], connection->dialled,
+                                connection->passed_descriptor);
+  else
+    plait_close(connection->passed_descriptor);
 }
 
 static void on_unreachable(void *user, int32_t peer, plait_connection_id id, plait_status status,

@@ -26,7 +26,7 @@ typedef struct dial {
   int32_t peer;
   plait_connection_id id;
   int passed_descriptor;
-  int only_address; /* its index, or -1 if all are tried */
+  plait_address_choice choice;
 } dial;
 
 struct plait_connection_manager {
@@ -160,8 +160,8 @@ static plait_status explain_failure(const dial *self) {
   const plait_attempt_report *report;
   for (int i = 0; (report = plait_dialler_report(self->dialler, i)); i++) {
     if (report->state != PLAIT_ATTEMPT_FAILED) continue;
-    plait_address_text address =
-        plait_address_describe(&entry->addresses[PLAIT_MAX(self->only_address, report->address)]);
+    int index = self->choice.is_only ? self->choice.address : report->address;
+    plait_address_text address = plait_address_describe(&entry->addresses[index]);
     plait_error_set("%s%s %s (%s)", plait_last_error(), separator,
                     local ? "its Unix socket" : address.text, report->reason);
     separator = ",";
@@ -190,11 +190,15 @@ static void on_dial_finished(void *user, plait_handshake *handshake) {
   callbacks->unreachable(callbacks->user, ended.peer, ended.id, status, message.text);
 }
 
-/* An address that leads to one rank leads to the other ranks of its host too. */
-void plait_connection_manager_prefer(plait_connection_manager *manager, int32_t reached,
-                                     int address) {
-  if (manager->verified_addresses[reached] == address) return;
-  const plait_peer_entry *peer = &manager->peers->entries[reached];
+/* An address that leads to one rank leads to the other ranks of its host too. One that was chosen
+ * for its speed is not noted, since a refusal there must not end later dials. */
+static void on_identified(void *user, int address) {
+  const dial *self = user;
+  plait_connection_manager *manager = self->manager;
+  if (plait_connection_manager_is_local(manager, self->peer) || self->choice.address == address ||
+      manager->verified_addresses[self->peer] == address)
+    return;
+  const plait_peer_entry *peer = &manager->peers->entries[self->peer];
   for (int32_t rank = 0; rank < manager->peers->size; rank++) {
     const plait_peer_entry *entry = &manager->peers->entries[rank];
     if (entry->host == peer->host && address < entry->address_count &&
@@ -203,19 +207,14 @@ void plait_connection_manager_prefer(plait_connection_manager *manager, int32_t 
   }
 }
 
-static void on_identified(void *user, int address) {
-  const dial *self = user;
-  if (!plait_connection_manager_is_local(self->manager, self->peer))
-    plait_connection_manager_prefer(self->manager, self->peer, address);
-}
-
 static bool reclaim_descriptor(void *user) {
   plait_acceptor *acceptor = &((dial *)user)->manager->acceptor;
   return plait_acceptor_evict(acceptor) || acceptor->pending_count > 0;
 }
 
-static plait_status start_dial(plait_connection_manager *manager, int32_t peer,
-                               plait_connection_id id, int passed_descriptor, int only_address) {
+plait_status plait_connection_manager_dial_at(plait_connection_manager *manager, int32_t peer,
+                                              plait_connection_id id, int passed_descriptor,
+                                              plait_address_choice choice) {
   PLAIT_ASSERT(plait_loop_thread_is_self(&manager->poller.thread));
   PLAIT_ASSERT(peer >= 0 && peer < manager->peers->size);
   const plait_peer_entry *entry = &manager->peers->entries[peer];
@@ -228,12 +227,14 @@ static plait_status start_dial(plait_connection_manager *manager, int32_t peer,
                  .peer = peer,
                  .id = id,
                  .passed_descriptor = passed_descriptor,
-                 .only_address = only_address};
+                 .choice = choice};
   plait_dial_options options = {
       .socket_name = plait_connection_manager_is_local(manager, peer) ? entry->socket_name : NULL,
       .addresses = entry->addresses,
       .address_count = entry->address_count,
       .verified_address = &manager->verified_addresses[peer],
+      .first_address =
+          choice.address >= 0 ? choice.address : PLAIT_MAX(manager->verified_addresses[peer], 0),
       .stagger = STAGGER,
       .connect_timeout =
           plait_socket_connect_timeout(manager->settings->timeout, manager->settings->keepalive),
@@ -247,8 +248,9 @@ static plait_status start_dial(plait_connection_manager *manager, int32_t peer,
       .finished = on_dial_finished,
       .identified = on_identified,
       .reclaim_descriptor = reclaim_descriptor};
-  if (only_address >= 0) {
-    options.addresses += only_address;
+  if (choice.is_only) {
+    options.addresses += choice.address;
+    options.first_address = 0;
     options.address_count = 1;
     options.verified_address = NULL;
     options.connect_timeout = PLAIT_MIN_CONNECT_TIMEOUT;
@@ -269,12 +271,8 @@ static plait_status start_dial(plait_connection_manager *manager, int32_t peer,
 
 plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
                                            plait_connection_id id, int passed_descriptor) {
-  return start_dial(manager, peer, id, passed_descriptor, -1);
-}
-
-plait_status plait_connection_manager_dial_address(plait_connection_manager *manager, int32_t peer,
-                                                   plait_connection_id id, int address) {
-  return start_dial(manager, peer, id, -1, address);
+  return plait_connection_manager_dial_at(manager, peer, id, passed_descriptor,
+                                          (plait_address_choice){.address = -1});
 }
 
 int plait_connection_manager_dial_count(const plait_connection_manager *manager) {

@@ -18,6 +18,7 @@ enum {
   PLAIT_CONNECTION_CONTROL,
   PLAIT_CONNECTION_COLLECTIVE,
   PLAIT_CONNECTION_P2P,
+  PLAIT_CONNECTION_ARENA,
   PLAIT_CONNECTION_PROBE, /* of a rail's speed */
 };
 
@@ -69,14 +70,17 @@ bool plait_connection_manager_is_local(const plait_connection_manager *manager, 
 plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
                                            plait_connection_id id, int passed_descriptor);
 
-/* Likewise, but only to the peer's TCP address with that index, and with no second try. */
-plait_status plait_connection_manager_dial_address(plait_connection_manager *manager, int32_t peer,
-                                                   plait_connection_id id, int address);
+/* Likewise, starting with a chosen one of the peer's TCP addresses. */
+typedef struct {
+  int address;  /* its index, or -1 for no choice */
+  bool is_only; /* no other is tried, and this one only once */
+} plait_address_choice;
+plait_status plait_connection_manager_dial_at(plait_connection_manager *manager, int32_t peer,
+                                              plait_connection_id id, int passed_descriptor,
+                                              plait_address_choice choice);
+
 /* How many dials are unfinished. */
 int plait_connection_manager_dial_count(const plait_connection_manager *manager);
-/* Later dials to a rank's host start with its address of that index, which has reached it. */
-void plait_connection_manager_prefer(plait_connection_manager *manager, int32_t reached,
-                                     int address);
 
 /* Drops this rank's unfinished dials for a communicator. */
 void plait_connection_manager_cancel(plait_connection_manager *manager, uint64_t comm);

@@ -36,7 +36,6 @@ typedef struct waiting_link {
   int first;              /* the index of the address of rail 0 */
   /* By the index of the peer's address. NULL where there is nothing more to do. */
   path *paths[PLAIT_MAX_ADDRESSES];
-  uint32_t best_rate;
 } waiting_link;
 
 struct plait_rail_finder {
@@ -69,13 +68,31 @@ static bool listens_on(const plait_peer_table *peers, const plait_address *addre
   return false;
 }
 
-/* For one of a peer's addresses. NULL if memory is short. */
-static path *find_path(plait_rail_finder *finder, int32_t peer, int index) {
+/* For one of a peer's addresses, or NULL. */
+static path *known_path(const plait_rail_finder *finder, int32_t peer, int index) {
+  const plait_peer_entry *entry = &finder->peers->entries[peer];
+  for (path *one = SLIST_FIRST(&finder->paths); one; one = SLIST_NEXT(one, list))
+    if (one->host == entry->host && plait_ip_equal(&one->address, &entry->addresses[index]))
+      return one;
+  return NULL;
+}
+
+int plait_rail_finder_fastest(const plait_rail_finder *finder, int32_t peer) {
+  int fastest = -1;
+  uint32_t rate = 0;
+  for (int i = 0; i < finder->peers->entries[peer].address_count; i++) {
+    const path *one = known_path(finder, peer, i);
+    if (one && one->state == MEASURED && one->rate / 2 > rate) fastest = i, rate = one->rate;
+  }
+  return fastest;
+}
+
+/* NULL if memory is short. */
+static path *find_or_add_path(plait_rail_finder *finder, int32_t peer, int index) {
   const plait_peer_entry *entry = &finder->peers->entries[peer];
   const plait_address *address = &entry->addresses[index];
-  path *found;
-  SLIST_FOREACH(found, &finder->paths, list)
-  if (found->host == entry->host && plait_ip_equal(&found->address, address)) return found;
+  path *found = known_path(finder, peer, index);
+  if (found) return found;
   found = malloc(sizeof *found);
   if (!found) return NULL;
   plait_address source;
@@ -117,7 +134,7 @@ void plait_rail_finder_connected(plait_rail_finder *finder, const plait_connecti
     (void)plait_rail_probe_start(&finder->probes, poller, connection->stream, NULL, NULL);
     return;
   }
-  path *reached = find_path(finder, connection->peer, (int)connection->id.rail.number);
+  path *reached = known_path(finder, connection->peer, (int)connection->id.rail.number);
   reached->state = PROBING;
   if (!plait_rail_probe_start(&finder->probes, poller, connection->stream, on_probed, reached))
     fail_path(reached);
@@ -128,7 +145,7 @@ void plait_rail_finder_unreachable(plait_rail_finder *finder, int32_t peer, plai
                                    const char *message) {
   plait_log(finder->log, PLAIT_LOG_INFO, "rank %d does without a rail: %s", finder->peers->rank,
             message);
-  if (id.kind == PLAIT_CONNECTION_PROBE) fail_path(find_path(finder, peer, (int)id.rail.number));
+  if (id.kind == PLAIT_CONNECTION_PROBE) fail_path(known_path(finder, peer, (int)id.rail.number));
   advance_soon(finder);
 }
 
@@ -142,23 +159,24 @@ static bool may_dial(plait_rail_finder *finder) {
   return false;
 }
 
+static plait_status dial(plait_rail_finder *finder, const waiting_link *link,
+                         plait_connection_id id, int index) {
+  return plait_connection_manager_dial_at(finder->manager, link->peer, id, -1,
+                                          (plait_address_choice){index, .is_only = true});
+}
+
 static void probe_if_untried(plait_rail_finder *finder, const waiting_link *link, int index) {
   path *chosen = link->paths[index];
   if (chosen->state != UNTRIED || !may_dial(finder)) return;
   plait_connection_id id = {.kind = PLAIT_CONNECTION_PROBE, .rail.number = (uint32_t)index};
   chosen->state = DIALLING;
-  if (plait_connection_manager_dial_address(finder->manager, link->peer, id, index) != PLAIT_OK)
-    fail_path(chosen);
+  if (dial(finder, link, id, index) != PLAIT_OK) fail_path(chosen);
 }
 
 static void dial_rail(plait_rail_finder *finder, waiting_link *link, int index) {
   const path *chosen = link->paths[index], *first = link->paths[link->first];
   link->id.rail = (plait_rail_description){link->id.rail.number + 1, chosen->rate, first->rate};
-  (void)plait_connection_manager_dial_address(finder->manager, link->peer, link->id, index);
-  if (chosen->rate / 2 > PLAIT_MAX(link->best_rate, first->rate)) {
-    link->best_rate = chosen->rate;
-    plait_connection_manager_prefer(finder->manager, link->peer, index);
-  }
+  (void)dial(finder, link, link->id, index);
   for (int i = 0; i < PLAIT_MAX_ADDRESSES; i++)
     if (link->paths[i] && link->paths[i]->interface == chosen->interface) link->paths[i] = NULL;
 }
@@ -212,10 +230,13 @@ static bool choose_paths(plait_rail_finder *finder, waiting_link *link, int firs
          !plait_ip_equal(&entry->addresses[link->first], &reached))
     link->first++;
   const path *first =
-      link->first < entry->address_count ? find_path(finder, link->peer, link->first) : NULL;
-  int count = 0;
+      link->first < entry->address_count ? find_or_add_path(finder, link->peer, link->first) : NULL;
+  /* The link would have started on the fastest path, if that still worked. */
+  int fastest = plait_rail_finder_fastest(finder, link->peer), count = 0;
+  if (fastest >= 0 && fastest != link->first)
+    known_path(finder, link->peer, fastest)->state = UNTRIED;
   for (int i = 0; first && first->interface >= 0 && i < entry->address_count; i++) {
-    path *one = find_path(finder, link->peer, i);
+    path *one = find_or_add_path(finder, link->peer, i);
     if (!one || (i != link->first && (!one->is_allowed || one->interface == first->interface)))
       continue;
     if (one->state == FAILED && plait_now() - one->failure_time > FAILURE_MEMORY)

@@ -20,6 +20,9 @@ plait_status plait_rail_finder_open(uv_loop_t *loop, plait_connection_manager *m
                                     plait_rail_finder **finder);
 void plait_rail_finder_close(plait_rail_finder *finder);
 
+/* The index of the peer's address on which a new link had best start, or -1 if none is known. */
+int plait_rail_finder_fastest(const plait_rail_finder *finder, int32_t peer);
+
 /* For the connection with which a link has just been opened, which it only looks at. */
 void plait_rail_finder_add_link(plait_rail_finder *finder, const plait_connection *first);
 /* Dials no more rails for a communicator. */

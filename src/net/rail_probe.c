@@ -11,6 +11,9 @@
 #define MEASURED_TIME (30 * PLAIT_MILLISECOND)
 enum { WARM_UP_BYTES = 2 << 20, MEASURED_BYTES = 6 << 20 };
 
+/* About how far off the kernel's count of time may be. */
+#define TICK (4 * PLAIT_MILLISECOND)
+
 /* A turn moves at most this much, so that the probes of a host's rails run side by side. */
 enum { BLOCK = 64 * 1024, BLOCKS_IN_A_TURN = 4 };
 
@@ -22,8 +25,8 @@ struct plait_rail_probe {
   void *user;
   bool is_warm;
   size_t sent;
-  /* When the warm-up or the measurement began, and what had been delivered by then. */
-  plait_time start_time;
+  /* When the warm-up or the measurement began, and what had been done by then. */
+  plait_time start_time, start_busy_time;
   size_t start_bytes;
 };
 
@@ -48,8 +51,23 @@ static void finish(plait_rail_probe *self, double rate) {
   ended.finished(ended.user, rate);
 }
 
+/* 0 if the kernel does not say. */
+static plait_time busy_time(const plait_rail_probe *self) {
+  plait_os_tcp_counters counters = {0};
+  (void)plait_os_tcp_read_counters(self->stream.descriptor, &counters);
+  return (plait_time)counters.busy_microseconds * PLAIT_MICROSECOND;
+}
+
+/* The network is idle while either end waits for a processor, and the kernel leaves that out. */
+static double seconds_of_phase(const plait_rail_probe *self) {
+  plait_time time = plait_now() - self->start_time, busy = busy_time(self);
+  if (busy > 0) time = PLAIT_MIN(time, busy - self->start_busy_time + TICK);
+  return plait_time_to_seconds(PLAIT_MAX(time, 1));
+}
+
 static void begin_phase(plait_rail_probe *self, size_t delivered) {
   self->start_time = plait_now();
+  self->start_busy_time = busy_time(self);
   self->start_bytes = delivered;
   plait_watch_set_time(self->timer,
                        self->start_time + (self->is_warm ? MEASURED_TIME : WARM_UP_TIME));
@@ -58,7 +76,7 @@ static void begin_phase(plait_rail_probe *self, size_t delivered) {
 static void end_phase(plait_rail_probe *self, size_t delivered) {
   if (self->is_warm) {
     finish(self, PLAIT_MAX((double)delivered - (double)self->start_bytes, PLAIT_KIB) /
-                     plait_time_to_seconds(plait_now() - self->start_time));
+                     seconds_of_phase(self));
     return;
   }
   self->is_warm = true;

@@ -8,7 +8,9 @@ TestSuite(shares, .timeout = 60);
 enum { MESSAGE = 512 * 1024 };
 
 static plait_shares two_rails(double first, double second) {
-  return (plait_shares){.rails = 3, .of = {{.rate = first}, {.rate = second}}};
+  return (plait_shares){
+      .rails = 3,
+      .of = {{.rate = first, .probed_rate = first}, {.rate = second, .probed_rate = second}}};
 }
 
 static double first_share(const plait_shares *shares, size_t first_backlog) {
@@ -67,4 +69,18 @@ Test(shares, false_estimates_are_put_right_and_a_slow_rail_costs_next_to_nothing
                     "%g times the fast rail's speed at %g to 1", speed / fast, ratios[i]);
     }
   }
+}
+
+/* Both rails then wait for acknowledgements, for far longer than their parts take. */
+Test(shares, a_peer_that_is_always_late_leaves_equal_rails_equal) {
+  plait_shares shares = two_rails(1e9, 0.7e9);
+  for (int i = 0; i < 1000; i++) {
+    double share = first_share(&shares, 0);
+    for (int rail = 0; rail < 2; rail++) {
+      shares.of[rail].bytes = (rail ? 1 - share : share) * MESSAGE;
+      shares.of[rail].busy = 0.02 + shares.of[rail].bytes / 1e9;
+    }
+    plait_shares_update(&shares, i * PLAIT_SECOND);
+  }
+  cr_assert_float_eq(first_share(&shares, 0), 0.5, 0.1);
 }

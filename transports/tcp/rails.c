@@ -59,8 +59,10 @@ void plait_rails_adopt_offered(plait_rails *rails) {
 static void start_estimating(plait_rails *rails, unsigned rail, uint32_t kilobytes_a_second) {
   plait_os_tcp_counters *counters = &rails->counters[rail];
   (void)plait_os_tcp_read_counters(rails->streams[rail].descriptor, counters);
+  double rate = 1e3 * PLAIT_MAX(kilobytes_a_second, 1);
   rails->shares.of[rail] =
-      (plait_rail_estimate){.rate = 1e3 * PLAIT_MAX(kilobytes_a_second, 1),
+      (plait_rail_estimate){.rate = rate,
+                            .probed_rate = rate,
                             .latency = 0.5e-6 * counters->least_round_trip_microseconds};
   rails->shares.rails |= 1U << rail;
 }

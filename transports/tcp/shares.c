@@ -12,7 +12,7 @@ static const double shortest_measurement = 0.02, memory = 0.08;
  */
 static const double least_relative_rate = 1.0 / 24;
 /* The slower a rail is, the more of this fraction of its rate is left unused, as a margin. */
-static const double margin = 0.2;
+static const double margin = 0.25;
 
 enum {
   LEAST_PART = 4 * 1024,     /* a shorter one is not worth its system calls */
@@ -27,15 +27,26 @@ static double fastest_rate(const plait_shares *shares) {
   return rate;
 }
 
+/* From 0 for a slow rail to 1 for one with half the fastest rate or more. The rules that hold a
+ * slow rail back would lower its rate further and further, so a rail that was fast in its probe is
+ * never treated as slow. */
+static double relative_speed(const plait_shares *shares, unsigned rail) {
+  double fastest_probed = 0;
+  PLAIT_FOR_EACH_RAIL (other, shares->rails)
+    fastest_probed = PLAIT_MAX(fastest_probed, shares->of[other].probed_rate);
+  double speed = PLAIT_MAX(shares->of[rail].rate / fastest_rate(shares),
+                           shares->of[rail].probed_rate / fastest_probed);
+  return PLAIT_MIN(2 * speed, 1);
+}
+
 /* It averages the time for a byte, and not the rate, so a measurement of no tick at all does no
  * harm. A slow rail's estimate falls at once and rises slowly, since a shaper's burst makes it look
- * fast. The fastest rail's does the opposite, since a peer that is late makes it look slow. */
-static void update_rate(plait_rail_estimate *rail, double fastest, double longest_busy) {
+ * fast. A fast rail's does the opposite, since a peer that is late makes it look slow. */
+static void update_rate(plait_rail_estimate *rail, double speed, double longest_busy) {
   if (rail->bytes < LEAST_PART && rail->busy < longest_busy / 2) return;
-  double relative_rate = rail->rate / fastest;
   double slowdown =
-      PLAIT_MIN(rail->rate * rail->busy / PLAIT_MAX(rail->bytes, LEAST_PART), 2 / relative_rate);
-  double remembered = slowdown > 1 ? memory : memory / (0.5 + 1.5 * relative_rate);
+      PLAIT_MIN(rail->rate * rail->busy / PLAIT_MAX(rail->bytes, LEAST_PART), 2 / (speed * speed));
+  double remembered = slowdown > 1 ? memory : memory / (0.4 + 1.6 * speed * speed);
   double weight = longest_busy / (longest_busy + remembered);
   rail->rate = PLAIT_MIN(rail->rate / (1 - weight + weight * slowdown), 1e12);
 }
@@ -48,7 +59,8 @@ static void try_again_when_due(plait_rail_estimate *rail, double fastest, plait_
     rail->next_trial = 0;
     if (rail->rate >= 4 * least_relative_rate * fastest) rail->trials = 0;
   } else if (!rail->next_trial) {
-    double pause = PLAIT_MAX(100 * TRIAL_BYTES / rail->rate, 0.5) * (1 << rail->trials);
+    double pause =
+        PLAIT_MIN(PLAIT_MAX(100 * TRIAL_BYTES / rail->rate, 0.5), 8) * (1 << rail->trials);
     rail->next_trial = now + plait_time_from_seconds(pause);
   } else if (now >= rail->next_trial) {
     rail->rate = 1.25 * least_relative_rate * fastest;
@@ -62,12 +74,13 @@ void plait_shares_update(plait_shares *shares, plait_time now) {
   PLAIT_FOR_EACH_RAIL (rail, shares->rails)
     longest_busy = PLAIT_MAX(longest_busy, shares->of[rail].busy);
   if (longest_busy < shortest_measurement) return;
-  double fastest = fastest_rate(shares);
+  double speeds[PLAIT_MAX_RAILS];
+  PLAIT_FOR_EACH_RAIL (rail, shares->rails) speeds[rail] = relative_speed(shares, rail);
   PLAIT_FOR_EACH_RAIL (rail, shares->rails) {
-    update_rate(&shares->of[rail], fastest, longest_busy);
+    update_rate(&shares->of[rail], speeds[rail], longest_busy);
     shares->of[rail].bytes = shares->of[rail].busy = 0;
   }
-  fastest = fastest_rate(shares);
+  double fastest = fastest_rate(shares);
   PLAIT_FOR_EACH_RAIL (rail, shares->rails) try_again_when_due(&shares->of[rail], fastest, now);
 }
 
@@ -83,11 +96,11 @@ unsigned plait_shares_in_use(const plait_shares *shares) {
  * for as long as that is too short, or negative. */
 void plait_shares_divide(const plait_shares *shares, const size_t backlogs[PLAIT_MAX_RAILS],
                          size_t bytes, size_t parts[PLAIT_MAX_RAILS]) {
-  double fastest = fastest_rate(shares), rates[PLAIT_MAX_RAILS], ahead[PLAIT_MAX_RAILS];
+  double rates[PLAIT_MAX_RAILS], ahead[PLAIT_MAX_RAILS];
   unsigned chosen = plait_shares_in_use(shares);
   PLAIT_FOR_EACH_RAIL (rail, chosen) {
     const plait_rail_estimate *estimate = &shares->of[rail];
-    rates[rail] = estimate->rate * (1 - margin * (1 - estimate->rate / fastest));
+    rates[rail] = estimate->rate * (1 - margin * (1 - relative_speed(shares, rail)));
     ahead[rail] = (double)backlogs[rail] + estimate->latency * rates[rail];
   }
   while (chosen) {

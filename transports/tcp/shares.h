@@ -13,8 +13,8 @@ enum { PLAIT_MAX_RAILS = 8 };
        left_ &= left_ - 1)
 
 typedef struct {
-  double rate;    /* bytes a second */
-  double latency; /* seconds, one way */
+  double rate, probed_rate; /* bytes a second */
+  double latency;           /* seconds, one way */
   /* Since the rates were last updated: what it has delivered, and the seconds that this took. */
   double bytes, busy;
   /* While it is too slow to use: when it is next tried, or 0. */
@@ -22,7 +22,7 @@ typedef struct {
   int trials;
 } plait_rail_estimate;
 
-/* Its user sets a rail's rate and latency before adding it to `rails`. It adds what it measures to
+/* Its user sets a rail's rates and latency before adding it to `rails`. It adds what it measures to
  * `bytes` and `busy`. */
 typedef struct {
   unsigned rails;
