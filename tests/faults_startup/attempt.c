@@ -4,6 +4,8 @@
 #include "support/resources.h"
 #include "support/tensors.h"
 
+enum { ELEMENTS = 4096 };
+
 /* A rank whose peer failed before they met would wait out the timeout, as it should. */
 static int32_t peer_has_failed(void *record) { return ((fault_record *)record)->failed; }
 
@@ -45,7 +47,7 @@ void attempt_start_up(const test_rank *self, bool is_victim, fault_record *recor
   plait_comm *comm = NULL;
   plait_status status = make(&config, &comm);
   bool consistent = (status == PLAIT_OK) == (comm != NULL);
-  if (status == PLAIT_OK) status = sum_once(self, comm, 4096);
+  if (status == PLAIT_OK) status = sum_once(self, comm, ELEMENTS);
   if (status == PLAIT_OK) status = broadcast_through_the_arena(self, comm);
   bool explained = status == PLAIT_OK || *plait_last_error();
   if (status != PLAIT_OK) record->failed++;

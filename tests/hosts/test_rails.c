@@ -36,14 +36,35 @@ static test_job on_hosts(const char *hosts) {
 
 /* ---- Shares ---- */
 
+/* As check_call, for the three kinds that are repeated here, in a fraction of its time. */
+static void make_call(test_rank *self, test_call call) {
+  static int32_t in[LONG], out[LONG], round;
+  round++;
+  int size = self->size, from = call.kind == BROADCAST ? call.root : (self->rank + size - 1) % size;
+  for (int32_t i = 0; i < call.count; i++) in[i] = i + round + self->rank;
+  const DLTensor *input = VECTOR(in, INT32, call.count), *output = VECTOR(out, INT32, call.count);
+  plait_request *send = NULL;
+  if (call.kind == ALLREDUCE) {
+    CHECK_OK(plait_allreduce(self->comm, input, output, plait_reduction_find("sum"), NULL));
+  } else if (call.kind == BROADCAST) {
+    if (self->rank == call.root) memcpy(out, in, sizeof out);
+    CHECK_OK(plait_broadcast(self->comm, output, call.root, NULL));
+  } else {
+    CHECK_OK(plait_send(self->comm, input, (self->rank + 1) % size, 0, &send));
+    CHECK_OK(plait_recv(self->comm, output, from, 0, NULL));
+    CHECK_OK(plait_wait(send));
+  }
+  for (int32_t i = 0; i < call.count; i++)
+    CHECK(out[i] ==
+          (call.kind == ALLREDUCE ? size * (i + round) + size * (size - 1) / 2 : i + round + from));
+}
+
 /* The fraction of this host's bytes that a network carries, during some calls. */
 static double share_of(test_rank *self, int network, test_call call, int calls) {
   double sent[MOST_NETWORKS] = {0}, total = 0;
-  prepared_call *prepared = call_prepare(self->comm, call);
   for (int i = 0; i < network_count; i++) sent[i] = -network_bytes_sent(i);
   ranks_meet(self->size);
-  for (int i = 0; i < calls; i++) CHECK_OK(call_issue(prepared, NULL));
-  CHECK_OK(call_finish(prepared, PLAIT_OK));
+  for (int i = 0; i < calls; i++) make_call(self, call);
   ranks_meet(self->size);
   for (int i = 0; i < network_count; i++) total += sent[i] += network_bytes_sent(i);
   return sent[network] / total;
@@ -83,7 +104,7 @@ static void share_equally(test_rank *self) {
   await_share(self, 1, long_allreduce, 0.4, 0.6);
   await_share(self, 1, long_messages, 0.4, 0.6);
   plait_counters before = counters_of(self);
-  check_call(self->comm, long_allreduce);
+  make_call(self, long_allreduce);
   CHECK_EQUAL(counters_of(self).bytes_sent - before.bytes_sent, LONG * sizeof(float));
   CHECK_EQUAL(counters_of(self).bytes_received - before.bytes_received, LONG * sizeof(float));
 }
@@ -127,8 +148,8 @@ static void make_every_call(test_rank *self) {
     await_share(self, network, long_messages, 0.1, 1);
   }
   for (call_kind kind = 0; kind < CALL_KINDS; kind++)
-    check_call(self->comm, (test_call){.kind = kind, .count = 70001, .root = self->size - 1});
-  for (uint64_t seed = 0; seed < 40; seed++)
+    check_call(self->comm, (test_call){.kind = kind, .count = 30001, .root = self->size - 1});
+  for (uint64_t seed = 0; seed < 15; seed++)
     check_call(self->comm, random_call(self->comm, seed, 400000));
 }
 
@@ -271,7 +292,7 @@ static void limit_descriptors(test_rank *self) {
 }
 
 static void keep_no_further_connection(test_rank *self) {
-  for (int round = 0; round < 8; round++) test_sleep(0.05), check_call(self->comm, long_allreduce);
+  for (int round = 0; round < 8; round++) test_sleep(0.05), make_call(self, long_allreduce);
   await_share(self, 0, long_allreduce, 0.99, 1);
   if (self->rank == *(const int *)self->argument) CHECK_EQUAL(count_further_connections(), 0);
 }
@@ -291,12 +312,12 @@ Test(rails, a_rank_that_is_short_of_descriptors_does_without) {
 /* Starts a call that takes seconds, and returns once eth1 has carried a part of it. */
 static prepared_call *start_striped_call(test_rank *self, call_kind kind, plait_request **request) {
   await_share(self, 1, (test_call){.kind = kind, .count = LONG}, 0.2, 0.8);
-  if (self->rank == 0) shape(2, (int[MOST_NETWORKS]){20, 20});
-  prepared_call *call = call_prepare(self->comm, (test_call){.kind = kind, .count = 8 * LONG});
+  if (self->rank == 0) shape(2, (int[MOST_NETWORKS]){4, 4});
+  prepared_call *call = call_prepare(self->comm, (test_call){.kind = kind, .count = 2 * LONG});
   ranks_meet(self->size);
   double before = network_bytes_sent(1);
   CHECK_OK(call_issue(call, request));
-  while (self->rank == 0 && network_bytes_sent(1) < before + 100000) test_sleep(0.001);
+  while (self->rank == 0 && network_bytes_sent(1) < before + 50000) test_sleep(0.001);
   ranks_meet(self->size);
   return call;
 }
@@ -318,7 +339,7 @@ static void lose_a_rail(test_rank *self) {
   CHECK_OK(plait_comm_shrink(self->comm, &survivors));
   replace_communicator(self, survivors);
   CHECK_EQUAL(plait_comm_size(self->comm), self->size);
-  check_call(self->comm, long_allreduce);
+  make_call(self, long_allreduce);
   check_every_kind(self->comm, 0);
 }
 

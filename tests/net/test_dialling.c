@@ -24,7 +24,7 @@ static plait_address closed_port(void) {
 
 FixtureTest(dialling, both_ends_learn_the_peer_and_the_connection_id) {
   open_pair(false);
-  plait_connection_id id = {UINT64_MAX - 1, 0x80000001};
+  plait_connection_id id = {UINT64_MAX - 1, 0x80000001, {1, 2, 3}};
   cr_assert_eq(plait_connection_manager_dial(ranks[0].manager, 1, id, -1), PLAIT_OK);
   expect_connected(1);
   for (int rank = 0; rank < 2; rank++) {

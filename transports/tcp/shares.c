@@ -12,7 +12,7 @@ static const double shortest_measurement = 0.02, memory = 0.08;
  */
 static const double least_relative_rate = 1.0 / 24;
 /* The slower a rail is, the more of this fraction of its rate is left unused, as a margin. */
-static const double margin = 0.25;
+static const double margin = 0.2;
 
 enum {
   LEAST_PART = 4 * 1024,     /* a shorter one is not worth its system calls */
