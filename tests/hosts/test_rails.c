@@ -174,7 +174,7 @@ Test(rails, every_call_works_under_tls) {
 
 /* The network of a connected socket's own address, or -1. */
 static int network_of(int descriptor) {
-  struct sockaddr_in address;
+  struct sockaddr_in address = {0};
   if (getpeername(descriptor, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0 ||
       address.sin_family != AF_INET ||
       getsockname(descriptor, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0)
