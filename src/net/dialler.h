@@ -28,8 +28,9 @@ typedef struct {
   const plait_address *addresses;
   int address_count;
   /* May be NULL. It holds the index of an address that is known to lead to the peer's host, or -1,
-   * and may change during the dial. That address is tried first, and its answer is final. */
+   * and may change during the dial. The answer at that address is final. */
   const int *verified_address;
+  int first_address;          /* the index of the one that is tried first */
   plait_time stagger;         /* between the starts of two attempts */
   plait_time connect_timeout; /* for a host that does not answer */
   plait_time keepalive;       /* as for plait_socket_tune */
