@@ -21,6 +21,9 @@ endfunction()
 add_plait_benchmark(plait-bench plait.c)
 add_plait_benchmark(paired-bench paired.c)
 
+add_executable(codec-bench programs/codec.c)
+target_link_libraries(codec-bench PRIVATE bench_loop plait_static)
+
 add_executable(startup-bench programs/startup.c ${PROJECT_SOURCE_DIR}/src/os/tools/machine.c)
 target_include_directories(startup-bench PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(startup-bench PRIVATE plait_static)

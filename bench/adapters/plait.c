@@ -101,6 +101,10 @@ static plait_status make_call(const prepared_call *prepared) {
   plait_comm *comm = plait->comm;
   const DLTensor *in = prepared->in, *out = prepared->out;
   const plait_reduction *reduction = prepared->reduction;
+  if (call->compression)
+    return (call->operation == ALLREDUCE ? plait_allreduce_compressed
+                                         : plait_reduce_scatter_compressed)(
+        comm, in, out, reduction, call->compression, NULL, NULL);
   switch (call->operation) {
     case ALLREDUCE:
       return plait->allreduce(comm, in, out, reduction, NULL);
@@ -166,6 +170,8 @@ static DLTensor part_of(const bench_call *call, bench_span span, size_t index, s
 static bench_prepared prepare(bench_library *self, const bench_call *call, int choice) {
   if (choice > 0 || (call->operation == KERNEL && call->gap)) return (bench_prepared){0};
   const plait_build *plait = self->state;
+  /* An older build would lack those functions, so they are not in the table. */
+  if (call->compression && plait->allreduce != plait_allreduce) return (bench_prepared){0};
   prepared_call *prepared =
       allocate_or_exit(sizeof *prepared + (size_t)call->size * sizeof *prepared->counts);
   prepared->plait = plait;

@@ -22,7 +22,11 @@ class Cluster:
     """Each host's namespace is the prefix and its address."""
 
     prefix: str
-    addresses = tuple(f"{SUBNET}.{host + 1}" for host in range(HOSTS))
+    hosts: int = HOSTS
+
+    @property
+    def addresses(self) -> list[str]:
+        return [f"{SUBNET}.{host + 1}" for host in range(self.hosts)]
 
     def inside(self, place: str) -> list[str]:
         """What to put before a command, for an address or for "hub", where the bridge is."""
@@ -31,6 +35,26 @@ class Cluster:
     def do(self, place: str, command: str) -> str:
         """Runs a command that is given as words with blanks between."""
         return run([*self.inside(place), *command.split()])
+
+    def run_job(self, ranks: list[int], command: list[str]) -> str:
+        """Starts that many ranks on each host, as a launcher would. Gives rank 0's output."""
+        places = [place for place, n in zip(self.addresses, ranks, strict=True) for _ in range(n)]
+        job = {
+            **os.environ,
+            "WORLD_SIZE": str(len(places)),
+            "MASTER_ADDR": places[0],
+            "MASTER_PORT": "29500",
+            "GLOO_SOCKET_IFNAME": INTERFACE,
+            "OMP_NUM_THREADS": "1",
+        }
+        first, *others = (
+            ([*self.inside(place), *command], {**job, "RANK": str(rank)})
+            for rank, place in enumerate(places)
+        )
+        with ExitStack() as stack:
+            for other in others:
+                stack.enter_context(running(*other))
+            return run(*first)
 
     def stream_rate(self) -> float:
         """Bytes a second of one TCP stream between two hosts."""
@@ -55,10 +79,10 @@ def shape_device(cluster: Cluster, place: str, device: str, megabits: int) -> No
     cluster.do(place, f"tc qdisc add dev {device} root {shaper}")
 
 
-def _shape(cluster: Cluster, address: str, port: str) -> None:
+def _shape(cluster: Cluster, address: str, port: str, megabits: int) -> None:
     cluster.do("hub", f"ip link set {port} master {INTERFACE}")
     for place, device in ((address, INTERFACE), ("hub", port)):
-        shape_device(cluster, place, device, 1000)
+        shape_device(cluster, place, device, megabits)
 
 
 def _delay(cluster: Cluster, address: str, port: str, stack: ExitStack) -> None:
@@ -85,9 +109,9 @@ def _delay(cluster: Cluster, address: str, port: str, stack: ExitStack) -> None:
 
 
 @contextmanager
-def make_cluster(delayed: bool) -> Iterator[Cluster]:
-    """Links are either delayed by 1 ms, or shaped to 1 Gbit/s, in both directions."""
-    cluster = Cluster(f"plait-bench-{os.getpid()}-")
+def make_cluster(delayed: bool, hosts: int = HOSTS, megabits: int = 1000) -> Iterator[Cluster]:
+    """Links are either delayed by 1 ms, or shaped to that rate, in both directions."""
+    cluster = Cluster(f"plait-bench-{os.getpid()}-", hosts)
     with ExitStack() as stack:
         for place in ("hub", *cluster.addresses):
             run(["ip", "netns", "add", cluster.prefix + place])
@@ -103,7 +127,7 @@ def make_cluster(delayed: bool) -> Iterator[Cluster]:
             if delayed:
                 _delay(cluster, address, port, stack)
             else:
-                _shape(cluster, address, port)
+                _shape(cluster, address, port, megabits)
         yield cluster
 
 

@@ -52,8 +52,12 @@ static void measure_operation(benchmark_state *state, bench_call call) {
 int benchmark_main(int argc, char **argv, bench_library *library) {
   static bench_options options;
   options_parse(argc, argv, &options);
-  bench_call call = {.root = options.root, .gap = options.gap, .shared = options.shared};
-  if (call.shared && !library->allocate_shared) errx(EXIT_USAGE, "only plait has --shared");
+  bench_call call = {.root = options.root,
+                     .gap = options.gap,
+                     .shared = options.shared,
+                     .compression = options.compression};
+  if ((call.shared || call.compression) && !library->allocate_shared)
+    errx(EXIT_USAGE, "only plait has --shared and --compress");
   library->open(library, &call.rank, &call.size);
   benchmark_state state = {.library = library, .options = &options};
   if (call.root >= call.size) {

@@ -3,8 +3,10 @@
 
 #include <err.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/common.h"
+#include "reduce/compression.h"
 
 const operation_info operations[OPERATION_COUNT] = {
     [ALLREDUCE] = {"allreduce", REDUCES, 2},
@@ -47,7 +49,14 @@ size_t call_block_bytes(const bench_call *call, int rank, int index) {
   return call_block_offset(call, rank, index + 1) - call_block_offset(call, rank, index);
 }
 
+static bool can_be_compressed(const bench_call *call) {
+  return (call->operation == ALLREDUCE || call->operation == REDUCE_SCATTER) &&
+         (strcmp(call->reduction, "sum") == 0 || strcmp(call->reduction, "avg") == 0) &&
+         plait_compression_takes(call->dtype);
+}
+
 bool call_is_defined(const bench_call *call) {
+  if (call->compression) return can_be_compressed(call);
   if (!call_has(call, REDUCES)) return true;
   const plait_reduction *reduction = plait_reduction_find(call->reduction);
   return plait_reduction_supports(reduction, call->dtype) &&

@@ -66,7 +66,8 @@ typedef struct {
   const char *reduction; /* "none" unless the operation reduces */
   int root, rank, size;
   bool in_place;
-  bool shared;      /* tensors lie in the library's shared memory */
+  bool shared; /* tensors lie in the library's shared memory */
+  plait_compression compression;
   size_t gap;       /* bytes after each row; 0 for a contiguous tensor */
   size_t requested; /* bytes of the whole array, as asked for */
 

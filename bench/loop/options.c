@@ -35,6 +35,7 @@ static const char usage[] =
     "  -k, --kernel           time x += y beside memcpy: the same as -C kernel,memcpy\n"
     "      --gap SIZE         strided tensors: rows of 1 KiB with this much between them\n"
     "      --shared           put the tensors in memory from plait_alloc\n"
+    "      --compress FORM    bfloat16 or int8 between hosts, in allreduce and reduce_scatter\n"
     "      --memory           show the peak resident memory beyond the tensors\n"
     "      --meet FILE        keep the barrier in this new file, not in the library\n"
     "  -J, --json FILE        write the results there too; - prints them in place of the table\n"
@@ -169,7 +170,7 @@ static _Noreturn void show_help(void) {
   exit(EXIT_SUCCESS);
 }
 
-enum { GAP = 256, SHARED, MEMORY, BARRIER_FILE };
+enum { GAP = 256, SHARED, COMPRESS, MEMORY, BARRIER_FILE };
 
 static const struct option long_options[] = {{"collective", required_argument, NULL, 'C'},
                                              {"datatype", required_argument, NULL, 'd'},
@@ -188,6 +189,7 @@ static const struct option long_options[] = {{"collective", required_argument, N
                                              {"kernel", no_argument, NULL, 'k'},
                                              {"gap", required_argument, NULL, GAP},
                                              {"shared", no_argument, NULL, SHARED},
+                                             {"compress", required_argument, NULL, COMPRESS},
                                              {"memory", no_argument, NULL, MEMORY},
                                              {"meet", required_argument, NULL, BARRIER_FILE},
                                              {"json", required_argument, NULL, 'J'},
@@ -247,6 +249,10 @@ static void apply(int flag, char *text, bench_options *options, size_range *rang
       break;
     case SHARED:
       options->shared = true;
+      break;
+    case COMPRESS:
+      if (plait_compression_from_name(text, &options->compression))
+        errx(EXIT_USAGE, "--compress: %s", plait_last_error());
       break;
     case MEMORY:
       options->memory = true;

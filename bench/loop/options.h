@@ -22,6 +22,7 @@ typedef struct {
   size_t gap;
   measure_settings settings;
   bool shared, memory;
+  plait_compression compression;
   const char *json, *barrier_file;
 } bench_options;
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "os/tools/machine.h"
+#include "reduce/compression.h"
 
 void report_text_field(FILE *json, const char *key, const char *text) {
   fprintf(json, "\"%s\": \"", key);
@@ -78,6 +79,7 @@ void report_add(bench_report *report, const bench_call *call, const measurement 
     report_text_field(report->json, "collective", operation->name);
     report_text_field(report->json, "dtype", call->dtype_name);
     report_text_field(report->json, "reduction", call->reduction);
+    report_text_field(report->json, "compression", plait_compression_name(call->compression));
     report_text_field(report->json, "algorithm", result->algorithm);
     fprintf(report->json,
             "\"root\": %d, \"in_place\": %s, \"shared\": %s, \"gap\": %zu, \"bytes\": %zu, "

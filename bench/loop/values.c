@@ -62,6 +62,13 @@ static uint64_t encode(const float_format *format, double value) {
   return ((uint64_t)(exponent + format->bias - 1) << format->mantissa_bits) + significand;
 }
 
+static double decode(const float_format *format, uint64_t number) {
+  uint64_t one = UINT64_C(1) << format->mantissa_bits;
+  int exponent = (int)(number / one);
+  return ldexp((double)(number % one + (exponent ? one : 0)),
+               PLAIT_MAX(exponent, 1) - format->bias - format->mantissa_bits);
+}
+
 /* If a sum over all ranks would not be exact in the dtype, only some ranks, chosen by the seed,
  * contribute a value other than zero. */
 static double complex float_input(const value_rule *rule, size_t element, int rank) {
@@ -173,6 +180,12 @@ void values_generate(const bench_call *call, int rank, int size, uint8_t *values
   }
 }
 
+/* The manual's bound for int8 on up to 1,024 hosts, with the rounding of bfloat16. No sum here is
+ * larger than `exact`. */
+static double compression_error(const value_rule *rule) {
+  return rule->format->exact / 32.0 / (rule->reduction == PLAIT_REDUCTION_AVG ? rule->size : 1);
+}
+
 size_t values_count_wrong(const bench_call *call, const uint8_t *actual, const uint8_t *expected,
                           size_t bytes) {
   if (memcmp(actual, expected, bytes) == 0) return 0;
@@ -181,7 +194,10 @@ size_t values_count_wrong(const bench_call *call, const uint8_t *actual, const u
   uint64_t tolerance = rule.reduction != PLAIT_REDUCTION_AVG ? 0 : bits < 32 ? 1 : 4;
   for (size_t i = 0; i < bytes * 8 / bits; i++) {
     uint64_t x = load(actual, i, bits), y = load(expected, i, bits);
-    wrong += PLAIT_MAX(x, y) - PLAIT_MIN(x, y) > tolerance;
+    if (call->compression && rule.format)
+      wrong += fabs(decode(rule.format, x) - decode(rule.format, y)) > compression_error(&rule);
+    else
+      wrong += PLAIT_MAX(x, y) - PLAIT_MIN(x, y) > tolerance;
   }
   return wrong;
 }

@@ -60,6 +60,7 @@ static void add_series(paired_run *run, int count, char **words) {
                      .root = options->root,
                      .in_place = options->places.chosen[0] == IN_PLACE,
                      .shared = options->shared,
+                     .compression = options->compression,
                      .gap = options->gap};
   plait_dtype_from_name(call.dtype_name, &call.dtype);
   call.reduction =
@@ -68,7 +69,8 @@ static void add_series(paired_run *run, int count, char **words) {
     call.in_place = call_has(&call, ONLY_IN_PLACE);
   if (!call_is_defined(&call))
     errx(EXIT_USAGE, "%s of %s is not defined", call.reduction, call.dtype_name);
-  if (call.shared && !library->allocate_shared) errx(EXIT_USAGE, "only plait has --shared");
+  if ((call.shared || call.compression) && !library->allocate_shared)
+    errx(EXIT_USAGE, "only plait has --shared and --compress");
   run->series[run->series_count++] =
       (bench_series){.library = library, .call = call, .settings = options->settings};
 }

@@ -1,5 +1,5 @@
 /* Trains a classifier on Fashion-MNIST, data-parallel. trainer.c has the collectives.
- *   plait-run -n 4 build/examples/train [EPOCHS [FOLDER]] */
+ *   plait-run -n 4 build/examples/train [--compress bfloat16|int8] [EPOCHS [FOLDER]] */
 #include <err.h>
 #include <stdlib.h>
 

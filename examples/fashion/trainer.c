@@ -10,10 +10,17 @@ enum { EXAMPLES = 60000, TEST_EXAMPLES = 10000, BATCH = 120, EPOCH = EXAMPLES / 
 enum { MOST_EPOCHS = 10000, STEPS_BETWEEN_REPORTS = EPOCH / 2 };
 
 void trainer_open(trainer *self, int argc, char **argv) {
+  if (argc > 2 && strcmp(argv[1], "--compress") == 0) {
+    if (plait_compression_from_name(argv[2], &self->compression))
+      errx(EXIT_FAILURE, "%s", plait_last_error());
+    argc -= 2;
+    argv += 2;
+  }
   char *rest = "";
   long epochs = argc > 1 ? strtol(argv[1], &rest, 10) : 3;
   if (argc > 3 || *rest || epochs < 1 || epochs > MOST_EPOCHS)
-    errx(EXIT_FAILURE, "the arguments are [EPOCHS [FOLDER]], with 1 to %d epochs", MOST_EPOCHS);
+    errx(EXIT_FAILURE, "the arguments are [--compress FORM] [EPOCHS [FOLDER]], with 1 to %d epochs",
+         MOST_EPOCHS);
   const char *folder = argc > 2 ? argv[2] : "/usr/share/datasets/fashion-mnist";
   self->last_step = (int32_t)epochs * EPOCH;
   self->training = dataset_load(folder, "train", EXAMPLES);
@@ -51,8 +58,10 @@ static plait_status take_step(trainer *self) {
                 &self->recent, &self->gradient);
   }
   DLTensor gradient = VECTOR(&self->gradient, kDLFloat, 32, WEIGHTS);
+  DLTensor residual = VECTOR(&self->residual, kDLFloat, 32, WEIGHTS);
   plait_status status =
-      plait_allreduce(self->comm, &gradient, &gradient, plait_reduction_find("sum"), NULL);
+      plait_allreduce_compressed(self->comm, &gradient, &gradient, plait_reduction_find("sum"),
+                                 self->compression, &residual, NULL);
   if (status != PLAIT_OK) return status;
   float rate = 0.3f * (1 - (float)self->step / (float)self->last_step) / BATCH;
   for (int i = 0; i < WEIGHTS; i++) self->weights.all[i] -= rate * self->gradient.all[i];

@@ -12,9 +12,11 @@ typedef struct {
   int32_t step, last_step;
   score recent; /* of this rank, since progress was last shown */
   model weights, gradient;
+  plait_compression compression; /* of the gradients between hosts; by default none */
+  model residual;                /* what that has dropped, for the next step */
 } trainer;
 
-/* Takes [EPOCHS [FOLDER]] from the command line, loads the data and joins the job. */
+/* Reads the command line, loads the data and joins the job. */
 void trainer_open(trainer *self, int argc, char **argv);
 void trainer_close(trainer *self);
 /* Gives every rank the step and the weights of `root`. */

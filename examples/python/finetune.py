@@ -2,7 +2,7 @@
 
     torchrun --nproc-per-node 2 finetune.py --backend plait
 
-It needs the package transformers. Nothing but the flag's value knows of plait.
+It needs the package transformers. Only --compress uses more of plait than the backend's name.
 """
 
 import argparse
@@ -49,6 +49,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--text", type=Path, help="to train on; by default Python's reference")
     parser.add_argument("--steps", type=int, default=10)
     parser.add_argument("--tokens", type=int, default=32, help="for each rank in each step")
+    parser.add_argument("--compress", choices=["none", "bfloat16", "int8"], default="none")
     return parser.parse_args()
 
 
@@ -67,7 +68,12 @@ def main() -> None:
         AutoModelForCausalLM.from_pretrained(options.model).train(), gradient_as_bucket_view=True
     )
     spans: list[Span] = []
-    model.register_comm_hook(spans, timed_average)
+    if options.compress == "none":
+        model.register_comm_hook(spans, timed_average)
+    else:
+        import plait.torch
+
+        plait.torch.compress_gradients(model, options.compress)
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5, fused=True)
     torch.manual_seed(rank)
 
@@ -83,10 +89,8 @@ def main() -> None:
         total = loss.detach()
         dist.all_reduce(total)
         if rank == 0:
-            print(
-                f"step {step + 1}: loss {total / size:.4f}, {seconds:.3f} s, "
-                f"communicating {covered(spans):.3f} s"
-            )
+            communicating = f", communicating {covered(spans):.3f} s" if spans else ""
+            print(f"step {step + 1}: loss {total / size:.4f}, {seconds:.3f} s{communicating}")
     dist.destroy_process_group()
 
 

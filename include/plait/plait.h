@@ -348,6 +348,9 @@ enum {
   PLAIT_COMPRESS_INT8 = 2 /* with a scale for each block of 256 values */
 };
 
+/* Takes "none", "bfloat16" or "int8", in any letter case and with blanks around it. */
+PLAIT_API plait_status plait_compression_from_name(const char *name, plait_compression *form);
+
 /* As plait_allreduce and plait_reduce_scatter, with fewer bytes on the network and a small error.
  * They take the sum or avg of float32, float64, float16 or bfloat16, and all ranks must give the
  * same form. On one host, and where the form saves nothing, the result is exact.

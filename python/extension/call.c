@@ -21,6 +21,8 @@ enum {
   OUTPUT_COUNTS,
   SOURCE,
   RECV_TAG,
+  COMPRESS,
+  RESIDUAL,
   ARGUMENTS
 };
 
@@ -82,6 +84,30 @@ static int parse_counts(PyObject *object, int32_t ranks, int64_t **counts) {
   return PyErr_Occurred() ? -1 : 0;
 }
 
+static int parse_form(PyObject *object, plait_compression *form) {
+  if (object == Py_None) return 0;
+  if (!PyUnicode_Check(object)) {
+    PyErr_Format(PyExc_TypeError, "compress must be \"bfloat16\", \"int8\" or None, not %R",
+                 object);
+    return -1;
+  }
+  const char *name = PyUnicode_AsUTF8AndSize(object, NULL);
+  if (!name) return -1;
+  plait_status status = plait_compression_from_name(name, form);
+  return status == PLAIT_OK ? 0 : (raise_status(status, plait_last_error()), -1);
+}
+
+static int parse_compression(call *self, PyObject *form, PyObject *residual) {
+  if (parse_form(form, &self->compression) < 0) return -1;
+  if ((self->compression || residual != Py_None) && self->input_counts) {
+    raise_status(PLAIT_ERR_UNSUPPORTED, "a reduce-scatter with counts cannot be compressed");
+    return -1;
+  }
+  if (residual == Py_None) return 0;
+  self->residual = self->inputs + 2 * self->count;
+  return tensor_borrow(residual, true, &self->holds[self->held++], self->residual);
+}
+
 /* Borrows one input and its output. An object that is both is borrowed once. */
 static int borrow_pair(call *self, size_t index, PyObject *input, PyObject *output) {
   int missing = (input == Py_None) + (output == Py_None);
@@ -100,7 +126,7 @@ static int borrow_pair(call *self, size_t index, PyObject *input, PyObject *outp
 }
 
 static int borrow_all(call *self, PyObject *input, PyObject *output) {
-  self->inputs = (DLTensor *)&self->holds[2 * self->count];
+  self->inputs = (DLTensor *)&self->holds[2 * self->count + 1];
   self->outputs = self->inputs + self->count;
   if (self->kind == CALL_SENDRECV_HEADER || self->kind == CALL_RECV_HEADER) {
     self->header = PyMem_Malloc(MOST_HEADER_BYTES);
@@ -133,7 +159,7 @@ call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks) {
   if (tensors < 0) return NULL;
 
   size_t each = sizeof(tensor_hold) + sizeof(DLTensor);
-  call *self = PyMem_Calloc(1, sizeof *self + 2 * (size_t)tensors * each);
+  call *self = PyMem_Calloc(1, sizeof *self + (2 * (size_t)tensors + 1) * each);
   if (!self) return (call *)PyErr_NoMemory();
   self->kind = (call_kind)kind;
   self->count = (size_t)tensors;
@@ -143,7 +169,8 @@ call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks) {
       choose_reduction(self, given[OP], given[INPUT]) < 0 ||
       parse_peers_and_tags(self, given) < 0 ||
       parse_counts(given[INPUT_COUNTS], ranks, &self->input_counts) < 0 ||
-      parse_counts(given[OUTPUT_COUNTS], ranks, &self->output_counts) < 0) {
+      parse_counts(given[OUTPUT_COUNTS], ranks, &self->output_counts) < 0 ||
+      parse_compression(self, given[COMPRESS], given[RESIDUAL]) < 0) {
     call_free(self);
     return NULL;
   }
@@ -203,10 +230,13 @@ plait_status call_issue(call *self, plait_comm *comm, plait_request **request) {
   const DLTensor *in = self->inputs, *out = self->outputs;
   const int64_t *in_counts = self->input_counts, *out_counts = self->output_counts;
   const plait_reduction *r = self->reduction.chosen;
+  bool compresses = self->compression || self->residual;
   timeout_apply(self->timeout);
   switch (self->kind) {
     case CALL_ALLREDUCE:
-      return plait_allreduce(comm, in, out, r, request);
+      return compresses ? plait_allreduce_compressed(comm, in, out, r, self->compression,
+                                                     self->residual, request)
+                        : plait_allreduce(comm, in, out, r, request);
     case CALL_ALLREDUCE_LIST:
       return plait_allreduce_list(comm, in, out, self->count, r, request);
     case CALL_REDUCE:
@@ -216,6 +246,9 @@ plait_status call_issue(call *self, plait_comm *comm, plait_request **request) {
     case CALL_EXSCAN:
       return plait_exscan(comm, in, out, r, request);
     case CALL_REDUCE_SCATTER:
+      if (compresses)
+        return plait_reduce_scatter_compressed(comm, in, out, r, self->compression, self->residual,
+                                               request);
       return in_counts ? plait_reduce_scatterv(comm, in, out, in_counts, r, request)
                        : plait_reduce_scatter(comm, in, out, r, request);
     case CALL_BROADCAST:

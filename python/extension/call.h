@@ -46,7 +46,9 @@ typedef struct call {
   DLTensor *inputs, *outputs;
   int64_t *input_counts, *output_counts;
   reduction_hold reduction;
-  char *header; /* room for the one that is received */
+  plait_compression compression;
+  DLTensor *residual; /* or NULL */
+  char *header;       /* room for the one that is received */
 
   /* For a call that does not block; see request.c. */
   plait_request *request;
@@ -56,12 +58,12 @@ typedef struct call {
   struct call *next;
 
   size_t held;
-  tensor_hold holds[]; /* 2 * count of them, followed by as many DLTensors */
+  tensor_hold holds[]; /* 2 * count + 1 of them, followed by as many DLTensors */
 } call;
 
 /* The arguments are (kind, timeout, input, output, op, peer, tag, input_counts, output_counts,
- * source, recv_tag). Those that the kind does not use may be None or left off. If they are refused,
- * this returns NULL with an exception set. */
+ * source, recv_tag, compress, residual). Those that the kind does not use may be None or left off.
+ * If they are refused, this returns NULL with an exception set. */
 call *call_parse(PyObject *const *arguments, Py_ssize_t count, int32_t ranks);
 /* Whether those arguments are meant for a collective, even if they were refused. */
 bool call_is_collective(PyObject *const *arguments, Py_ssize_t count);

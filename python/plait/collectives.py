@@ -43,10 +43,20 @@ class Collectives(Generic[Result]):
         out: "Tensor | None" = None,
         *,
         op: Op = "sum",
+        compress: str | None = None,
+        residual: "Tensor | None" = None,
         timeout: float | None = None,
     ) -> Result:
-        """Combines all ranks' tensors into `out`, or in place."""
-        return self._issue(_core.ALLREDUCE, timeout, tensor, tensor if out is None else out, op)
+        """Combines all ranks' tensors into `out`, or in place.
+
+        With `compress`, the values of a sum or a mean cross between hosts as "bfloat16" or "int8".
+        A `residual` as long as the tensor then carries what that drops into the next call.
+        """
+        output = tensor if out is None else out
+        if compress is None and residual is None:
+            return self._issue(_core.ALLREDUCE, timeout, tensor, output, op)
+        arguments = (op, *(None,) * 6, compress, residual)
+        return self._issue(_core.ALLREDUCE, timeout, tensor, output, *arguments)
 
     def allreduce_list(
         self,
@@ -106,10 +116,13 @@ class Collectives(Generic[Result]):
         *,
         op: Op = "sum",
         counts: Sequence[int] | None = None,
+        compress: str | None = None,
+        residual: "Tensor | None" = None,
         timeout: float | None = None,
     ) -> Result:
         """`out` becomes this rank's block of the allreduce. `counts` are the blocks' lengths."""
-        return self._issue(_core.REDUCE_SCATTER, timeout, tensor, out, op, None, None, counts)
+        arguments = (op, None, None, counts, None, None, None, compress, residual)
+        return self._issue(_core.REDUCE_SCATTER, timeout, tensor, out, *arguments)
 
     def broadcast(self, tensor: Operand, root: int = 0, *, timeout: float | None = None) -> Result:
         """Copies the root's tensor into every other rank's."""

@@ -4,8 +4,10 @@
 
 #include <float.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/copy.h"
+#include "base/error.h"
 #include "reduce/float_mode.h"
 
 enum { TILE = 4 * PLAIT_INT8_BLOCK };
@@ -15,6 +17,22 @@ const char *plait_compression_name(plait_compression form) {
                                       [PLAIT_COMPRESS_BFLOAT16] = "bfloat16",
                                       [PLAIT_COMPRESS_INT8] = "int8"};
   return form >= 0 && (size_t)form < PLAIT_LENGTH(names) ? names[form] : NULL;
+}
+
+plait_status plait_compression_from_name(const char *name, plait_compression *form) {
+  static const char blanks[] = " \t\r\n";
+  if (!name || !form) return plait_fail(PLAIT_ERR_ARGUMENT, "%s is NULL", name ? "form" : "name");
+  const char *text = name + strspn(name, blanks), *known;
+  for (plait_compression each = 0; (known = plait_compression_name(each)); each++) {
+    size_t length = strlen(known);
+    if (strncasecmp(text, known, length) != 0 || text[length + strspn(text + length, blanks)])
+      continue;
+    *form = each;
+    return PLAIT_OK;
+  }
+  return plait_fail(
+      PLAIT_ERR_ARGUMENT,
+      "no form of compression is called \"%.64s\"; the names are bfloat16, int8 and none", name);
 }
 
 bool plait_compression_takes(DLDataType dtype) {

@@ -8,6 +8,7 @@
 typedef struct queued_message {
   struct queued_message *next;
   plait_time arrival;
+  bool wakes; /* its arrival is an event */
   size_t bytes;
   uint64_t header[PLAIT_HEADER_BYTES / 8];
   char data[];
@@ -22,6 +23,7 @@ typedef struct memory_link {
   int32_t queued, window;
   size_t queued_bytes, longest;
   bool partitioned;
+  bool needs_wake; /* its owner has found it empty */
   plait_time ends; /* when its owner's kernel knows that nothing more will come */
 } memory_link;
 
@@ -85,7 +87,12 @@ static bool send_message(plait_link *link, const void *header, const void *data,
   other->queued_bytes += bytes;
   if (bytes > other->longest) other->owner->link_buffer_bytes += bytes - other->longest;
   other->longest = PLAIT_MAX(other->longest, bytes);
-  if (!self->partitioned) job_wake(self->owner->job, other->owner->comm.rank, p->arrival);
+  /* A long modelled call has millions of messages, and only those that are waited for wake a rank.
+   */
+  p->wakes = other->needs_wake || !self->owner->job->options.without_data;
+  other->needs_wake = false;
+  if (p->wakes && !self->partitioned)
+    job_wake(self->owner->job, other->owner->comm.rank, p->arrival);
   return true;
 }
 
@@ -95,6 +102,10 @@ static bool receive_message(plait_link *link, size_t expected, void *into, plait
   queued_message *p = self->first;
   plait_time now = self->owner->job->now;
   if ((!p || p->arrival == PLAIT_NEVER) && self->ends <= now) link->ended = POLLIN | POLLOUT;
+  self->needs_wake = !p;
+  if (p && p->arrival > now && !p->wakes)
+    job_wake(self->owner->job, self->owner->comm.rank, p->arrival);
+  if (p) p->wakes = true;
   if (!p || p->arrival > now) return false;
   *message = (plait_message){p->header, p->data, p->bytes};
   if (self->owner->job->options.without_data)

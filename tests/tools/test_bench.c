@@ -16,6 +16,17 @@ Test(bench, every_collective_is_right_in_shared_tensors) {
   EXPECT_SHELL("plait-run -n 3 plait-bench -C all -p all --shared -s 0,300K" BRIEFLY, 0, ALL_RIGHT);
 }
 
+#define ON_A_HOST_EACH "plait-run -n 3 sh -c 'PLAIT_HOST=$RANK exec \"$@\"' sh "
+
+Test(bench, compressed_calls_are_within_their_bound) {
+  EXPECT_SHELL(ON_A_HOST_EACH "plait-bench --compress INT8 -C all -d all -o all -s 40K" BRIEFLY, 0,
+               "# allreduce\n", "# reduce_scatter\n", "bfloat16 +avg", ALL_RIGHT);
+  EXPECT_SHELL("plait-bench --compress bfloat16 -s 8 -J -" BRIEFLY, 0,
+               "\"compression\": \"bfloat16\"");
+  EXPECT_SHELL("plait-bench --compress int4", 2, "\"int4\"; the names are");
+  EXPECT_SHELL("plait-bench --compress int8 -o max", 2, "nothing to measure");
+}
+
 Test(bench, every_dtype_and_reduction_is_right) {
   EXPECT_SHELL("plait-run -n 3 plait-bench -C allreduce,kernel -d all -o all -s 400" BRIEFLY, 0,
                "float4_e2m1fn +avg", "complex128 +prod", "int2 +min", ALL_RIGHT);

@@ -4,10 +4,11 @@ from typing import Any
 
 from plait.torch._loader import load as _load
 from plait.torch.buckets import shared_buckets_hook
+from plait.torch.compression import compress_gradients
 from plait.torch.group import communicator
 from plait_torch_entry import register
 
-__all__ = ["Backend", "communicator", "register", "shared_buckets_hook"]
+__all__ = ["Backend", "communicator", "compress_gradients", "register", "shared_buckets_hook"]
 
 Backend: Any
 
