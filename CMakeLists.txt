@@ -5,7 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(plait VERSION ${version} LANGUAGES C DESCRIPTION "Collective communication over DLPack tensors")
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
-option(PLAIT_BUILD_TOOLS "Build plait-run, plait-info and plait-bench" ${top_level})
+option(PLAIT_BUILD_TOOLS "Build plait-run, plait-info, plait-status and plait-bench" ${top_level})
 option(PLAIT_BUILD_EXAMPLES "Build the examples" ${top_level})
 option(PLAIT_BUILD_TESTS "Build the tests, which need Criterion" OFF)
 option(PLAIT_WERROR "Treat compiler warnings as errors" OFF)

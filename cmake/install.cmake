@@ -55,7 +55,7 @@ else()
   set(dlpack_for_cmake ${PLAIT_DLPACK_INCLUDE_DIR})
   set(dlpack_for_pkg_config ${PLAIT_DLPACK_INCLUDE_DIR})
 
-  foreach(tool plait-run plait-info plait-bench)
+  foreach(tool plait-run plait-info plait-status plait-bench)
     if(TARGET ${tool})
       install(PROGRAMS $<TARGET_FILE:${tool}> TYPE BIN)
     endif()

@@ -11,7 +11,7 @@ target_link_libraries(_core PRIVATE plait_objects plait_internal)
 target_link_options(_core PRIVATE LINKER:-soname,plait_core.so)
 install(TARGETS _core DESTINATION plait)
 
-foreach(tool plait-run plait-bench plait-info)
+foreach(tool plait-run plait-bench plait-info plait-status)
   install(TARGETS ${tool} DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endforeach()
 

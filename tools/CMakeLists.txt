@@ -8,3 +8,4 @@ target_compile_definitions(plait-run PRIVATE
   PLAIT_RUN_VERSION="${PROJECT_VERSION}" PLAIT_RUN_MAKES_SECRET=$<BOOL:${PLAIT_HAVE_OPENSSL}>)
 
 include(info/build.cmake OPTIONAL)
+include(status/build.cmake)

@@ -16,6 +16,7 @@ plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, plait_
 }
 
 void plait_comm_disassemble(plait_comm *comm) {
+  plait_survey_free(&comm->survey);
   plait_p2p_free(&comm->p2p);
   plait_executor_free(&comm->executor);
   plait_link_table_free(&comm->links);

@@ -4,6 +4,7 @@
 
 #include "coll/executor.h"
 #include "comm/context.h"
+#include "control/survey.h"
 #include "p2p/p2p.h"
 
 struct plait_comm {
@@ -19,10 +20,12 @@ struct plait_comm {
   plait_link_table links;
   plait_control control;
   bool logged_failure; /* under the control plane's lock */
+  _Atomic plait_time paused_since; /* during plait_comm_pause, when that wait began; else 0 */
 
   /* The control thread's. */
   plait_comm *next;
   bool accepts_links;
+  plait_survey survey;
 };
 
 /* Makes the parts that need no socket and no thread, which are all that the simulator uses. The
@@ -31,6 +34,12 @@ struct plait_comm {
 plait_status plait_comm_assemble(plait_comm *comm, const uint64_t *hosts, plait_time timeout,
                                  plait_control_hooks hooks, plait_connect_fn connect);
 void plait_comm_disassemble(plait_comm *comm);
+
+/* The same on all its ranks. Unlike the id, it differs between jobs. */
+static inline uint64_t plait_comm_key(const plait_comm *comm) {
+  const plait_peer_table *peers = &comm->context->peers;
+  return plait_hash_bytes(comm->id, peers->job, sizeof peers->job);
+}
 
 /* Whether the sticky error applies to a collective that is issued now. */
 static inline bool plait_comm_next_collective_fails(const plait_comm *comm) {

@@ -7,6 +7,10 @@
 #include "base/descriptor.h"
 #include "bootstrap/bootstrap.h"
 
+static _Atomic plait_time start_up_began;
+
+plait_time plait_start_up_began(void) { return start_up_began; }
+
 static plait_status find_ranks(plait_context *context, const plait_plugin *plugin) {
   plait_settings *settings = &context->settings;
   if (!plugin && settings->transport == PLAIT_TRANSPORT_MPI)
@@ -46,7 +50,9 @@ plait_status plait_context_create(const plait_config *config, const plait_plugin
                              .address_texts_lock = PLAIT_MUTEX_INITIALIZER};
   plait_status status = plait_settings_read(config, &context->settings);
   if (status == PLAIT_OK) {
+    start_up_began = plait_now();
     status = find_ranks(context, plugin);
+    start_up_began = 0;
     if (status != PLAIT_OK) plait_settings_free(&context->settings);
   }
   if (status != PLAIT_OK) {
@@ -70,6 +76,7 @@ plait_status plait_context_create(const plait_config *config, const plait_plugin
 
 static void close_handles(void *argument) {
   plait_context *context = argument;
+  if (context->leave_surveys) context->leave_surveys(context);
   if (context->control_channel) plait_control_channel_stop(context->control_channel);
   if (context->connections) plait_connection_manager_close(context->connections);
   if (context->net_plugin) context->net_plugin->stop(context->net_plugin);

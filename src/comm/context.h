@@ -10,7 +10,7 @@
 #include "net/control_channel.h"
 #include "progress/trace.h"
 
-typedef struct {
+typedef struct plait_context {
   _Atomic int32_t references; /* one for each communicator */
 
   /* These do not change once it is made. */
@@ -28,6 +28,8 @@ typedef struct {
   plait_control_channel *control_channel;
   plait_net_plugin *net_plugin; /* NULL unless MPI is the transport */
   plait_comm *comms;
+  struct plait_context *next_surveyed;
+  void (*leave_surveys)(struct plait_context *context); /* NULL until it has joined them */
 
   plait_mutex address_texts_lock;
   char **address_texts; /* by rank, made when plait_comm_get_peer asks for them */
@@ -38,5 +40,9 @@ typedef struct {
 plait_status plait_context_create(const plait_config *config, const plait_plugin *plugin,
                                   plait_context **context);
 void plait_context_release(plait_context *context);
+
+/* When a thread of this process began the start-up that it is still in, or 0. Where several start
+ * at once, it knows of one at most. */
+plait_time plait_start_up_began(void);
 
 #endif

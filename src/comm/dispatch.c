@@ -5,6 +5,7 @@
 
 #include "base/descriptor.h"
 #include "base/running_time.h"
+#include "comm/survey_server.h"
 #include "shm/shm_link.h"
 #include "tcp/tcp_link.h"
 
@@ -158,8 +159,9 @@ static bool on_message(void *user, int32_t peer, uint64_t id, const void *messag
   plait_comm *comm = find(user, id, peer);
   if (!comm) return false;
   int32_t rank = comm->rank_of[peer];
-  plait_control_receipt receipt =
-      plait_control_receive(&comm->control, rank, message, size, plait_running_time());
+  plait_time now = plait_running_time();
+  if (plait_survey_receive(&comm->survey, rank, message, size, now)) return true;
+  plait_control_receipt receipt = plait_control_receive(&comm->control, rank, message, size, now);
   if (receipt == PLAIT_RECEIVED_MALFORMED)
     fail_with(comm, rank, PLAIT_ERR_PEER_LOST, "its control messages make no sense");
   if (receipt == PLAIT_RECEIVED_DRAIN_REQUEST) plait_p2p_drain(&comm->p2p);
@@ -205,6 +207,7 @@ plait_status plait_dispatch_open(plait_context *context, const plait_plugin *plu
       &context->connections);
   if (status == PLAIT_OK && context->settings.transport == PLAIT_TRANSPORT_MPI)
     status = open_net_plugin(context, plugin);
+  if (status == PLAIT_OK) status = plait_survey_server_add(context);
   if (status != PLAIT_OK) return status;
   return plait_control_channel_open(
       plait_control_thread_loop(context->control_thread), context->connections, context->peers.size,
@@ -217,6 +220,7 @@ void plait_dispatch_add(void *argument) {
   plait_comm *comm = argument;
   plait_context *context = comm->context;
   comm->accepts_links = true;
+  comm->survey = (plait_survey){.control = &comm->control, .hooks = plait_survey_server_hooks};
   comm->next = context->comms;
   context->comms = comm;
   for (int32_t rank = 0; rank < comm->size; rank++)

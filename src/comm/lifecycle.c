@@ -47,9 +47,7 @@ enum { JOB_ID = 1 }; /* of the communicator that holds the whole job */
 static void configure_queue(const plait_comm *comm, plait_work_queue *queue, const char *what) {
   plait_backoff_init(&queue->backoff, &plait_system_scheduler, comm->context->ranks_per_core);
   if (!comm->context->trace) return;
-  const plait_peer_table *job = &comm->context->peers;
-  plait_trace_group group = {plait_hash_bytes(comm->id, job->job, sizeof job->job), comm->rank,
-                             comm->size, comm->id == JOB_ID ? NULL : comm->members};
+  plait_trace_group group = {plait_comm_key(comm), comm->rank, comm->size, comm->id == JOB_ID ? NULL : comm->members};
   queue->trace = comm->context->trace;
   queue->track = plait_trace_add_track(queue->trace, what, group);
 }
@@ -109,8 +107,10 @@ plait_status plait_comm_open(plait_context *context, uint64_t id, int32_t *membe
 
 bool plait_comm_pause(plait_comm *comm, plait_time began) {
   plait_time waited = plait_running_time() - began;
+  comm->paused_since = plait_now() - waited;
   plait_control_sleep(&comm->control,
                       PLAIT_MIN(100 * PLAIT_MICROSECOND + waited / 4, LONGEST_PAUSE));
+  comm->paused_since = 0;
   return !plait_caller_check_interrupt(comm->executor.queue);
 }
 

@@ -119,10 +119,25 @@ void plait_control_lists_disagree(plait_control *control, const plait_signature 
   unlock(control);
 }
 
+static void note_sleep(plait_sleep_notes *notes, const plait_stalled_call *call, plait_time now) {
+  if (call->number != PLAIT_UNNUMBERED) {
+    if (notes->collective != call->number) notes->first_sleep = now;
+    notes->collective = call->number;
+    return;
+  }
+  notes->p2p_title = call->title;
+  plait_awaited_ranks *awaited = &notes->p2p_awaited;
+  awaited->count = 0;
+  for (int32_t i = 0; i < call->awaited_count && awaited->count < PLAIT_AWAITED_NAMED; i++)
+    if (call->awaited[i].link != PLAIT_LINK_ENDED_OPTIONAL)
+      awaited->ranks[awaited->count++] = call->awaited[i].rank;
+}
+
 bool plait_control_check_stall(plait_control *control, plait_stall *stall,
                                const plait_stalled_call *call, plait_time now,
                                plait_time *next_check) {
   lock(control);
+  note_sleep(&control->sleep_notes, call, now);
   bool must_end =
       plait_watchdog_check(&control->watchdog, stall, call,
                            plait_control_timeout_of(control, call->timeout), now, next_check);
@@ -154,6 +169,22 @@ int32_t plait_control_failed_ranks(plait_control *control, int32_t *ranks, int32
   }
   unlock(control);
   return count;
+}
+
+/* ---- For plait-status ---- */
+
+plait_peer_state plait_control_peer(plait_control *control, int32_t rank) {
+  lock(control);
+  plait_peer_state peer = *plait_gossip_peer(&control->gossip, rank);
+  unlock(control);
+  return peer;
+}
+
+plait_sleep_notes plait_control_sleep_notes(plait_control *control) {
+  lock(control);
+  plait_sleep_notes notes = control->sleep_notes;
+  unlock(control);
+  return notes;
 }
 
 /* ---- Creating and destroying ---- */

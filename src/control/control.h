@@ -11,7 +11,16 @@
 
 #include "control/consensus.h"
 #include "control/membership.h"
+#include "control/survey_answer.h"
 #include "control/watchdog.h"
+
+/* What stalled calls have last told the watchdog, which is kept for plait-status. */
+typedef struct {
+  uint64_t collective;    /* the number of the last one that has slept */
+  plait_time first_sleep; /* of that one */
+  plait_call_text p2p_title;
+  plait_awaited_ranks p2p_awaited;
+} plait_sleep_notes;
 
 typedef struct {
   /* Calls use these two directly, through their own interfaces and without the lock. */
@@ -24,6 +33,7 @@ typedef struct {
   plait_mismatch mismatch;
   plait_watchdog watchdog;
   plait_consensus consensus;
+  plait_sleep_notes sleep_notes;
   pthread_cond_t changed;
   bool changed_since_sleep;
 } plait_control;
@@ -92,6 +102,11 @@ void plait_control_time_out(plait_control *control, const char *title, plait_tim
 void plait_control_give_up(plait_control *control);
 /* As plait_comm_failed_ranks. */
 int32_t plait_control_failed_ranks(plait_control *control, int32_t *ranks, int32_t capacity);
+
+/* ---- For plait-status, which gets copies ---- */
+
+plait_peer_state plait_control_peer(plait_control *control, int32_t rank);
+plait_sleep_notes plait_control_sleep_notes(plait_control *control);
 
 /* ---- Creating and destroying: see membership.h ---- */
 

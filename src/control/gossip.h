@@ -20,7 +20,8 @@
 /* A rank whose last report is this recent need not answer PLAIT_REPORT_ASKS_ALL. */
 #define PLAIT_RECENT_REPORT (100 * PLAIT_MILLISECOND)
 
-/* How the control plane reaches the world. All but `locate` are called with its lock held. */
+/* How the control plane reaches the world. All but `locate` are called with its lock held, except
+ * that a survey also sends without it. */
 typedef struct {
   void *user;
   /* Queues a control message. Messages to one rank arrive in order. */

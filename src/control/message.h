@@ -45,7 +45,11 @@ enum {
   PLAIT_CONTROL_ERROR, /* has `status`, `last_valid_call` and the text */
   PLAIT_CONTROL_DRAIN, /* the sender's link for sends to the receiver is full */
   PLAIT_CONTROL_PING,  /* a link between the two has ended: is the receiver still there? */
-  PLAIT_CONTROL_PONG   /* it is, and it has closed no link */
+  PLAIT_CONTROL_PONG,  /* it is, and it has closed no link */
+  /* These have a header of their own, in survey.c. */
+  PLAIT_CONTROL_QUESTION,
+  PLAIT_CONTROL_ANSWER,
+  PLAIT_CONTROL_NO_ANSWER /* the sender has had that question already, or has no room for it */
 };
 
 typedef struct {

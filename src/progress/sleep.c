@@ -84,6 +84,7 @@ bool plait_sleep_prepare(plait_work_queue *queue, plait_time now, plait_time *du
   if (!queue->idle_since) queue->idle_since = now;
   status = check_for_local_faults(&queue->waits);
   if (status != PLAIT_OK || !ask_watchdog(queue, duration)) return give_up(queue, status);
+  atomic_store_explicit(&queue->stalled_since, queue->idle_since, memory_order_release);
   if (!all_can_wake)
     *duration =
         PLAIT_MIN(*duration, PLAIT_MIN((now - queue->idle_since) / 16, PLAIT_LONGEST_BUSY_WAIT));

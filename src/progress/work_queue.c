@@ -91,6 +91,7 @@ bool plait_work_queue_progress(plait_work_queue *queue) {
 
 void plait_work_queue_count_idle_time(plait_work_queue *queue) {
   PLAIT_ASSERT(plait_work_queue_is_driver(queue));
+  atomic_store_explicit(&queue->stalled_since, 0, memory_order_relaxed);
   plait_counter_add(&queue->waited, (uint64_t)(plait_now() - queue->idle_since));
   queue->idle_since = 0;
   queue->stall = (plait_stall){0};

@@ -65,6 +65,7 @@ typedef struct plait_work_queue {
   _Atomic uint64_t calls, waited;
   plait_time idle_since; /* or 0 while work moves */
   plait_stall stall;     /* it begins with the first sleep */
+  _Atomic plait_time stalled_since; /* `idle_since` from that sleep on, and else 0 */
   plait_backoff backoff;
   int32_t most_waits;
   plait_wait_list waits;

@@ -42,6 +42,7 @@ def test_with_no_launcher_the_job_is_one_rank(tmp_path):
 
 def test_the_wheel_installs_the_tools():
     assert plait.__version__ in run_command("plait-info").stdout
+    assert plait.__version__ in run_command("plait-status", "--version").stdout
     run_command("plait-run", "-n", 2, "plait-bench", "-b", 8, "-e", 8)
 
 

@@ -38,7 +38,7 @@ check_consumer() {
 }
 
 echo "The install is whole, has one version, and mentions neither the checkout nor its first place"
-for tool in plait-run plait-info plait-bench; do "$prefix/bin/$tool" --help >/dev/null; done
+for tool in plait-{run,info,status,bench}; do "$prefix/bin/$tool" --help >/dev/null; done
 [[ $(pkg-config --modversion plait) == "$version" && -f $libraries/libplait.so.$version ]] ||
   fail "the installed version is not $version"
 ! grep -rIF -e "$PWD" -e "$scratch" "$prefix" || fail "those lines hold absolute paths"
