@@ -19,7 +19,7 @@ struct plait_comm {
   plait_p2p p2p;           /* sends and receives */
   plait_link_table links;
   plait_control control;
-  bool logged_failure; /* under the control plane's lock */
+  bool logged_failure;             /* under the control plane's lock */
   _Atomic plait_time paused_since; /* during plait_comm_pause, when that wait began; else 0 */
 
   /* The control thread's. */

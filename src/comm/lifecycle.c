@@ -48,7 +48,8 @@ enum { JOB_ID = 1 }; /* of the communicator that holds the whole job */
 static void configure_queue(const plait_comm *comm, plait_work_queue *queue, const char *what) {
   plait_backoff_init(&queue->backoff, &plait_system_scheduler, comm->context->ranks_per_core);
   if (!comm->context->trace) return;
-  plait_trace_group group = {plait_comm_key(comm), comm->rank, comm->size, comm->id == JOB_ID ? NULL : comm->members};
+  plait_trace_group group = {plait_comm_key(comm), comm->rank, comm->size,
+                             comm->id == JOB_ID ? NULL : comm->members};
   queue->trace = comm->context->trace;
   queue->track = plait_trace_add_track(queue->trace, what, group);
 }

@@ -63,8 +63,8 @@ typedef struct plait_work_queue {
   _Atomic int32_t pending;  /* requests that the worker has, but for one that is `caller_only` */
   _Atomic bool handed_over; /* a caller has left some behind; the progress thread clears this */
   _Atomic uint64_t calls, waited;
-  plait_time idle_since; /* or 0 while work moves */
-  plait_stall stall;     /* it begins with the first sleep */
+  plait_time idle_since;            /* or 0 while work moves */
+  plait_stall stall;                /* it begins with the first sleep */
   _Atomic plait_time stalled_since; /* `idle_since` from that sleep on, and else 0 */
   plait_backoff backoff;
   int32_t most_waits;

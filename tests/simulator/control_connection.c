@@ -93,8 +93,10 @@ void control_connection_deliver(simulated_job *job, const event *e) {
        at += sizeof size + size) {
     in->heard = true;
     memcpy(&size, e->batch->bytes + at, sizeof size);
-    plait_control_receipt receipt = plait_control_receive(
-        &self->comm.control, e->from, e->batch->bytes + at + sizeof size, size, job->now);
+    const char *message = e->batch->bytes + at + sizeof size;
+    if (plait_survey_receive(&self->comm.survey, e->from, message, size, job->now)) continue;
+    plait_control_receipt receipt =
+        plait_control_receive(&self->comm.control, e->from, message, size, job->now);
     if (receipt == PLAIT_RECEIVED_DRAIN_REQUEST) job_drain(self);
     if (receipt == PLAIT_RECEIVED_MALFORMED)
       cr_assert_fail("a message of rank %d's was refused", e->from);

@@ -261,6 +261,8 @@ void fault_scenario_run(int32_t size, uint64_t seed, fault_totals *totals) {
   else
     run_into_a_call(&s);
   inject(&s, first, in_creation ? STAGE_CREATING : STAGE_CALLING);
+  bool is_surveyed = (bits >> 32) % 4 == 0;
+  if (is_surveyed) job_survey(job, (int32_t)job_random(job, (uint64_t)size), 1);
   s.calls[CALLS] = checked_call_start(job, (call_options){.collective = PLAIT_BARRIER}, -1);
   uint64_t leavers = job_random(job, 4) == 0 ? job_random(job, 101) : 0;
   for (int32_t rank = 0; rank < size; rank++) {
@@ -269,6 +271,7 @@ void fault_scenario_run(int32_t size, uint64_t seed, fault_totals *totals) {
   }
   if (second != FAULT_KINDS) run_into_the_shrink(&s);
   if (second != FAULT_KINDS && job->shrink_steps > 0) inject(&s, second, STAGE_SHRINKING);
+  if (is_surveyed) job_survey(job, (int32_t)job_random(job, (uint64_t)size), 2);
   job_run(job, s.end - job->now + 4 * timeout + 3 * PLAIT_DEFAULT_KEEPALIVE);
 
   for (int32_t rank = 0; rank < size; rank++) check_rank(&s, rank);

@@ -52,6 +52,14 @@ static void locate(void *user, int32_t rank, char *text, size_t capacity) {
                  ((simulated_rank *)user)->comm.executor.planner.topology.host_of[rank]);
 }
 
+static void describe(void *user, plait_survey_answer *answer) {
+  plait_survey_describe_history(&((simulated_rank *)user)->comm.control, answer);
+}
+
+static void deliver(void *user, const plait_survey_answer *answer) {
+  ((simulated_rank *)user)->job->ranks[answer->rank].answers_delivered++;
+}
+
 static void connect_link(simulated_rank *self, plait_link_kind kind, simulated_rank *other) {
   simulated_job *job = self->job;
   bool partitioned = self->side != other->side;
@@ -258,6 +266,11 @@ void job_shrink(simulated_job *job, int32_t rank) {
   job_wake(job, rank, job->now);
 }
 
+void job_survey(simulated_job *job, int32_t rank, uint64_t id) {
+  if (job->ranks[rank].state == RANK_RUNS)
+    plait_survey_start(&job->ranks[rank].comm.survey, id, job->now);
+}
+
 /* ---- Calls ---- */
 
 static void prepare_request(simulated_job *job, int32_t rank, plait_request *request) {
@@ -359,6 +372,7 @@ simulated_job *job_create(job_options options) {
         &self->comm, hosts, options.timeout ? options.timeout : 60 * PLAIT_SECOND,
         (plait_control_hooks){self, control_connection_send, flush_messages, on_change, locate},
         dial, memory_arena_create));
+    self->comm.survey = (plait_survey){&self->comm.control, {describe, deliver}, NULL};
     /* This one thread is the driver of every queue, for good. */
     plait_work_queue_claim(self->comm.executor.queue);
     plait_work_queue_claim(self->comm.p2p.queue);

@@ -62,6 +62,7 @@ typedef struct {
   plait_consensus_state consensus;
   membership *memberships; /* by rank, if its shrink succeeded */
   plait_departure departure;
+  int32_t answers_delivered; /* of its own, to whichever rank began a survey */
 } simulated_rank;
 
 typedef enum {
@@ -149,6 +150,9 @@ void job_stop(simulated_job *job, int32_t rank, plait_time until);
 void job_partition(simulated_job *job, const bool *isolated);
 /* The rank joins a shrink once its calls have ended. */
 void job_shrink(simulated_job *job, int32_t rank);
+
+/* As plait-status has a rank do, unless that rank is not running. */
+void job_survey(simulated_job *job, int32_t rank, uint64_t id);
 
 /* ---- Between the simulator's own files ---- */
 

@@ -41,7 +41,8 @@ static int by_host(const void *left, const void *right) {
 
 static size_t count_hosts(const comm_view *comm, const int32_t *ranks, size_t count) {
   uint64_t *hosts = resize(NULL, count, sizeof *hosts);
-  for (size_t i = 0; i < count; i++) hosts[i] = comm->ranks[ranks ? (size_t)ranks[i] : i].member.host;
+  for (size_t i = 0; i < count; i++)
+    hosts[i] = comm->ranks[ranks ? (size_t)ranks[i] : i].member.host;
   qsort(hosts, count, sizeof *hosts, by_host);
   size_t distinct = 1;
   for (size_t i = 1; i < count; i++) distinct += hosts[i] != hosts[i - 1];

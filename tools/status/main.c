@@ -15,7 +15,8 @@ enum { EXIT_NO_JOB = 1, EXIT_USAGE = 2, LONGEST_TIMEOUT = PLAIT_LONGEST_SURVEY /
 static const char usage[] =
     "usage: plait-status [OPTION...] [PID...]\n"
     "\n"
-    "Run it on any host of a job, as the job's user. It prints what each rank is doing, and who is\n"
+    "Run it on any host of a job, as the job's user. It prints what each rank is doing, and who "
+    "is\n"
     "behind, stopped or lost. A PID, of a rank or of its launcher, picks one job among several.\n"
     "\n"
     "  -a, --all              a line for each rank of each communicator\n"

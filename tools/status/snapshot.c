@@ -157,7 +157,8 @@ bool snapshot_read_records(snapshot *self, process *from, plait_time elapsed,
     if (header.kind == PLAIT_RECORD_END_OF_LIST) {
       from->state = PROCESS_LISTED;
     } else if (header.kind == PLAIT_RECORD_COMM) {
-      comm_view *comm = take_comm(self, (size_t)(from - self->processes), header.comm, payload.comm);
+      comm_view *comm =
+          take_comm(self, (size_t)(from - self->processes), header.comm, payload.comm);
       if (!comm) return false;
       if (comm->member_requests++ < MEMBER_LISTS) ask_for_members(from, comm->key);
     } else if (!take_record(find_comm(self, header.comm), header.kind, &payload, elapsed)) {

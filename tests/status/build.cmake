@@ -1,0 +1,11 @@
+if(NOT TARGET plait-status)
+  message(STATUS "test-status is left out: it needs the tools")
+  set_target_properties(test-status PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_tests_properties(status PROPERTIES DISABLED ON)
+  return()
+endif()
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+target_link_libraries(test-status PRIVATE PkgConfig::CJSON status_report)
+add_dependencies(test-status plait-status)
+# The cases mostly sleep.
+set_tests_properties(status PROPERTIES ENVIRONMENT CRITERION_JOBS=4)
