@@ -33,7 +33,7 @@ static void pass_on(plait_comm *comm, int segment, int32_t distance) {
     comm->links.arena_child = rank;
     plait_status status = plait_connection_manager_dial(
         comm->context->connections, comm->members[rank],
-        (plait_connection_id){comm->id, PLAIT_CONNECTION_ARENA}, segment);
+        (plait_connection_id){.comm = comm->id, .kind = PLAIT_CONNECTION_ARENA}, segment);
     if (status != PLAIT_OK) fail(comm, status);
   }
   plait_work_queue_wake(comm->executor.queue);
