@@ -77,10 +77,12 @@ def _oversubscribed(ranks: int) -> Case:
 
 
 def _many_ranks(collective: str, ranks: int, mean: float, least: float) -> Case:
+    """An allgather needs an element from each rank. With less, Open MPI would do nothing."""
+    shortest = 4 * ranks if collective == "allgather" else 0
     return Case(
         f"many-{collective}-{ranks}",
         f"{collective.capitalize()}, {ranks} ranks, shared memory",
-        tuple(size for size in SIZES if size <= MIB),
+        tuple(max(size, shortest) for size in SIZES if size <= MIB),
         WITH_MPI,
         (_against(OPEN_MPI, mean, least),),
         flags=("-C", collective),
