@@ -10,6 +10,7 @@
 #include "bootstrap/fixture.h"
 #include "bootstrap/hand_over.h"
 #include "net/ip.h"
+#include "support/resources.h"
 
 enum { PROCESSES = TEST_MOST_RANKS, MOST_THREADS = 65 };
 
@@ -104,6 +105,7 @@ static int run_large_job(large_job job, double timeout) {
 /* The framework's store of these tests takes no value of more than 24 KiB, and so no table. */
 static void all_start(rendezvous_kind kind) {
   if (kind == BY_CALLBACKS && getenv("PLAIT_TEST_LARGE")) cr_skip_test("the store is too small");
+  if (SANITIZED && kind > BY_DIRECTORY) cr_skip_test("one store is enough for the sanitizers");
   cr_assert_eq(run_large_job((large_job){.status = PLAIT_OK}, 0), 0);
   if (kind != BY_CALLBACKS) cr_assert_eq(rendezvous_keys(), 0);
 }
@@ -111,6 +113,7 @@ TEST_EVERY_RENDEZVOUS(large_jobs, all_start)
 
 static void the_missing_is_named(rendezvous_kind kind) {
   (void)kind;
+  if (SANITIZED) cr_skip_test("under a sanitizer, not all ranks may come within the timeout");
   run_large_job(
       (large_job){
           .missing = 200, .status = PLAIT_ERR_TIMEOUT, .words = "ranks, rank 200 never came"},
