@@ -27,6 +27,7 @@ enum { MAX_ROUNDS = 2, REPLY = -1, ERROR_REPORT = -2, ERROR_REPORT_INFOS = 2 };
  * the ranks together poll at most once in this time, and each backs off from a store that is slow.
  */
 #define POLL_INTERVAL_FOR_A_RANK (250 * PLAIT_MICROSECOND)
+#define LONGEST_BACK_OFF (2 * PLAIT_SECOND)
 enum { MOST_GET_TIMES_BETWEEN_POLLS = 64 };
 
 static const char announcement_key[] = "plait.call";
@@ -65,8 +66,8 @@ static key current_key(const store_exchange *self, int32_t slot) {
 }
 
 static plait_time poll_interval(const store_exchange *self) {
-  return PLAIT_MAX(self->size * POLL_INTERVAL_FOR_A_RANK,
-                   PLAIT_MIN(self->size, MOST_GET_TIMES_BETWEEN_POLLS) * self->get_time);
+  plait_time back_off = PLAIT_MIN(self->size, MOST_GET_TIMES_BETWEEN_POLLS) * self->get_time;
+  return PLAIT_MAX(self->size * POLL_INTERVAL_FOR_A_RANK, PLAIT_MIN(back_off, LONGEST_BACK_OFF));
 }
 
 static plait_status put(store_exchange *self, const char *name, const void *value, size_t size) {
