@@ -323,9 +323,8 @@ plait_status plait_dialler_start(plait_poller *poller, const plait_dial_options 
   dialler->start_time = plait_now();
   dialler->running_start_time = plait_running_time();
   dialler->attempt_count = count;
-  int first = options->verified_address ? PLAIT_MAX(*options->verified_address, 0) : 0;
   for (int i = 0; i < count; i++)
-    dialler->attempts[i] = (attempt){.report.address = (first + i) % count,
+    dialler->attempts[i] = (attempt){.report.address = (options->first_address + i) % count,
                                      .dialler = dialler,
                                      .start_time = dialler->start_time + i * options->stagger};
   plait_watch_set_time(dialler->timer, dialler->start_time);
