@@ -17,8 +17,9 @@ need_packages() {
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}"
   ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  # apt refuses to run twice at once, and two scripts may. Any folder that they share is a lock.
+  flock --close /var/lib/apt "${as_root[@]}" apt-get update -qq
+  flock --close /var/lib/apt "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
