@@ -1,16 +1,15 @@
 /* Other users, odd host names, wrong options, and clients that are not plait-status. */
 #include <errno.h>
-#include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "comm/survey_protocol.h"
+#include "net/listen.h"
 #include "net/local_server.h"
 #include "status/fixture.h"
-#include "support/resources.h"
 
 TestSuite(input, .timeout = 300);
 
@@ -21,23 +20,20 @@ static void ask(int client, uint32_t version) {
   send(client, &request, sizeof request, MSG_NOSIGNAL);
 }
 
-static void become_nobody(test_rank *self) {
-  (void)self;
-  CHECK(setuid(NOBODY) == 0);
-}
-
 static void ask_and_get_nothing(test_rank *self) {
+  CHECK(seteuid(NOBODY) == 0);
   int client = connect_to_name(self->argument);
+  CHECK(seteuid(0) == 0);
   ask(client, PLAIT_WIRE_VERSION);
   ssize_t received = recv(client, &(char){0}, 1, 0);
   CHECK(received == 0 || (received < 0 && errno == ECONNRESET));
 }
 
 Test(input, another_user_gets_not_a_byte) {
-  if (geteuid() != 0) cr_skip_test("becoming another user needs root");
+  if (seteuid(NOBODY) != 0 || seteuid(0) != 0) cr_skip_test("becoming another user needs root");
   running_job *job = start_and_await((test_job){.size = 2}, wait_for_rank_1);
   const char *name = socket_name_of(job_pid(job, 0));
-  run_ranks((test_job){.size = 1, .prepare = become_nobody, .argument = name}, ask_and_get_nothing);
+  run_ranks((test_job){.size = 1, .argument = name}, ask_and_get_nothing);
   release_and_finish(job);
 }
 
@@ -52,7 +48,7 @@ static void idle_as_nobody(test_rank *self) {
 }
 
 Test(input, the_tool_asks_no_process_of_another_user) {
-  if (geteuid() != 0) cr_skip_test("becoming another user needs root");
+  if (seteuid(NOBODY) != 0 || seteuid(0) != 0) cr_skip_test("becoming another user needs root");
   running_job *job = start_and_await((test_job){.size = 1}, idle_as_nobody);
   int status;
   const char *output = run_status("$PPID", &status);
@@ -111,6 +107,42 @@ Test(input, idle_clients_and_other_versions_keep_nobody_out) {
   close(last);
   AWAIT_STATUS(text_of("%d", job_pid(job, 0)), "^  rank 1 .*: BEHIND");
   release_and_finish(job);
+}
+
+static void write_record(FILE *client, uint32_t kind, const void *payload, uint32_t size) {
+  fwrite(&(plait_record_header){kind, size, 1}, sizeof(plait_record_header), 1, client);
+  fwrite(payload, size, 1, client);
+}
+
+/* Stands in for a process that an overloaded host runs only now and then. */
+static void answer_slowly(test_rank *self) {
+  enum { RANKS = 8 };
+  char name[64];
+  snprintf(name, sizeof name, PLAIT_SURVEY_SOCKET_PREFIX "%d-0", getpid());
+  int listener = plait_listen_on_name(name);
+  *(atomic_int *)self->shared = 1;
+  CHECK(poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, -1) == 1);
+  FILE *client = fdopen(accept(listener, NULL, NULL), "w");
+  CHECK(client && setvbuf(client, NULL, _IONBF, 0) == 0);
+  write_record(client, PLAIT_RECORD_COMM, &(plait_comm_record){.size = RANKS},
+               sizeof(plait_comm_record));
+  write_record(client, PLAIT_RECORD_END_OF_LIST, "", 0);
+  for (int32_t rank = 0; rank < RANKS; rank++) {
+    test_sleep(0.3);
+    plait_member_record member = {.rank = rank, .pid = getpid()};
+    plait_survey_answer answer = {.rank = rank};
+    write_record(client, PLAIT_RECORD_MEMBER, &member, sizeof member);
+    write_record(client, PLAIT_RECORD_ANSWER, &answer, sizeof answer);
+  }
+  fclose(client);
+}
+
+Test(input, answers_that_keep_coming_outlast_the_timeout) {
+  running_job *job = start_ranks((test_job){.size = 1}, answer_slowly);
+  cr_assert(await_count(job_shared(job), 1, 60));
+  int status;
+  cr_expect(matches(run_status("--timeout 2 $PPID", &status), "^  ranks 0-7 .*: outside plait"));
+  finish_ranks(job);
 }
 
 static void hold_every_descriptor(test_rank *self) {

@@ -50,6 +50,23 @@ Test(jobs, groups_with_contexts_of_their_own_are_one_job) {
   release_and_finish(job);
 }
 
+static void wait_in_a_split_group(test_rank *self) {
+  plait_comm *half;
+  CHECK_OK(plait_comm_split(self->comm, self->rank % 2, 0, &half));
+  arrive(self);
+  if (self->rank == 1) hold(self);
+  CHECK_OK(add_up(half));
+  CHECK_OK(plait_comm_destroy(half));
+}
+
+Test(jobs, a_split_group_has_ranks_of_its_own) {
+  running_job *job = start_and_await((test_job){.size = 4}, wait_in_a_split_group);
+  AWAIT_STATUS("$PPID", "^communicator 2: 2 ranks, with the job's 1, 3$",
+               "^  rank 0 \\(.*, rank 1 of the job\\): BEHIND",
+               "^  rank 1 \\(.*, rank 3 of the job\\): in allreduce #1 ");
+  release_and_finish(job);
+}
+
 Test(jobs, a_process_id_picks_one_of_several) {
   network_create(1);
   network_enter(0);

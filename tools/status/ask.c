@@ -15,6 +15,8 @@
 
 /* An answer is lost if a rank on its way back stops or dies, so the survey is repeated. */
 #define FIRST_REPEAT (400 * PLAIT_MILLISECOND)
+/* A job that keeps making communicators would bring news for ever. */
+#define LONGEST_NEWS (PLAIT_LONGEST_SURVEY / 2)
 
 /* ---- Finding ---- */
 
@@ -123,16 +125,37 @@ static void start_survey(snapshot *self) {
     if (!self->processes[i].is_stopped) request(&self->processes[i], PLAIT_ASK_FOR_SURVEY, id);
 }
 
-static void receive_until(snapshot *self, plait_time began, plait_time deadline) {
-  struct pollfd *polled = resize(NULL, self->process_count + 1, sizeof *polled);
-  for (plait_time left; !is_complete(self) && (left = deadline - plait_now()) > 0;) {
-    for (size_t i = 0; i < self->process_count; i++)
-      polled[i] = (struct pollfd){.fd = self->processes[i].socket, .events = POLLIN};
-    poll(polled, self->process_count, (int)plait_divide_up((uint64_t)left, PLAIT_MILLISECOND));
-    for (size_t i = 0; i < self->process_count; i++)
-      if (polled[i].revents) receive(self, &self->processes[i], began);
-  }
+/* It looks at least once, however late it is. True if that told something new. */
+static bool receive_until(snapshot *self, plait_time began, plait_time deadline) {
+  struct pollfd *polled = resize(NULL, self->process_count, sizeof *polled);
+  for (size_t i = 0; i < self->process_count; i++)
+    polled[i] = (struct pollfd){.fd = self->processes[i].socket, .events = POLLIN};
+  uint64_t left = (uint64_t)PLAIT_MAX(deadline - plait_now(), 0), known = self->facts;
+  poll(polled, self->process_count, (int)plait_divide_up(left, PLAIT_MILLISECOND));
+  for (size_t i = 0; i < self->process_count; i++)
+    if (polled[i].revents) receive(self, &self->processes[i], began);
   free(polled);
+  return self->facts != known;
+}
+
+/* The timeout counts from the last news, since an overloaded host is slow to run its ranks and this
+ * tool alike. */
+static void collect(snapshot *self, plait_time timeout) {
+  plait_time began = plait_now(), span = FIRST_REPEAT;
+  start_survey(self);
+  plait_time last_news = plait_now(), repeat = last_news + span;
+  while (!is_complete(self) && last_news - began < LONGEST_NEWS) {
+    if (receive_until(self, began, PLAIT_MIN(last_news + timeout, repeat))) {
+      last_news = plait_now();
+      repeat = last_news + span;
+    } else if (plait_now() >= last_news + timeout) {
+      return;
+    } else if (plait_now() >= repeat) {
+      start_survey(self);
+      span *= 2;
+      repeat = plait_now() + span;
+    }
+  }
 }
 
 /* If only stopped processes are selected, the other ranks of their jobs must speak for them. */
@@ -151,11 +174,7 @@ static void connect_to_all(snapshot *self) {
 void ask_processes(snapshot *self, plait_time timeout) {
   if (self->process_count == 0) return;
   connect_to_all(self);
-  plait_time began = plait_now(), deadline = began + timeout;
-  for (plait_time span = FIRST_REPEAT; !is_complete(self) && plait_now() < deadline; span *= 2) {
-    start_survey(self);
-    receive_until(self, began, PLAIT_MIN(deadline, plait_now() + span));
-  }
+  collect(self, timeout);
   for (process *each = self->processes; each < self->processes + self->process_count; each++) {
     if (each->socket >= 0) hang_up(each, each->state);
     if (each->state != PROCESS_LISTED)

@@ -21,7 +21,7 @@ static const char usage[] =
     "\n"
     "  -a, --all              a line for each rank of each communicator\n"
     "  -j, --json             everything, as JSON\n"
-    "  -t, --timeout SECONDS  how long ranks get to answer (default 1)\n"
+    "  -t, --timeout SECONDS  how long to wait for the next answer (default 1)\n"
     "  -h, --help\n"
     "  -V, --version\n";
 

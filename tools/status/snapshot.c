@@ -110,18 +110,21 @@ static comm_view *take_comm(snapshot *self, size_t from, uint64_t key, plait_com
   return comm;
 }
 
-static bool take_member(comm_view *comm, plait_member_record member) {
+static bool take_member(snapshot *self, comm_view *comm, plait_member_record member) {
   if (member.rank < 0 || member.rank >= comm->record.size) return false;
   make_text(member.hostname, sizeof member.hostname);
+  self->facts += comm->ranks[member.rank].member.pid != member.pid;
   member.flags |= comm->ranks[member.rank].member.flags;
   comm->ranks[member.rank].member = member;
   return true;
 }
 
-static bool take_answer(comm_view *comm, plait_survey_answer *answer, plait_time elapsed) {
+static bool take_answer(snapshot *self, comm_view *comm, plait_survey_answer *answer,
+                        plait_time elapsed) {
   if (!plait_survey_answer_check(answer, comm->record.size)) return false;
   rank_view *rank = &comm->ranks[answer->rank];
   if (rank->has_answer) return true;
+  self->facts++;
   rank->has_answer = true;
   rank->answer = *answer;
   rank->answered_after = elapsed;
@@ -129,11 +132,12 @@ static bool take_answer(comm_view *comm, plait_survey_answer *answer, plait_time
 }
 
 /* A process may answer for a communicator that is newer than its list. */
-static bool take_record(comm_view *comm, uint32_t kind, record_payload *payload,
+static bool take_record(snapshot *self, uint64_t key, uint32_t kind, record_payload *payload,
                         plait_time elapsed) {
+  comm_view *comm = find_comm(self, key);
   if (!comm) return true;
-  if (kind == PLAIT_RECORD_MEMBER) return take_member(comm, payload->member);
-  if (kind == PLAIT_RECORD_ANSWER) return take_answer(comm, &payload->answer, elapsed);
+  if (kind == PLAIT_RECORD_MEMBER) return take_member(self, comm, payload->member);
+  if (kind == PLAIT_RECORD_ANSWER) return take_answer(self, comm, &payload->answer, elapsed);
   if (kind == PLAIT_RECORD_ERROR) {
     memcpy(comm->error, payload->error, sizeof comm->error);
     make_text(comm->error, sizeof comm->error);
@@ -155,13 +159,14 @@ bool snapshot_read_records(snapshot *self, process *from, plait_time elapsed,
     memmove(from->input, from->input + length, from->received -= length);
 
     if (header.kind == PLAIT_RECORD_END_OF_LIST) {
+      self->facts += from->state != PROCESS_LISTED;
       from->state = PROCESS_LISTED;
     } else if (header.kind == PLAIT_RECORD_COMM) {
       comm_view *comm =
           take_comm(self, (size_t)(from - self->processes), header.comm, payload.comm);
       if (!comm) return false;
       if (comm->member_requests++ < MEMBER_LISTS) ask_for_members(from, comm->key);
-    } else if (!take_record(find_comm(self, header.comm), header.kind, &payload, elapsed)) {
+    } else if (!take_record(self, header.comm, header.kind, &payload, elapsed)) {
       return false;
     }
   }

@@ -71,6 +71,7 @@ typedef struct {
   size_t process_count;
   comm_view *comms;
   size_t comm_count;
+  uint64_t facts; /* grows with each list, member or answer that is new */
 } snapshot;
 
 void snapshot_free(snapshot *self);
