@@ -20,7 +20,8 @@ endif()
 add_library(plait_objects OBJECT)
 target_link_libraries(plait_objects PRIVATE plait_internal)
 foreach(folder src/api src/comm src/bootstrap src/bootstrap/launcher src/bootstrap/store
-               src/bootstrap/tcp src/net src/coll src/p2p src/progress src/control src/algorithms
+               src/bootstrap/tcp src/bootstrap/join
+               src/net src/coll src/p2p src/progress src/control src/algorithms
                transports/tcp transports/shm transports/socket src/memory src/reduce
                src/tensor src/base src/os)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)

@@ -2,7 +2,7 @@
 pkg_check_modules(PLAIT_HWLOC REQUIRED IMPORTED_TARGET hwloc>=2)
 set(os ${PROJECT_SOURCE_DIR}/src/os/tools)
 add_executable(plait-run run/main.c run/job.c run/rank.c run/environment.c run/cores.c run/output.c
-  ${os}/child.c ${os}/events.c)
+  run/replacement.c ${os}/child.c ${os}/events.c)
 target_include_directories(plait-run PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(plait-run PRIVATE plait_static PkgConfig::PLAIT_HWLOC)
 target_compile_definitions(plait-run PRIVATE

@@ -93,14 +93,17 @@ static plait_status check_weights(trainer *self) {
   return PLAIT_OK;
 }
 
+plait_status trainer_step(trainer *self) {
+  plait_status status = take_step(self);
+  if (status != PLAIT_OK || self->step % STEPS_BETWEEN_REPORTS) return status;
+  status = show(self, "training", self->recent);
+  self->recent = (score){0};
+  return status;
+}
+
 plait_status trainer_run(trainer *self) {
   plait_status status = PLAIT_OK;
-  while (status == PLAIT_OK && self->step < self->last_step) {
-    status = take_step(self);
-    if (status != PLAIT_OK || self->step % STEPS_BETWEEN_REPORTS) continue;
-    status = show(self, "training", self->recent);
-    self->recent = (score){0};
-  }
+  while (status == PLAIT_OK && self->step < self->last_step) status = trainer_step(self);
   if (status == PLAIT_OK) status = test(self);
   return status == PLAIT_OK ? check_weights(self) : status;
 }

@@ -19,6 +19,8 @@ void trainer_open(trainer *self, int argc, char **argv);
 void trainer_close(trainer *self);
 /* Gives every rank the step and the weights of `root`. */
 plait_status trainer_broadcast(trainer *self, int root);
+/* Takes one step, and now and then shows the progress. */
+plait_status trainer_step(trainer *self);
 /* Trains from the current step to the last, tests, and checks that the ranks' weights agree. */
 plait_status trainer_run(trainer *self);
 

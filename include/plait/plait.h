@@ -50,9 +50,10 @@ PLAIT_API const char *plait_version(void);
 /* ---- Configuration ---- */
 
 /* A key-value store through which the ranks find each other, for a framework that has its own.
- * plait uses it only inside plait_comm_create, on the calling thread. Keys are printable text, and
- * values are bytes. The store need not be empty: it may hold keys of earlier jobs and of other
- * communicators. */
+ * plait uses it only inside plait_comm_create, plait_comm_join and plait_comm_grow, on the calling
+ * thread. It copies this struct, so for a later plait_comm_grow only `user` must stay valid. Keys
+ * are printable text, and values are bytes. The store need not be empty: it may hold keys of
+ * earlier jobs and of other communicators. */
 typedef struct plait_store {
   size_t struct_size; /* sizeof(plait_store) */
   void *user;
@@ -102,7 +103,8 @@ PLAIT_API void plait_config_init(plait_config *config);
 
 /* ---- Communicators ---- */
 
-/* Collective. A NULL config takes everything from the environment. */
+/* Collective. A NULL config takes everything from the environment. With PLAIT_JOIN=1, and no rank or
+ * size in the config, it does what plait_comm_join does. */
 PLAIT_API plait_status plait_comm_create(const plait_config *config, PLAIT_GIVE plait_comm **comm);
 /* Frees the communicator, whatever it returns. It first delivers the messages that were sent, and
  * tells the other ranks that this one is leaving. Pending requests end with PLAIT_ERR_ABORTED, and
@@ -121,7 +123,7 @@ PLAIT_API int32_t plait_comm_size(PLAIT_KEEP const plait_comm *comm);
 PLAIT_API plait_status plait_comm_set_timeout(PLAIT_KEEP plait_comm *comm, double seconds);
 /* Gives the calling thread's next call a timeout of its own, in place of its communicator's: that
  * call may go this long without progress. INFINITY means no timeout. It is used up by the next
- * collective, send, receive, probe, split, shrink or destroy, blocking or not, even one that is
+ * collective, send, receive, probe, split, shrink, grow or destroy, blocking or not, even one that is
  * refused. A collective's time counts from when the earlier ones have ended. */
 PLAIT_API plait_status plait_set_next_timeout(double seconds);
 
@@ -143,6 +145,16 @@ PLAIT_API int32_t plait_comm_failed_ranks(PLAIT_KEEP const plait_comm *comm, int
  * so the program must agree on where to resume. */
 PLAIT_API plait_status plait_comm_shrink(PLAIT_KEEP plait_comm *failed,
                                          PLAIT_GIVE plait_comm **survivors);
+
+/* Collective. Admits the processes that wait in plait_comm_join, waiting up to rank 0's `seconds`
+ * for the first. Members keep their ranks and newcomers follow. If nobody came, *grown is NULL on
+ * every rank. `comm` goes on working. If a member is lost meanwhile, either all the others get the
+ * new communicator, which has then failed, or none does and `comm` has failed. */
+PLAIT_API plait_status plait_comm_grow(PLAIT_KEEP plait_comm *comm, double seconds,
+                                       PLAIT_GIVE plait_comm **grown);
+/* Waits, within the timeout, until the job at the configured store or address admits this process.
+ * It needs no rank or size, and ignores them. */
+PLAIT_API plait_status plait_comm_join(const plait_config *config, PLAIT_GIVE plait_comm **comm);
 
 /* Where a rank is and how this rank reaches it. The strings are valid until the communicator is
  * destroyed. */

@@ -1,5 +1,7 @@
 /* The public functions that make, end and steer communicators. */
 #include "api/entry.h"
+#include "comm/grow.h"
+#include "comm/join.h"
 #include "comm/lifecycle.h"
 #include "comm/shrink.h"
 #include "comm/split.h"
@@ -7,7 +9,31 @@
 plait_status plait_comm_create(const plait_config *config, plait_comm **comm) {
   if (!comm) return plait_fail(PLAIT_ERR_ARGUMENT, "plait_comm_create: comm is NULL");
   *comm = NULL;
-  return plait_comm_open_world(config, NULL, comm);
+  bool joins = false;
+  bool has_place = config && config->struct_size == sizeof *config &&
+                   (config->rank != -1 || config->size != -1);
+  plait_status status = has_place ? PLAIT_OK : plait_variable_switch("PLAIT_JOIN", &joins);
+  if (status != PLAIT_OK) return status;
+  return joins ? plait_comm_open_joined(config, comm) : plait_comm_open_world(config, NULL, comm);
+}
+
+plait_status plait_comm_join(const plait_config *config, plait_comm **comm) {
+  if (!comm) return plait_fail(PLAIT_ERR_ARGUMENT, "plait_comm_join: comm is NULL");
+  *comm = NULL;
+  return plait_comm_open_joined(config, comm);
+}
+
+plait_status plait_comm_grow(plait_comm *comm, double seconds, plait_comm **grown) {
+  plait_time timeout = plait_take_next_timeout();
+  if (grown) *grown = NULL;
+  plait_status status = plait_enter_collective(comm, __func__, true);
+  if (status != PLAIT_OK) return status;
+  if (grown && seconds >= 0)
+    return plait_comm_make_grown(comm, plait_time_from_seconds(seconds), timeout, grown);
+  plait_skip_call(comm);
+  if (!grown) return plait_fail(PLAIT_ERR_ARGUMENT, "plait_comm_grow: grown is NULL");
+  return plait_fail(PLAIT_ERR_ARGUMENT, "plait_comm_grow: seconds is %g, but must be 0 or more",
+                    seconds);
 }
 
 plait_status plait_comm_destroy(plait_comm *comm) {

@@ -288,6 +288,12 @@ void plait_config_init(plait_config *config) {
                            .timeout = UNSET};
 }
 
+static void keep_store(plait_settings *settings, const plait_store *store) {
+  if (!store) return;
+  settings->store_copy = *store;
+  settings->store = &settings->store_copy;
+}
+
 plait_status plait_settings_read(const plait_config *config, plait_settings *settings) {
   plait_config unset;
   plait_config_init(&unset);
@@ -301,7 +307,7 @@ plait_status plait_settings_read(const plait_config *config, plait_settings *set
 
   settings->rank = config->rank;
   settings->size = config->size;
-  settings->store = config->store;
+  keep_store(settings, config->store);
   settings->interrupted = config->interrupted;
   settings->interrupted_user = config->interrupted_user;
   settings->master_in_config = !is_blank(config->master_addr) || config->master_port != UNSET;
@@ -312,6 +318,19 @@ plait_status plait_settings_read(const plait_config *config, plait_settings *set
   if (status == PLAIT_OK) status = check_security(settings);
   if (status != PLAIT_OK) plait_settings_free(settings);
   return status;
+}
+
+plait_status plait_settings_copy(const plait_settings *settings, plait_settings *copy) {
+  *copy = *settings;
+  keep_store(copy, settings->store);
+  bool is_whole = true;
+  for (size_t i = 0; i < PLAIT_LENGTH(table); i++) {
+    char **text = is_string(&table[i]) ? string_field(&table[i], copy) : NULL;
+    if (text && *text && !(*text = strdup(*text))) is_whole = false;
+  }
+  if (is_whole) return PLAIT_OK;
+  plait_settings_free(copy);
+  return plait_fail_memory("the settings");
 }
 
 void plait_settings_free(plait_settings *settings) {

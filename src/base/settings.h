@@ -37,9 +37,10 @@ typedef struct {
   char *store_url;
   bool master_in_config, store_url_in_config; /* rather than in the environment */
   const plait_store *store;
+  plait_store store_copy; /* to which `store` points, since the program's need not last */
   int32_t (*interrupted)(void *user);
   void *interrupted_user;
-  /* A library that has an allgather of its own, such as MPI, sets these after the settings are
+  /* MPI and a job that grows have an allgather of their own, and set these after the settings are
    * read. Start-up then calls it, once or twice, in place of any rendezvous. If it fails, it sets
    * the last error. */
   plait_status (*allgather)(void *user, const void *mine, void *all, size_t bytes_each);
@@ -48,6 +49,8 @@ typedef struct {
 
 /* `config` may be NULL. On failure there is nothing to free. */
 plait_status plait_settings_read(const plait_config *config, plait_settings *settings);
+/* On failure there is nothing to free, though that does no harm. */
+plait_status plait_settings_copy(const plait_settings *settings, plait_settings *copy);
 void plait_settings_free(plait_settings *settings);
 
 /* The variable of each setting, from index 0 on, and then NULL. */

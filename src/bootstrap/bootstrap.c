@@ -3,7 +3,6 @@
 #include "bootstrap/bootstrap.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,7 +11,6 @@
 #include "bootstrap/hand_over.h"
 #include "bootstrap/network.h"
 #include "bootstrap/rendezvous.h"
-#include "net/listen.h"
 #include "socket/handshake.h"
 
 static plait_status make_rank_info(const plait_settings *settings, const plait_launcher *launcher,
@@ -27,19 +25,6 @@ static plait_status make_rank_info(const plait_settings *settings, const plait_l
   plait_status status = plait_network_identify(settings, info);
   if (status != PLAIT_OK || (info->size == 1 && !settings->network_interface)) return status;
   return plait_network_list_addresses(settings, info);
-}
-
-/* Anybody on the host can list the name, so it has nothing to do with the job's id. */
-static plait_status listen_locally(plait_rank_info *info, plait_peer_table *peers) {
-  uint8_t random[12];
-  char digits[2 * sizeof random + 1];
-  if (getentropy(random, sizeof random) != 0)
-    return plait_fail_system(errno, "cannot get random bytes");
-  plait_hex_encode(random, sizeof random, digits);
-  (void)snprintf(info->socket_name, sizeof info->socket_name, "plait-%s", digits);
-  peers->local_listener = plait_listen_on_name(info->socket_name);
-  return peers->local_listener < 0 ? plait_fail_system(errno, "cannot listen on a Unix socket")
-                                   : PLAIT_OK;
 }
 
 static plait_status allgather(const plait_settings *settings, plait_exchange *exchange,
@@ -65,7 +50,7 @@ static plait_status run_rendezvous(const plait_settings *settings, plait_launche
                                    plait_url *url, plait_rank_info *mine, plait_rank_info *all,
                                    plait_peer_table *peers, bool *networked) {
   plait_exchange *exchange;
-  plait_status status = listen_locally(mine, peers);
+  plait_status status = plait_network_listen_locally(mine, peers);
   if (status == PLAIT_OK) status = plait_rendezvous_open(settings, launcher, url, &exchange);
   if (status != PLAIT_OK) return status;
   /* A rendezvous through PMIx now holds the session. Any other ensures that all ranks have left it.

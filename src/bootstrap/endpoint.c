@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/running_time.h"
+#include "net/listen.h"
 
 /* Name servers are shared by the whole cluster, so a rank asks less and less often. */
 #define FIRST_LOOKUP_PAUSE (50 * PLAIT_MILLISECOND)
@@ -139,6 +140,23 @@ plait_address plait_endpoint_server_address(const plait_endpoint *endpoint) {
     address = is_localhost(endpoint) ? plait_loopback : plait_wildcard;
   address.port = endpoint->port;
   return address;
+}
+
+int plait_endpoint_listen(const plait_settings *settings, plait_address *address, plait_time grace) {
+  plait_deadline deadline = plait_deadline_start(settings, grace);
+  for (;;) {
+    int listener = plait_listen_on_ip(address);
+    int code = errno;
+    if (listener >= 0) return listener;
+    /* An address that is not this host's may still be forwarded to it. */
+    if (code == EADDRNOTAVAIL && !plait_ip_equal(address, &plait_wildcard) &&
+        !plait_ip_is_loopback(address)) {
+      *address = (plait_address){.port = address->port};
+    } else if (code != EADDRINUSE || plait_deadline_back_off(&deadline, plait_now()) != PLAIT_OK) {
+      errno = code;
+      return -1;
+    }
+  }
 }
 
 plait_endpoint_text plait_endpoint_describe(const plait_endpoint *endpoint) {

@@ -33,6 +33,9 @@ plait_status plait_endpoint_dial(plait_endpoint *endpoint, plait_dial_options op
 bool plait_endpoint_has_address(const plait_endpoint *endpoint, const plait_address *address);
 /* Where its server must listen, so that all who were given this host can reach it. */
 plait_address plait_endpoint_server_address(const plait_endpoint *endpoint);
+/* Listens there, or on every address if that is not this host's, and waits for `grace` if the port
+ * is taken. Gives a socket, or -1 and errno. */
+int plait_endpoint_listen(const plait_settings *settings, plait_address *address, plait_time grace);
 
 typedef struct {
   char text[PLAIT_HOST_CAPACITY + 8];

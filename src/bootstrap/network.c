@@ -6,6 +6,7 @@
 #include <ifaddrs.h>
 #include <limits.h>
 #include <net/if.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -206,4 +207,17 @@ plait_status plait_network_listen(const plait_settings *settings, plait_rank_inf
     info->addresses[info->address_count++] = address;
   }
   return PLAIT_OK;
+}
+
+/* Anybody on the host can list the name, so it has nothing to do with the job's id. */
+plait_status plait_network_listen_locally(plait_rank_info *info, plait_peer_table *peers) {
+  uint8_t random[12];
+  char digits[2 * sizeof random + 1];
+  if (getentropy(random, sizeof random) != 0)
+    return plait_fail_system(errno, "cannot get random bytes");
+  plait_hex_encode(random, sizeof random, digits);
+  (void)snprintf(info->socket_name, sizeof info->socket_name, "plait-%s", digits);
+  peers->local_listener = plait_listen_on_name(info->socket_name);
+  return peers->local_listener < 0 ? plait_fail_system(errno, "cannot listen on a Unix socket")
+                                   : PLAIT_OK;
 }

@@ -22,5 +22,7 @@ plait_status plait_network_choose(const plait_settings *settings, const plait_ra
 /* Listens on the rank info's addresses and writes their ports. The peer table gets the sockets. */
 plait_status plait_network_listen(const plait_settings *settings, plait_rank_info *info,
                                   plait_peer_table *peers);
+/* The same for a Unix socket, whose name it makes up. */
+plait_status plait_network_listen_locally(plait_rank_info *info, plait_peer_table *peers);
 
 #endif

@@ -7,7 +7,6 @@
 #include <strings.h>
 
 #include "bootstrap/launcher/pmi.h"
-#include "bootstrap/store/store.h"
 
 /* Where a port is made up, it lies below those that the kernel hands out. */
 enum { FIRST_DERIVED_PORT = 20000, LAST_DERIVED_PORT = 29999 };
@@ -149,20 +148,21 @@ static plait_status open_tcp(const plait_settings *settings, const plait_launche
                               : plait_tcp_client_open(settings, rendezvous, exchange);
 }
 
+static bool uses_url(const plait_settings *settings) {
+  return settings->store_url && (settings->store_url_in_config || !settings->master_in_config);
+}
+
+static plait_status open_store(const plait_settings *settings, plait_url *url,
+                               plait_store_client *store) {
+  return url->scheme == PLAIT_URL_FILE ? plait_directory_store_open(url->path, store)
+                                       : plait_redis_store_open(settings, url, store);
+}
+
 static plait_status open_url(const plait_settings *settings, const plait_launcher *launcher,
                              plait_url *url, plait_exchange **exchange) {
+  if (url->scheme == PLAIT_URL_TCP) return open_tcp(settings, launcher, &url->endpoint, exchange);
   plait_store_client store;
-  plait_status status = PLAIT_ERR_UNSUPPORTED;
-  switch (url->scheme) {
-    case PLAIT_URL_TCP:
-      return open_tcp(settings, launcher, &url->endpoint, exchange);
-    case PLAIT_URL_FILE:
-      status = plait_directory_store_open(url->path, &store);
-      break;
-    case PLAIT_URL_REDIS:
-      status = plait_redis_store_open(settings, url, &store);
-      break;
-  }
+  plait_status status = open_store(settings, url, &store);
   return status == PLAIT_OK ? plait_store_exchange_open(settings, store, exchange) : status;
 }
 
@@ -188,8 +188,7 @@ plait_status plait_rendezvous_open(const plait_settings *settings, const plait_l
   if (settings->allgather) return plait_allgather_exchange_open(settings, exchange);
   if (settings->store)
     return plait_store_exchange_open(settings, plait_framework_store(settings), exchange);
-  if (settings->store_url && (settings->store_url_in_config || !settings->master_in_config))
-    return open_url(settings, launcher, url, exchange);
+  if (uses_url(settings)) return open_url(settings, launcher, url, exchange);
 
   plait_status status = PLAIT_ERR_UNSUPPORTED;
   if (!settings->master_in_config && launcher->offer != PLAIT_OFFERS_NOTHING) {
@@ -210,4 +209,26 @@ plait_status plait_rendezvous_open(const plait_settings *settings, const plait_l
   plait_store_client store;
   status = plait_torch_store_open(settings, &url->endpoint, &store);
   return status == PLAIT_OK ? plait_store_exchange_open(settings, store, exchange) : status;
+}
+
+plait_status plait_rendezvous_find_lasting(const plait_settings *settings, plait_url *url,
+                                           plait_store_client *store) {
+  if (settings->store) {
+    *store = plait_framework_store(settings);
+    return PLAIT_OK;
+  }
+  if (uses_url(settings)) {
+    plait_status status = plait_url_parse(settings->store_url, url);
+    if (status != PLAIT_OK || url->scheme == PLAIT_URL_TCP) return status;
+    return open_store(settings, url, store);
+  }
+  if (!settings->master_addr || settings->master_port < 0)
+    return plait_fail(PLAIT_ERR_UNSUPPORTED,
+                      "a job and its newcomers need PLAIT_STORE, or MASTER_ADDR and MASTER_PORT, "
+                      "to find each other");
+  plait_launcher launcher = {.kind = plait_variable("TORCHELASTIC_RUN_ID") ? PLAIT_LAUNCHER_TORCHRUN
+                                                                           : PLAIT_LAUNCHER_NONE};
+  plait_status status = find_master(settings, &launcher, &url->endpoint);
+  if (status != PLAIT_OK || !agent_owns_port(settings, &launcher)) return status;
+  return plait_torch_store_open(settings, &url->endpoint, store);
 }

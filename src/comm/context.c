@@ -36,29 +36,36 @@ static int32_t count_ranks_per_core(const plait_peer_table *peers) {
   return (int32_t)plait_divide_up(local_ranks, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-plait_status plait_context_create(const plait_config *config, const plait_plugin *plugin,
-                                  plait_context **made) {
-  plait_context *context = plait_watch_forks() ? malloc(sizeof *context) : NULL;
-  if (!context) return plait_fail_memory("a communicator");
+plait_status plait_context_read_settings(const plait_config *config, plait_settings *settings) {
+  if (!plait_watch_forks()) return plait_fail_memory("a communicator");
   plait_reserve_standard_streams();
+  return plait_settings_read(config, settings);
+}
+
+plait_status plait_context_create(const plait_settings *settings, const plait_plugin *plugin,
+                                  const plait_context *predecessor, plait_context **made) {
+  plait_context *context = malloc(sizeof *context);
+  if (!context) return plait_fail_memory("a communicator");
   *context = (plait_context){.generation = plait_fork_generation(),
                              .references = 1,
                              .address_texts_lock = PLAIT_MUTEX_INITIALIZER};
-  plait_status status = plait_settings_read(config, &context->settings);
-  if (status == PLAIT_OK) {
-    status = find_ranks(context, plugin);
-    if (status != PLAIT_OK) plait_settings_free(&context->settings);
-  }
+  plait_status status = plait_settings_copy(settings, &context->settings);
+  if (status == PLAIT_OK) status = find_ranks(context, plugin);
   if (status != PLAIT_OK) {
+    plait_settings_free(&context->settings);
     free(context);
     return status;
   }
+  if (predecessor) context->peers.launcher = predecessor->peers.launcher;
   context->isa = plait_isa_choose(context->settings.isa);
   context->ranks_per_core = count_ranks_per_core(&context->peers);
-  status = plait_control_thread_acquire(context->settings.transport == PLAIT_TRANSPORT_MPI,
-                                        &context->control_thread);
-  if (status == PLAIT_OK && !(context->regions = plait_regions_create()))
-    status = plait_fail_memory("a communicator");
+  context->regions = predecessor ? plait_regions_retain(predecessor->regions) : plait_regions_create();
+  context->admission =
+      predecessor ? plait_admission_retain(predecessor->admission) : plait_admission_create();
+  status = context->regions && context->admission ? PLAIT_OK : plait_fail_memory("a communicator");
+  if (status == PLAIT_OK)
+    status = plait_control_thread_acquire(context->settings.transport == PLAIT_TRANSPORT_MPI,
+                                          &context->control_thread);
   if (status == PLAIT_OK && context->settings.trace)
     status = plait_trace_open(context->settings.trace, context->peers.rank, &context->trace);
   if (status == PLAIT_OK)
@@ -87,6 +94,7 @@ void plait_context_release(plait_context *context) {
   /* The listeners go first, so that a peer whose connection ends is refused if it dials again. */
   plait_peer_table_free(&context->peers);
   plait_control_channel_close(context->control_channel);
+  plait_admission_release(context->admission);
   plait_trace_close(context->trace);
   plait_regions_release(context->regions);
   plait_settings_free(&context->settings);

@@ -1,9 +1,10 @@
 /* A context is a process's part in one job: the settings, the peer table and the
  * connections. plait_comm_create makes one, and the communicators that are split or shrunk from
- * its communicator share it. */
+ * its communicator share it. A communicator that is grown has a new one. */
 #ifndef PLAIT_COMM_CONTEXT_H
 #define PLAIT_COMM_CONTEXT_H
 
+#include "comm/admission.h"
 #include "comm/control_thread.h"
 #include "comm/plugin.h"
 #include "memory/region.h"
@@ -20,6 +21,7 @@ typedef struct {
   int32_t ranks_per_core; /* of this host, rounded up */
   plait_trace *trace;
   plait_regions *regions;
+  plait_admission *admission;
   uint32_t generation; /* of the process that made it */
 
   plait_control_thread *control_thread;
@@ -33,10 +35,13 @@ typedef struct {
   char **address_texts; /* by rank, made when plait_comm_get_peer asks for them */
 } plait_context;
 
-/* Reads the settings and finds the other ranks. The context has one reference, and nothing on
- * its control thread's loop yet. `plugin` may be NULL. */
-plait_status plait_context_create(const plait_config *config, const plait_plugin *plugin,
-                                  plait_context **context);
+/* As plait_settings_read. It also readies the process for descriptors, and so comes first. */
+plait_status plait_context_read_settings(const plait_config *config, plait_settings *settings);
+/* Copies the settings and finds the other ranks. The context has one reference, and nothing on its
+ * control thread's loop yet. It shares the regions and the admission of the `predecessor` from
+ * which it is grown. That and `plugin` may be NULL. */
+plait_status plait_context_create(const plait_settings *settings, const plait_plugin *plugin,
+                                  const plait_context *predecessor, plait_context **context);
 void plait_context_release(plait_context *context);
 
 #endif

@@ -128,29 +128,44 @@ static plait_status open_all_ranks(plait_context *context, plait_comm **comm) {
   return plait_comm_open(context, JOB_ID, members, size, context->settings.timeout, comm);
 }
 
-plait_status plait_comm_open_world(const plait_config *config, const plait_plugin *plugin,
-                                   plait_comm **opened) {
+/* It does not wait for its neighbours. */
+static plait_status open_with_context(const plait_settings *settings, const plait_plugin *plugin,
+                                      const plait_context *predecessor, plait_comm **opened) {
   plait_context *context = NULL;
-  plait_status status = plait_context_create(config, plugin, &context);
+  plait_status status = plait_context_create(settings, plugin, predecessor, &context);
   if (status != PLAIT_OK) return status;
-  plait_comm *comm = NULL;
   /* The communicator exists before the control thread accepts its peers. After a failure, the
    * thread stays paused until what was opened has been closed. */
   plait_control_thread_pause(context->control_thread);
   status = plait_dispatch_open(context, plugin);
-  if (status == PLAIT_OK) status = open_all_ranks(context, &comm);
+  if (status == PLAIT_OK) status = open_all_ranks(context, opened);
   if (status == PLAIT_OK) plait_control_thread_resume(context->control_thread);
-  if (status == PLAIT_OK) status = plait_comm_await_neighbours(comm, context->settings.timeout);
+  plait_context_release(context);
+  return status;
+}
+
+plait_status plait_comm_open_grown(const plait_settings *settings, const plait_context *predecessor,
+                                   plait_comm **comm) {
+  return open_with_context(settings, NULL, predecessor, comm);
+}
+
+plait_status plait_comm_open_world(const plait_config *config, const plait_plugin *plugin,
+                                   plait_comm **opened) {
+  plait_settings settings;
+  plait_status status = plait_context_read_settings(config, &settings);
+  if (status != PLAIT_OK) return status;
+  plait_comm *comm = NULL;
+  status = open_with_context(&settings, plugin, NULL, &comm);
+  if (status == PLAIT_OK) status = plait_comm_await_neighbours(comm, settings.timeout);
   if (status == PLAIT_OK) {
-    plait_log(context->settings.log, PLAIT_LOG_INFO,
-              "rank %d of %d on %d host(s), launcher %s, %s kernels", comm->rank, comm->size,
-              comm->executor.planner.topology.host_count, context->peers.launcher,
-              plait_isa_name(context->isa));
+    plait_log(settings.log, PLAIT_LOG_INFO, "rank %d of %d on %d host(s), launcher %s, %s kernels",
+              comm->rank, comm->size, comm->executor.planner.topology.host_count,
+              comm->context->peers.launcher, plait_isa_name(comm->context->isa));
     *opened = comm;
   } else {
     plait_comm_discard(comm);
   }
-  plait_context_release(context);
+  plait_settings_free(&settings);
   return status;
 }
 

@@ -4,33 +4,13 @@
 #include <stdlib.h>
 
 #include "comm/lifecycle.h"
-#include "progress/caller.h"
+#include "comm/own_calls.h"
 
-/* Keeps these collectives from matching a user's. */
 enum { SPLIT_DETAIL = 0x73706c74 };
 
 typedef struct {
   int32_t color, key, rank;
 } split_entry;
-
-static plait_status run(plait_comm *comm, plait_collective collective, split_entry *entries,
-                        plait_time own_timeout) {
-  const DLDataType dtype = {.code = kDLInt, .bits = 32, .lanes = 3};
-  plait_coll_request request;
-  plait_request_init(&request.request, 0);
-  request.request.timeout = own_timeout;
-  request.call = (plait_call){.signature = {.collective = collective, .detail = SPLIT_DETAIL}};
-  if (entries) {
-    plait_view_init_dense(&request.views[0], &entries[comm->rank], dtype, 1);
-    plait_view_init_dense(&request.views[1], entries, dtype, (uint64_t)comm->size);
-    request.call.in = (plait_operand){.views = &request.views[0], .view_count = 1};
-    request.call.out = (plait_operand){.views = &request.views[1], .view_count = 1};
-    request.call.signature.dtype = dtype;
-    request.call.signature.count = request.call.longest_block = 1;
-    request.call.in_place = true;
-  }
-  return plait_caller_run_blocking(comm->executor.queue, &request.request);
-}
 
 static int compare_entries(const void *left, const void *right) {
   const split_entry *a = left, *b = right;
@@ -66,13 +46,14 @@ plait_status plait_comm_make_group(plait_comm *parent, int32_t color, int32_t ke
   entries[parent->rank] = (split_entry){color, key, parent->rank};
   parent->splits++;
   plait_comm *group = NULL;
-  plait_status status = run(parent, PLAIT_ALLGATHER, entries, own_timeout);
+  plait_own_calls calls = {parent, SPLIT_DETAIL, own_timeout};
+  plait_status status = plait_own_allgather(calls, entries, sizeof *entries);
   if (status == PLAIT_OK && color >= 0) {
     status = open_group(parent, entries, color, &group);
     if (status != PLAIT_OK) status = fail_parent(parent, status);
   }
   free(entries);
-  if (status == PLAIT_OK) status = run(parent, PLAIT_BARRIER, NULL, own_timeout);
+  if (status == PLAIT_OK) status = plait_own_barrier(calls);
   if (status == PLAIT_OK && group)
     status =
         plait_comm_await_neighbours(group, plait_control_timeout_of(&group->control, own_timeout));

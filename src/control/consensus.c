@@ -201,8 +201,11 @@ plait_consensus_state plait_consensus_step(plait_consensus *consensus, plait_tim
 int32_t plait_consensus_survivors(const plait_consensus *consensus, int32_t *ranks) {
   PLAIT_ASSERT(consensus->round > 0 && is_proposed(consensus, consensus->gossip->rank));
   int32_t count = 0;
-  for (int32_t rank = 0; rank < consensus->gossip->size; rank++)
-    if (is_proposed(consensus, rank)) ranks[count++] = rank;
+  for (int32_t rank = 0; rank < consensus->gossip->size; rank++) {
+    if (!is_proposed(consensus, rank)) continue;
+    if (ranks) ranks[count] = rank;
+    count++;
+  }
   return count;
 }
 

@@ -43,7 +43,8 @@ bool plait_consensus_join(plait_consensus *consensus, plait_time now);
 /* Repeated until the decision is confirmed, or this rank is left out. */
 plait_consensus_state plait_consensus_step(plait_consensus *consensus, plait_time timeout,
                                            plait_time now);
-/* Once it is decided: writes the survivors in order, and returns how many there are. */
+/* Once it is decided: writes the survivors in order, unless `ranks` is NULL, and returns how many
+ * there are. */
 int32_t plait_consensus_survivors(const plait_consensus *consensus, int32_t *ranks);
 void plait_consensus_confirm(plait_consensus *consensus, plait_time now);
 /* Once it is confirmed: whether a survivor has been lost since the decision. */

@@ -16,24 +16,31 @@ static size_t page_bytes(void) { return (size_t)getpagesize(); }
 
 plait_regions *plait_regions_create(void) {
   plait_regions *set = malloc(sizeof *set);
-  if (set) *set = (plait_regions){.lock = PLAIT_MUTEX_INITIALIZER};
+  if (set) *set = (plait_regions){.contexts = 1, .lock = PLAIT_MUTEX_INITIALIZER};
   return set;
 }
 
 static void unlock_and_free_if_unused(plait_regions *set) {
   PLAIT_ASSERT(plait_mutex_is_held(&set->lock));
-  bool unused = set->released && set->count == 0;
+  bool unused = set->contexts == 0 && set->count == 0;
   plait_mutex_unlock(&set->lock);
   if (!unused) return;
   free(set->regions);
   free(set);
 }
 
+plait_regions *plait_regions_retain(plait_regions *set) {
+  plait_mutex_lock(&set->lock);
+  set->contexts++;
+  plait_mutex_unlock(&set->lock);
+  return set;
+}
+
 void plait_regions_release(plait_regions *set) {
   if (!set) return;
   plait_mutex_lock(&set->lock);
-  PLAIT_ASSERT(!set->released);
-  set->released = true;
+  PLAIT_ASSERT(set->contexts > 0);
+  set->contexts--;
   unlock_and_free_if_unused(set);
 }
 

@@ -9,8 +9,8 @@
 #include "base/common.h"
 #include "base/mutex.h"
 
-/* The regions that were allocated through one context. Memory may outlive its context, so the set
- * is freed when it has been released and its last region has been freed. */
+/* The regions that were allocated through one context, or those grown from it. Memory may outlive
+ * them, so the set is freed when all have released it and its last region has been freed. */
 typedef struct {
   plait_mutex lock; /* guards the other fields; the atomic ones may be read without it */
   struct plait_region **regions; /* sorted by address */
@@ -18,7 +18,7 @@ typedef struct {
   size_t capacity;
   _Atomic uint64_t freed; /* how many regions have been freed */
   uint64_t last_id;
-  bool released; /* by its context */
+  int32_t contexts; /* that have not released it */
 } plait_regions;
 
 typedef struct plait_region {
@@ -36,6 +36,7 @@ typedef struct plait_region {
 
 /* Returns NULL if memory is short. */
 plait_regions *plait_regions_create(void);
+plait_regions *plait_regions_retain(plait_regions *set);
 /* NULL is accepted. */
 void plait_regions_release(plait_regions *set);
 

@@ -44,7 +44,7 @@ static plait_status explain_failure(const plait_dialler *dialler, plait_status s
 
 plait_status plait_blocking_dial(plait_dial_options options, const plait_deadline *deadline,
                                  int *socket) {
-  PLAIT_ASSERT(!options.socket_name && options.retry != PLAIT_RETRY_NOTHING);
+  PLAIT_ASSERT(options.retry != PLAIT_RETRY_NOTHING);
   PLAIT_ASSERT(!options.credentials || !options.credentials->tls);
   outcome result = {.socket = -1};
   /* The kernel repeats an unanswered SYN ever more rarely, so an attempt soon starts afresh. */

@@ -5,7 +5,7 @@
 #include "net/deadline.h"
 #include "net/dialler.h"
 
-/* Tries all of a server's addresses at once, and gives a plain TCP socket. It uses the addresses,
+/* Tries all of a server's addresses at once, or its Unix socket, and gives a plain socket. It uses those,
  * the retry policy, and the handshake's credentials and ranks from `options`.
  *
  * After a failure or a timeout, the last error is what the network or the server said. A server

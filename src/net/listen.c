@@ -32,3 +32,14 @@ int plait_listen_on_name(const char *name) {
   struct sockaddr_storage address;
   return listen_at(&address, plait_os_abstract_socket_address(name, &address));
 }
+
+bool plait_is_own_ip(const plait_address *address) {
+  plait_address any_port = *address;
+  any_port.port = 0;
+  struct sockaddr_storage name;
+  socklen_t length = plait_address_to_socket(&any_port, &name);
+  int socket = plait_socket_open(name.ss_family);
+  bool is_own = socket >= 0 && bind(socket, (const struct sockaddr *)&name, length) == 0;
+  plait_close(socket);
+  return is_own;
+}

@@ -4,6 +4,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -16,6 +17,7 @@
 #include "exit_status.h"
 #include "os/tools/events.h"
 #include "rank.h"
+#include "replacement.h"
 
 /* After a rank fails, plait-run waits this long before it ends the others. They can then print
  * their own errors, and a rank that failed earlier but exits slowly is still found to be the first.
@@ -32,6 +34,7 @@ typedef struct {
   int events, signals; /* descriptors */
   int running;         /* ranks that have not been reaped */
   int exiting;         /* ranks that have started to exit, reaped or not */
+  int replacements;    /* that have been started */
   enum { RUNNING, COLLECTING_FAILURES, ENDING, KILLING } phase;
   plait_time deadline; /* of the phase */
   int exit_status;
@@ -56,9 +59,8 @@ static const rank_process *first_failure(const job_state *job) {
   return first;
 }
 
-static int exit_status_of(const rank_process *rank) {
-  return WIFSIGNALED(rank->status) ? EXIT_BY_SIGNAL + WTERMSIG(rank->status)
-                                   : WEXITSTATUS(rank->status);
+static int exit_status_of(int status) {
+  return WIFSIGNALED(status) ? EXIT_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 static void report_failure(const job_state *job, const rank_process *rank, const char *suffix) {
@@ -94,7 +96,63 @@ static void report_first_failure(job_state *job) {
   const rank_process *first = first_failure(job);
   if (!first) return;
   if (!job->options->keep_going) report_failure(job, first, "; ending the others");
-  job->exit_status = exit_status_of(first);
+  job->exit_status = exit_status_of(first->status);
+}
+
+static void watch(const job_state *job, int descriptor, int rank, int source) {
+  uint32_t id = (uint32_t)(SOURCES * rank + source);
+  int result = source == LIVENESS_PIPE
+                   ? plait_os_event_queue_watch_close(job->events, descriptor, id)
+                   : plait_os_event_queue_watch_input(job->events, descriptor, id);
+  if (result < 0) err(EXIT_CANNOT_START, "cannot watch the ranks");
+}
+
+static void start_rank(job_state *job, int number) {
+  rank_process *rank = &job->ranks[number];
+  rank_start(rank, number, job->options);
+  watch(job, rank->liveness_pipe, number, LIVENESS_PIPE);
+  for (int i = 0; i < 2 && job->options->tag; i++) watch(job, rank->output[i].from, number, i);
+  job->running++;
+}
+
+static bool is_waiting_to_join(rank_process *rank) {
+  if (rank->admission >= 0 && replacement_is_admitted(rank->admission)) {
+    close(rank->admission);
+    rank->admission = -1;
+  }
+  return rank->admission >= 0;
+}
+
+/* Whether any rank is left that could admit a replacement. */
+static bool has_members(const job_state *job) {
+  for (rank_process *rank = job->ranks; rank < job->ranks + job->options->size; rank++)
+    if (!rank->ended && !is_waiting_to_join(rank)) return true;
+  return false;
+}
+
+static void replace(job_state *job, rank_process *rank) {
+  char suffix[64];
+  snprintf(suffix, sizeof suffix, "; starting replacement %d of %d", ++job->replacements,
+           job->options->replacements);
+  report_failure(job, rank, suffix);
+  int status = is_waiting_to_join(rank) ? rank->replaced_status : rank->status;
+  if (rank->admission >= 0) close(rank->admission);
+  if (rank->liveness_pipe >= 0) close(rank->liveness_pipe);
+  for (int i = 0; i < 2; i++) output_close(&rank->output[i]);
+  int admission = replacement_prepare();
+  start_rank(job, (int)(rank - job->ranks));
+  rank->admission = admission;
+  rank->replaced_status = status;
+}
+
+/* A replacement that never joined makes up for nothing, so the failure that it followed counts. */
+static void end_waiting_replacements(job_state *job) {
+  if (!job->running || has_members(job)) return;
+  warnx("no rank is left to admit the replacements that are waiting; ending them");
+  const rank_process *first = first_failure(job), *waiting = job->ranks;
+  while (waiting->ended) waiting++;
+  job->exit_status = exit_status_of(first ? first->status : waiting->replaced_status);
+  ask_ranks_to_end(job, SIGTERM);
 }
 
 static void record_exit_order(job_state *job, rank_process *rank) {
@@ -108,7 +166,9 @@ static void record_exit_status(job_state *job, rank_process *rank, int status) {
   job->running--;
   for (int i = 0; i < 2; i++) output_forward(&rank->output[i]);
   if (!has_failed(rank) || job->phase != RUNNING) return;
-  if (job->options->keep_going) {
+  if (job->replacements < job->options->replacements && has_members(job)) {
+    replace(job, rank);
+  } else if (job->options->keep_going) {
     report_failure(job, rank, "; the others keep going");
   } else {
     job->phase = COLLECTING_FAILURES;
@@ -122,6 +182,7 @@ static void reap(job_state *job) {
     for (int i = 0; i < job->options->size; i++)
       if (job->ranks[i].pid == pid && !job->ranks[i].ended)
         record_exit_status(job, &job->ranks[i], status);
+  if (job->phase == RUNNING) end_waiting_replacements(job);
 }
 
 static void handle_signal(job_state *job, int signal_number) {
@@ -165,14 +226,6 @@ static int take_over_signals(void) {
   }
   sigprocmask(SIG_BLOCK, &set, NULL);
   return plait_os_signal_descriptor_create(&set);
-}
-
-static void watch(const job_state *job, int descriptor, int rank, int source) {
-  uint32_t id = (uint32_t)(SOURCES * rank + source);
-  int result = source == LIVENESS_PIPE
-                   ? plait_os_event_queue_watch_close(job->events, descriptor, id)
-                   : plait_os_event_queue_watch_input(job->events, descriptor, id);
-  if (result < 0) err(EXIT_CANNOT_START, "cannot watch the ranks");
 }
 
 /* The event queue tells in which order the ranks exited, and waitpid does not. So the liveness
@@ -222,12 +275,9 @@ int job_run(const job_options *options) {
   if (!job.ranks || job.events < 0 || job.signals < 0) err(EXIT_CANNOT_START, "cannot start");
   watch(&job, job.signals, 0, SIGNALS);
   environment_describe_job(options->size);
-  for (; job.running < options->size; job.running++) {
-    rank_process *rank = &job.ranks[job.running];
-    rank_make_room(job.ranks, job.running);
-    rank_start(rank, job.running, options);
-    watch(&job, rank->liveness_pipe, job.running, LIVENESS_PIPE);
-    for (int i = 0; i < 2 && options->tag; i++) watch(&job, rank->output[i].from, job.running, i);
+  for (int rank = 0; rank < options->size; rank++) {
+    rank_make_room(job.ranks, rank);
+    start_rank(&job, rank);
   }
 
   while (job.running) handle_events(&job);

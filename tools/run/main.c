@@ -9,7 +9,7 @@
 #include "exit_status.h"
 #include "job.h"
 
-enum { MOST_RANKS = 4096, LONGEST_GRACE = 86400 };
+enum { MOST_RANKS = 4096, MOST_REPLACEMENTS = 1000000, LONGEST_GRACE = 86400 };
 
 static const char usage[] =
     "usage: plait-run -n RANKS [OPTION...] PROGRAM [ARGUMENT...]\n"
@@ -20,6 +20,7 @@ static const char usage[] =
     "  -b, --bind         give each rank its own share of the cores\n"
     "      --show-binding bind, and print each rank's processors\n"
     "  -k, --keep-going   leave the other ranks running when one fails\n"
+    "      --replacements N  replace a rank that fails by one that joins the job, up to N times\n"
     "  -g, --grace S      seconds that ranks get to end before they are killed (default 3)\n"
     "      --replace-gloo give PyTorch plait wherever it would get gloo\n"
     "  -h, --help\n"
@@ -29,12 +30,12 @@ static bool is_fully_parsed(const char *text, const char *end) {
   return end != text && end[strspn(end, " \t\r\n")] == '\0';
 }
 
-static int parse_size(const char *text) {
+static int parse_number(const char *what, const char *text, int least, int most) {
   char *end;
-  long size = strtol(text, &end, 10);
-  if (!is_fully_parsed(text, end) || size < 1 || size > MOST_RANKS)
-    errx(EXIT_USAGE, "-n takes a number of ranks from 1 to %d, not \"%s\"", MOST_RANKS, text);
-  return (int)size;
+  long number = strtol(text, &end, 10);
+  if (!is_fully_parsed(text, end) || number < least || number > most)
+    errx(EXIT_USAGE, "%s from %d to %d, not \"%s\"", what, least, most, text);
+  return (int)number;
 }
 
 static double parse_grace(const char *text) {
@@ -59,6 +60,7 @@ int main(int argc, char **argv) {
       {"bind", no_argument, NULL, 'b'},
       {"show-binding", no_argument, NULL, 'S'},
       {"keep-going", no_argument, NULL, 'k'},
+      {"replacements", required_argument, NULL, 'N'},
       {"grace", required_argument, NULL, 'g'},
       {"replace-gloo", no_argument, NULL, 'R'},
       {"help", no_argument, NULL, 'h'},
@@ -68,7 +70,10 @@ int main(int argc, char **argv) {
   for (int letter; (letter = getopt_long_only(argc, argv, "+n:tbkg:hV", long_options, NULL)) > 0;) {
     switch (letter) {
       case 'n':
-        options.size = parse_size(optarg);
+        options.size = parse_number("-n takes a number of ranks", optarg, 1, MOST_RANKS);
+        break;
+      case 'N':
+        options.replacements = parse_number("--replacements takes a number", optarg, 0, MOST_REPLACEMENTS);
         break;
       case 't':
         options.tag = true;

@@ -6,6 +6,7 @@
 
 typedef struct {
   int size;
+  int replacements; /* how many may be started in all */
   bool tag, bind, show_binding, keep_going;
   double grace;   /* seconds between asking the ranks to end and killing them */
   char **command; /* ends with NULL */

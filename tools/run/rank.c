@@ -117,7 +117,7 @@ void rank_start(rank_process *process, int rank, const job_options *options) {
 
   /* Parent and child both do this, so that the group exists whichever runs first. */
   setpgid(pid, pid);
-  *process = (rank_process){.pid = pid, .liveness_pipe = liveness_pipe[WRITING]};
+  *process = (rank_process){.pid = pid, .liveness_pipe = liveness_pipe[WRITING], .admission = -1};
   for (int i = 0; i < 2; i++) {
     process->output[i] =
         (output_stream){.from = output[i][READING], .to = STDOUT_FILENO + i, .rank = rank};

@@ -16,6 +16,9 @@ typedef struct {
   int exit_order; /* 1 for the first rank that started to exit, and so on; 0 while it runs */
   bool ended;
   int status; /* from waitpid */
+  /* Until a replacement is known to be admitted: its listener, which is otherwise -1, and the
+   * status of the rank that it replaces. */
+  int admission, replaced_status;
 } rank_process;
 
 /* Call it before the first rank starts. plait-run holds up to three descriptors for each rank, so

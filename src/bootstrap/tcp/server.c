@@ -13,7 +13,6 @@
 #include "bootstrap/gather_state.h"
 #include "bootstrap/tcp/placement.h"
 #include "net/acceptor.h"
-#include "net/listen.h"
 
 /* How long a taken port may take to come free. A child between fork and exec can hold it. */
 #define PORT_GRACE (100 * PLAIT_MILLISECOND)
@@ -283,23 +282,6 @@ plait_status plait_tcp_server_open_announced(const plait_settings *settings,
   return PLAIT_OK;
 }
 
-static int listen_at(const plait_settings *settings, plait_address *address) {
-  plait_deadline deadline = plait_deadline_start(settings, PORT_GRACE);
-  for (;;) {
-    int listener = plait_listen_on_ip(address);
-    int code = errno;
-    if (listener >= 0) return listener;
-    /* An address that is not this host's may still be forwarded to it. */
-    if (code == EADDRNOTAVAIL && !plait_ip_equal(address, &plait_wildcard) &&
-        !plait_ip_is_loopback(address)) {
-      *address = (plait_address){.port = address->port};
-    } else if (code != EADDRINUSE || plait_deadline_back_off(&deadline, plait_now()) != PLAIT_OK) {
-      errno = code;
-      return -1;
-    }
-  }
-}
-
 plait_status plait_tcp_server_open(const plait_settings *settings, plait_tcp_rendezvous rendezvous,
                                    plait_exchange **exchange) {
   plait_endpoint *endpoint = rendezvous.endpoint;
@@ -309,7 +291,7 @@ plait_status plait_tcp_server_open(const plait_settings *settings, plait_tcp_ren
   if (resolved != PLAIT_OK && resolved != PLAIT_ERR_ARGUMENT) return resolved;
   plait_error_text lookup_failure = plait_error_keep();
   plait_address address = plait_endpoint_server_address(endpoint);
-  int listener = listen_at(settings, &address);
+  int listener = plait_endpoint_listen(settings, &address, PORT_GRACE);
   if (listener < 0 && errno == EADDRINUSE)
     return plait_tcp_client_open(settings, rendezvous, exchange);
   if (listener < 0)
