@@ -23,21 +23,17 @@ typedef struct {
 static const plait_range all = {0, 1};
 
 static plait_stage *add_stage(const scan_builder *builder) {
-  plait_stage *stages = builder->plan->stages, *stage = &stages[builder->plan->stage_count++];
-  *stage = (plait_stage){.depth = builder->depth,
-                         .last_reader_depth = builder->depth,
-                         .source = builder->buffer,
-                         .target = PLAIT_BUFFER_OUT};
-  if (stage->source >= 0) stages[stage->source].last_reader_depth = stage->depth;
-  return stage;
+  return plait_plan_add(builder->plan, (plait_stage){.depth = builder->depth,
+                                                     .source = builder->buffer,
+                                                     .target = PLAIT_BUFFER_OUT});
 }
 
 static void add_send(plait_stage *stage, int32_t number) {
-  stage->sends[stage->send_count++] = (plait_transfer){number - 1, all};
+  stage->sends[stage->send_count++] = (plait_transfer){.peer = number - 1, .range = all};
 }
 
 static void add_receive(plait_stage *stage, int32_t number) {
-  stage->receives[stage->receive_count++] = (plait_transfer){number - 1, all};
+  stage->receives[stage->receive_count++] = (plait_transfer){.peer = number - 1, .range = all};
   stage->result = all;
 }
 
@@ -53,7 +49,6 @@ static void add_reduction(scan_builder *builder, int32_t from, bool rounds) {
   stage->tier_bottom = stage->source == PLAIT_BUFFER_IN;
   stage->tier_top = rounds;
   builder->buffer = stage->target = rounds && builder->writes_output ? PLAIT_BUFFER_OUT : index;
-  builder->plan->has_scratch |= stage->target >= 0;
 }
 
 /* The inclusive scan of the first `count` ranks, for one of them. 2^levels is `count` or more. */
