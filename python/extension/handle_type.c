@@ -29,7 +29,8 @@ static PyObject *wrap_communicator(plait_status status, plait_comm *comm) {
   return (PyObject *)self;
 }
 
-PyObject *handle_create(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+static PyObject *open_communicator(plait_status (*open)(const plait_config *, plait_comm **),
+ PyObject *arguments, PyObject *keywords) {
   static char *names[] = {"rank",    "size",      "master_addr", "master_port", "tls",
                           "timeout", "transport", "isa",         "interface",   "ports",
                           "host",    "secret",    "log",         "trace",       "store_url",
@@ -50,9 +51,17 @@ PyObject *handle_create(PyObject *Py_UNUSED(module), PyObject *arguments, PyObje
   plait_comm *comm = NULL;
   gil_scope scope;
   gil_scope_begin(&scope, NULL);
-  plait_status status = plait_comm_create(&config, &comm);
+  plait_status status = open(&config, &comm);
   gil_scope_end(&scope);
   return wrap_communicator(status, comm);
+}
+
+PyObject *handle_create(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+  return open_communicator(plait_comm_create, arguments, keywords);
+}
+
+PyObject *handle_join(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+  return open_communicator(plait_comm_join, arguments, keywords);
 }
 
 /* Uses up a sequence number for a collective that was refused before it reached the library, by
@@ -130,6 +139,21 @@ static PyObject *handle_shrink(handle *self, PyObject *timeout) {
   plait_status status = plait_comm_shrink(self->comm, &survivors);
   gil_scope_end(&scope);
   return handle_leave(self, wrap_communicator(status, survivors));
+}
+
+static PyObject *handle_grow(handle *self, PyObject *argument) {
+  if (handle_enter(self) < 0) return NULL;
+  double seconds = PyFloat_AsDouble(argument);
+  if (PyErr_Occurred()) {
+    skip_collective(self);
+    return handle_leave(self, NULL);
+  }
+  plait_comm *grown = NULL;
+  gil_scope scope;
+  gil_scope_begin(&scope, self);
+  plait_status status = plait_comm_grow(self->comm, seconds, &grown);
+  gil_scope_end(&scope);
+  return handle_leave(self, wrap_communicator(status, grown));
 }
 
 static PyObject *handle_allocate(handle *self, PyObject *argument) {
@@ -247,7 +271,7 @@ static PyMethodDef methods[] = {
     METHOD(split, METH_VARARGS),   METHOD(shrink, METH_O),       METHOD(set_timeout, METH_O),
     METHOD(abort, METH_NOARGS),    METHOD(close, METH_O),        METHOD(rank_and_size, METH_NOARGS),
     METHOD(address, METH_NOARGS),  METHOD(failure, METH_NOARGS), METHOD(peer, METH_VARARGS),
-    METHOD(counters, METH_NOARGS), METHOD(allocate, METH_O),     {0},
+    METHOD(counters, METH_NOARGS), METHOD(allocate, METH_O), METHOD(grow, METH_O),     {0},
 };
 
 static PyMemberDef members[] = {

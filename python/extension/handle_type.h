@@ -7,7 +7,8 @@
 extern PyType_Spec handle_spec;
 extern PyTypeObject *handle_type;
 
-/* _core.create, which takes the settings as keywords. */
+/* _core.create and _core.join, which take the settings as keywords. */
 PyObject *handle_create(PyObject *module, PyObject *arguments, PyObject *keywords);
+PyObject *handle_join(PyObject *module, PyObject *arguments, PyObject *keywords);
 
 #endif

@@ -45,6 +45,7 @@ static PyMethodDef functions[] = {
     {"check_timeout", timeout_check, METH_O, NULL},
     {"create", (PyCFunction)(void (*)(void))handle_create, METH_VARARGS | METH_KEYWORDS, NULL},
     {"find_dtype", find_dtype, METH_VARARGS, NULL},
+    {"join", (PyCFunction)(void (*)(void))handle_join, METH_VARARGS | METH_KEYWORDS, NULL},
     {"set_callbacks", callbacks_set, METH_VARARGS, NULL},
     {0},
 };

@@ -1,4 +1,4 @@
-/* The callbacks of a Python store. They run inside plait_comm_create, with the GIL released. */
+/* The callbacks of a Python store. They run on the caller's thread, with the GIL released. */
 #include "store.h"
 
 #include <string.h>

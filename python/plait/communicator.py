@@ -1,8 +1,8 @@
-"""The communicator: creating, querying, splitting and closing it."""
+"""The communicator: creating, querying, splitting, growing and closing it."""
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import (
     Any,
@@ -105,20 +105,38 @@ class Communicator(Collectives[None]):
     ) -> None:
         settings = {name: value for name, value in locals().items() if value is not None}
         del settings["self"]
+        self._open(_core.create, settings)
+
+    @classmethod
+    def join(cls, **settings: Any) -> Self:
+        """Waits until the job at the store or address admits this process, by calling `grow`.
+
+        It takes the settings of a new communicator, except the rank and the size.
+        """
+        if refused := settings.keys() - (set(Communicator.__init__.__kwdefaults__ or ()) - {"rank", "size"}):
+            raise TypeError(f"join() takes no setting {min(refused)!r}")
+        given = {name: value for name, value in settings.items() if value is not None}
+        return object.__new__(cls)._open(_core.join, given)
+
+    def _open(self, open_handle: Callable[..., _core.Handle], settings: dict[str, Any]) -> Self:
         for name, value in settings.items():
             kind, description = _SETTING_TYPES.get(name, (str, "a string"))
             if not isinstance(value, kind):
                 raise TypeError(f"{name} must be {description}, not {type(value).__name__}")
-        if keepalive == 0:  # which the C library would take for unset
+        if settings.get("keepalive") == 0:  # which the C library would take for unset
             raise errors.ArgumentError("keepalive is 0, but keep-alives cannot be turned off")
-        if trace is not None:
-            settings["trace"] = os.fspath(trace)
-        if isinstance(store, str):
+        if "trace" in settings:
+            settings["trace"] = os.fspath(settings["trace"])
+        if isinstance(settings.get("store"), str):
             settings["store_url"] = settings.pop("store")
-        self._attach(_core.create(**settings))
+        return self._attach(open_handle(**settings), settings.get("store"))
 
-    def _attach(self, handle: _core.Handle) -> Self:
+    def _derive(self, handle: _core.Handle) -> "Communicator":
+        return object.__new__(Communicator)._attach(handle, self._store)
+
+    def _attach(self, handle: _core.Handle, store: Store | None) -> Self:
         self._handle = handle
+        self._store = store  # the library borrows it, for grow
         self._before_close = _closing.track(handle)
         self.rank, self.size = handle.rank_and_size()
         Collectives.__init__(self, handle.run, self.rank, handle.skip)
@@ -154,11 +172,20 @@ class Communicator(Collectives[None]):
     ) -> "Communicator | None":
         """Collective. Ranks with the same color form a group, ordered by key; None joins none."""
         handle = self._handle.split(-1 if color is None else color, key, timeout)
-        return None if handle is None else object.__new__(Communicator)._attach(handle)
+        return None if handle is None else self._derive(handle)
 
     def shrink(self, *, timeout: float | None = None) -> "Communicator":
         """After a failure: a new communicator of the ranks that join within the timeout."""
-        return object.__new__(Communicator)._attach(self._handle.shrink(timeout))
+        return self._derive(self._handle.shrink(timeout))
+
+    def grow(self, timeout: float = 0) -> "Communicator | None":
+        """Collective. A new communicator that adds those who wait in `join`, or None if nobody does.
+
+        It waits up to `timeout` seconds for the first of them. This communicator goes on working.
+        """
+        store = self._store  # another thread may close the communicator meanwhile
+        handle = self._handle.grow(timeout)
+        return None if handle is None else object.__new__(Communicator)._attach(handle, store)
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """Collective. An array in shared memory, which collectives on a host use without a copy."""
@@ -174,6 +201,7 @@ class Communicator(Collectives[None]):
     def close(self, *, timeout: float | None = None) -> None:
         """Delivers what was sent, aborts what is pending, and raises a failure not yet reported."""
         _closing.close(self._handle, timeout)
+        self._store = None
 
     def set_timeout(self, seconds: float) -> None:
         """Sets how long this rank's calls may go without progress."""
