@@ -25,6 +25,10 @@ add_executable(startup-bench programs/startup.c ${PROJECT_SOURCE_DIR}/src/os/too
 target_include_directories(startup-bench PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(startup-bench PRIVATE plait_static)
 
+add_executable(grow-bench programs/grow.c)
+target_include_directories(grow-bench PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(grow-bench PRIVATE plait)
+
 if(PLAIT_BENCH_PEERS)
   enable_language(CXX)
   pkg_check_modules(OPENMPI REQUIRED IMPORTED_TARGET ompi-c)

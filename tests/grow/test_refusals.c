@@ -1,6 +1,7 @@
 /* Newcomers that are not admitted, and who may come from where. */
 #include <criterion/criterion.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
