@@ -61,6 +61,7 @@ plait_status plait_comm_make_survivors(plait_comm *failed, plait_time timeout, p
 
 int32_t plait_comm_count_survivors(plait_comm *ballot, plait_time timeout) {
   plait_control *control = &ballot->control;
+  plait_control_shrink_make_vote(control);
   plait_control_shrink_join(control, plait_running_time());
   if (await_state(ballot, timeout, PLAIT_CONSENSUS_DECIDED) != PLAIT_OK) return 0;
   plait_control_shrink_confirm(control, plait_running_time());

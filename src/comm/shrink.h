@@ -8,7 +8,7 @@
 plait_status plait_comm_make_survivors(plait_comm *failed, plait_time timeout,
                                        plait_comm **survivors);
 /* Agrees on the survivors in the same way, but makes no communicator. 0 if this rank is not among
- * them. */
+ * them, or as soon as it is clear that not all ranks can be. */
 int32_t plait_comm_count_survivors(plait_comm *ballot, plait_time timeout);
 
 #endif

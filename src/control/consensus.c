@@ -172,13 +172,27 @@ static plait_consensus_state await_confirmations(plait_consensus *consensus, pla
   return waits ? PLAIT_CONSENSUS_PENDING : PLAIT_CONSENSUS_CONFIRMED;
 }
 
+/* Whether some rank will never propose the set of all, so that no rank can decide on it. That may
+ * be this one, whose first proposal would lack a rank. */
+static bool is_vetoed(const plait_consensus *consensus) {
+  for (int32_t rank = 0; rank < consensus->gossip->size; rank++) {
+    const plait_peer_state *peer = peer_of(consensus, rank);
+    if (consensus->round == 0 ? is_out(peer) : plait_peer_is_leaving(peer) && !peer->report.proposal)
+      return true;
+  }
+  return false;
+}
+
 static plait_consensus_state advance(plait_consensus *consensus, plait_time now) {
   const plait_peer_state *self = self_of(consensus);
   if (self->state & PLAIT_PEER_OUT) return PLAIT_CONSENSUS_LEFT_OUT;
+  if (consensus->is_vote && is_vetoed(consensus)) return PLAIT_CONSENSUS_LEFT_OUT;
   if (has_flag(self, PLAIT_REPORT_DECIDED)) return await_confirmations(consensus, now);
   plait_consensus_state state = follow_a_decision(consensus);
   return state == PLAIT_CONSENSUS_PENDING ? propose(consensus, now) : state;
 }
+
+void plait_consensus_make_vote(plait_consensus *consensus) { consensus->is_vote = true; }
 
 bool plait_consensus_join(plait_consensus *consensus, plait_time now) {
   plait_gossip *gossip = consensus->gossip;

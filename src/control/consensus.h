@@ -32,12 +32,17 @@ typedef struct {
   } * ranks;
   plait_time last_step, running_since; /* a long gap between steps means this rank was stopped */
   plait_time confirmation_deadline;    /* for a survivor that has disconnected */
+  bool is_vote;
 } plait_consensus;
 
 /* It is freed also after a failure. */
 plait_status plait_consensus_init(plait_consensus *consensus, plait_gossip *gossip);
 void plait_consensus_free(plait_consensus *consensus);
 
+/* For a caller that only asks whether all ranks survive. Once that is ruled out, this rank counts
+ * as left out and must leave. It then waits for no stopped rank, while others may be waiting for it
+ * elsewhere. */
+void plait_consensus_make_vote(plait_consensus *consensus);
 /* Fails the communicator, if nothing else has. False if this rank has joined before. */
 bool plait_consensus_join(plait_consensus *consensus, plait_time now);
 /* Repeated until the decision is confirmed, or this rank is left out. */

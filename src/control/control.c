@@ -183,6 +183,12 @@ bool plait_control_leave(plait_control *control, plait_departure *departure, pla
 
 /* ---- Shrinking ---- */
 
+void plait_control_shrink_make_vote(plait_control *control) {
+  lock(control);
+  plait_consensus_make_vote(&control->consensus);
+  unlock(control);
+}
+
 bool plait_control_shrink_join(plait_control *control, plait_time now) {
   lock(control);
   bool is_first = plait_consensus_join(&control->consensus, now);

@@ -105,6 +105,7 @@ bool plait_control_leave(plait_control *control, plait_departure *departure, pla
 
 /* ---- Shrinking: see consensus.h ---- */
 
+void plait_control_shrink_make_vote(plait_control *control);
 bool plait_control_shrink_join(plait_control *control, plait_time now);
 plait_consensus_state plait_control_shrink_step(plait_control *control, plait_time timeout,
                                                 plait_time now);

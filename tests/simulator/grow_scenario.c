@@ -70,8 +70,16 @@ typedef struct {
 } world;
 
 static void expect(const world *w, const process *p, bool holds, const char *what) {
-  if (!holds)
-    cr_assert_fail("seed %lu: process %d of %d and %d, in step %d and phase %d, %s",
+  if (holds) return;
+  for (const process *q = w->processes; q < w->processes + w->count; q++) {
+    const simulated_rank *rank = q->job ? &q->job->ranks[q->rank] : NULL;
+    cr_log_warn("process %d: dead %d, harmed %d, step %d, phase %d, consensus %d, shrank from %.3f to %.3f s; %s", q->number,
+                q->is_dead, q->is_harmed, q->growth.step, q->phase, rank ? (int)rank->consensus : -1,
+                rank ? plait_time_to_seconds(rank->entered[STAGE_SHRINKING]) : 0,
+                rank ? plait_time_to_seconds(rank->entered[STAGE_SHRUNK]) : 0,
+                rank ? rank->comm.control.error.message : "");
+  }
+  cr_assert_fail("seed %lu: process %d of %d and %d, in step %d and phase %d, %s",
                    (unsigned long)w->seed, p->number, w->members, w->count - w->members,
                    p->growth.step, p->phase, what);
 }
@@ -85,7 +93,8 @@ static plait_time delay(world *w) {
 static void apply_fault(const world *w, const process *p, simulated_job *job, int32_t rank) {
   rank_state state = job->ranks[rank].state;
   if (p->is_dead && state != RANK_DEAD) job_kill(job, rank);
-  if (!p->is_dead && p->stopped_until > w->now && state == RANK_RUNS)
+  /* A short stop holds up only the caller's thread. */
+  if (!p->is_dead && p->stopped_until > w->now + TIMEOUT && state == RANK_RUNS)
     job_stop(job, rank, p->stopped_until);
 }
 
@@ -275,6 +284,7 @@ static bool vote(world *w, process *p) {
   simulated_job *ballot = attempt_of(w, p)->ballot;
   simulated_rank *rank = &ballot->ranks[p->rank];
   if (p->phase == BEGINNING) {
+    plait_control_shrink_make_vote(&rank->comm.control);
     job_shrink(ballot, p->rank);
     return move_to(p, AWAITING_BALLOT);
   }
@@ -419,6 +429,9 @@ static void check(const world *w, const process *p) {
   if (p->is_dead || p->phase == WAITING) return;
   expect(w, p, p->phase == SHRINKING && p->job->ranks[p->rank].entered[STAGE_SHRUNK], "hangs");
   const membership *own = p->job->ranks[p->rank].memberships;
+  /* A newcomer hears of its admission too late if rank 0 stops just before telling it. */
+  if (!own && p->number >= w->members && w->processes[0].is_harmed && !w->processes[0].is_dead)
+    return;
   bool member_is_harmed = false;
   for (const process *other = w->processes; other < w->processes + w->members; other++) {
     member_is_harmed |= other->is_harmed;

@@ -77,7 +77,7 @@ void plait_growth_fail(plait_growth *growth);
 /* The member has done `step`, which is to split, to prepare or to discard. A failure to prepare
  * counts as done, and goes into its report. */
 void plait_growth_finish(plait_growth *growth, plait_grow_step step);
-/* `survivors` are the ballot's, or 0 if this member was left out. */
+/* `survivors` are the ballot's, or 0 if the vote has ended without any. */
 void plait_growth_count_votes(plait_growth *growth, int32_t survivors);
 
 #endif
