@@ -13,6 +13,7 @@
 #include "socket/options.h"
 
 _Static_assert((int)PLAIT_JOB_ID_BYTES == (int)PLAIT_HANDSHAKE_JOB_BYTES, "one size of job id");
+_Static_assert(sizeof(plait_connection_id) == 24, "it fits a payload, and has no padding");
 
 #define STAGGER (100 * PLAIT_MILLISECOND)
 /* A shortage that is over sooner than this only delays the connection that is waiting. */
@@ -25,6 +26,7 @@ typedef struct dial {
   int32_t peer;
   plait_connection_id id;
   int passed_descriptor;
+  plait_address_choice choice;
 } dial;
 
 struct plait_connection_manager {
@@ -35,6 +37,7 @@ struct plait_connection_manager {
   plait_credentials credentials;
   plait_acceptor acceptor;
   LIST_HEAD(, dial) dials;
+  int dial_count;
   plait_time shortage_began; /* on the running clock, or 0 */
   plait_time shortage_seen;  /* when a connection last could not be accepted, by plait_now */
   bool network_has_worked;   /* some TCP connection has been made */
@@ -46,15 +49,13 @@ struct plait_connection_manager {
 static plait_identity identity_for(const plait_peer_table *peers, plait_connection_id id) {
   plait_identity identity = {.rank = peers->rank};
   memcpy(identity.job, peers->job, sizeof identity.job);
-  memcpy(identity.payload, &id.comm, sizeof id.comm);
-  memcpy(identity.payload + sizeof id.comm, &id.kind, sizeof id.kind);
+  memcpy(identity.payload, &id, sizeof id);
   return identity;
 }
 
 static plait_connection_id connection_id_in(const plait_identity *identity) {
-  plait_connection_id id = {0};
-  memcpy(&id.comm, identity->payload, sizeof id.comm);
-  memcpy(&id.kind, identity->payload + sizeof id.comm, sizeof id.kind);
+  plait_connection_id id;
+  memcpy(&id, identity->payload, sizeof id);
   return id;
 }
 
@@ -142,6 +143,7 @@ plait_acceptor *plait_connection_manager_acceptor(plait_connection_manager *mana
 
 static void free_dial(dial *self) {
   LIST_REMOVE(self, list);
+  self->manager->dial_count--;
   plait_dialler_free(self->dialler);
   plait_close(self->passed_descriptor);
   free(self);
@@ -158,7 +160,8 @@ static plait_status explain_failure(const dial *self) {
   const plait_attempt_report *report;
   for (int i = 0; (report = plait_dialler_report(self->dialler, i)); i++) {
     if (report->state != PLAIT_ATTEMPT_FAILED) continue;
-    plait_address_text address = plait_address_describe(&entry->addresses[report->address]);
+    int index = self->choice.is_only ? self->choice.address : report->address;
+    plait_address_text address = plait_address_describe(&entry->addresses[index]);
     plait_error_set("%s%s %s (%s)", plait_last_error(), separator,
                     local ? "its Unix socket" : address.text, report->reason);
     separator = ",";
@@ -187,11 +190,12 @@ static void on_dial_finished(void *user, plait_handshake *handshake) {
   callbacks->unreachable(callbacks->user, ended.peer, ended.id, status, message.text);
 }
 
-/* An address that leads to one rank leads to the other ranks of its host too. */
+/* An address that leads to one rank leads to the other ranks of its host too. One that was chosen
+ * for its speed is not noted, since a refusal there must not end later dials. */
 static void on_identified(void *user, int address) {
   const dial *self = user;
   plait_connection_manager *manager = self->manager;
-  if (plait_connection_manager_is_local(manager, self->peer) ||
+  if (plait_connection_manager_is_local(manager, self->peer) || self->choice.address == address ||
       manager->verified_addresses[self->peer] == address)
     return;
   const plait_peer_entry *peer = &manager->peers->entries[self->peer];
@@ -208,8 +212,9 @@ static bool reclaim_descriptor(void *user) {
   return plait_acceptor_evict(acceptor) || acceptor->pending_count > 0;
 }
 
-plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
-                                           plait_connection_id id, int passed_descriptor) {
+plait_status plait_connection_manager_dial_at(plait_connection_manager *manager, int32_t peer,
+                                              plait_connection_id id, int passed_descriptor,
+                                              plait_address_choice choice) {
   PLAIT_ASSERT(plait_loop_thread_is_self(&manager->poller.thread));
   PLAIT_ASSERT(peer >= 0 && peer < manager->peers->size);
   const plait_peer_entry *entry = &manager->peers->entries[peer];
@@ -218,13 +223,18 @@ plait_status plait_connection_manager_dial(plait_connection_manager *manager, in
     plait_close(passed_descriptor);
     return plait_fail_memory("a connection");
   }
-  *self =
-      (dial){.manager = manager, .peer = peer, .id = id, .passed_descriptor = passed_descriptor};
+  *self = (dial){.manager = manager,
+                 .peer = peer,
+                 .id = id,
+                 .passed_descriptor = passed_descriptor,
+                 .choice = choice};
   plait_dial_options options = {
       .socket_name = plait_connection_manager_is_local(manager, peer) ? entry->socket_name : NULL,
       .addresses = entry->addresses,
       .address_count = entry->address_count,
       .verified_address = &manager->verified_addresses[peer],
+      .first_address =
+          choice.address >= 0 ? choice.address : PLAIT_MAX(manager->verified_addresses[peer], 0),
       .stagger = STAGGER,
       .connect_timeout =
           plait_socket_connect_timeout(manager->settings->timeout, manager->settings->keepalive),
@@ -238,6 +248,16 @@ plait_status plait_connection_manager_dial(plait_connection_manager *manager, in
       .finished = on_dial_finished,
       .identified = on_identified,
       .reclaim_descriptor = reclaim_descriptor};
+  if (choice.is_only) {
+    options.addresses += choice.address;
+    options.first_address = 0;
+    options.address_count = 1;
+    options.verified_address = NULL;
+    options.connect_timeout = PLAIT_MIN_CONNECT_TIMEOUT;
+    options.retry = PLAIT_RETRY_NOTHING;
+    options.identified = NULL;
+    options.reclaim_descriptor = NULL;
+  }
   plait_status status = plait_dialler_start(&manager->poller.poller, &options, &self->dialler);
   if (status != PLAIT_OK) {
     plait_close(passed_descriptor);
@@ -245,7 +265,18 @@ plait_status plait_connection_manager_dial(plait_connection_manager *manager, in
     return status;
   }
   LIST_INSERT_HEAD(&manager->dials, self, list);
+  manager->dial_count++;
   return PLAIT_OK;
+}
+
+plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
+                                           plait_connection_id id, int passed_descriptor) {
+  return plait_connection_manager_dial_at(manager, peer, id, passed_descriptor,
+                                          (plait_address_choice){.address = -1});
+}
+
+int plait_connection_manager_dial_count(const plait_connection_manager *manager) {
+  return manager->dial_count;
 }
 
 void plait_connection_manager_cancel(plait_connection_manager *manager, uint64_t comm) {
