@@ -103,8 +103,8 @@ PLAIT_API void plait_config_init(plait_config *config);
 
 /* ---- Communicators ---- */
 
-/* Collective. A NULL config takes everything from the environment. With PLAIT_JOIN=1, and no rank or
- * size in the config, it does what plait_comm_join does. */
+/* Collective. A NULL config takes everything from the environment. With PLAIT_JOIN=1, and no rank
+ * or size in the config, it does what plait_comm_join does. */
 PLAIT_API plait_status plait_comm_create(const plait_config *config, PLAIT_GIVE plait_comm **comm);
 /* Frees the communicator, whatever it returns. It first delivers the messages that were sent, and
  * tells the other ranks that this one is leaving. Pending requests end with PLAIT_ERR_ABORTED, and
@@ -123,8 +123,8 @@ PLAIT_API int32_t plait_comm_size(PLAIT_KEEP const plait_comm *comm);
 PLAIT_API plait_status plait_comm_set_timeout(PLAIT_KEEP plait_comm *comm, double seconds);
 /* Gives the calling thread's next call a timeout of its own, in place of its communicator's: that
  * call may go this long without progress. INFINITY means no timeout. It is used up by the next
- * collective, send, receive, probe, split, shrink, grow or destroy, blocking or not, even one that is
- * refused. A collective's time counts from when the earlier ones have ended. */
+ * collective, send, receive, probe, split, shrink, grow or destroy, blocking or not, even one that
+ * is refused. A collective's time counts from when the earlier ones have ended. */
 PLAIT_API plait_status plait_set_next_timeout(double seconds);
 
 /* Collective, like MPI_Comm_split. The ranks that pass the same `color` form a new communicator,

@@ -31,7 +31,7 @@ static PyObject *wrap_communicator(plait_status status, plait_comm *comm) {
 }
 
 static PyObject *open_communicator(plait_status (*open)(const plait_config *, plait_comm **),
- PyObject *arguments, PyObject *keywords) {
+                                   PyObject *arguments, PyObject *keywords) {
   static char *names[] = {"rank",    "size",      "master_addr", "master_port", "tls",
                           "timeout", "transport", "isa",         "interface",   "ports",
                           "host",    "secret",    "log",         "trace",       "store_url",
@@ -281,11 +281,22 @@ static PyObject *handle_counters(handle *self, PyObject *Py_UNUSED(unused)) {
 #define METHOD(name, flags) \
   { #name, (PyCFunction)(void (*)(void))handle_##name, flags, NULL }
 static PyMethodDef methods[] = {
-    METHOD(run, METH_FASTCALL),    METHOD(start, METH_FASTCALL), METHOD(skip, METH_NOARGS),
-    METHOD(split, METH_VARARGS),   METHOD(shrink, METH_O),       METHOD(set_timeout, METH_O),
-    METHOD(abort, METH_NOARGS),    METHOD(close, METH_O),        METHOD(rank_and_size, METH_NOARGS),
-    METHOD(address, METH_NOARGS),  METHOD(failure, METH_NOARGS), METHOD(peer, METH_VARARGS),
-    METHOD(counters, METH_NOARGS), METHOD(allocate, METH_O), METHOD(grow, METH_O),     {0},
+    METHOD(run, METH_FASTCALL),
+    METHOD(start, METH_FASTCALL),
+    METHOD(skip, METH_NOARGS),
+    METHOD(split, METH_VARARGS),
+    METHOD(shrink, METH_O),
+    METHOD(set_timeout, METH_O),
+    METHOD(abort, METH_NOARGS),
+    METHOD(close, METH_O),
+    METHOD(rank_and_size, METH_NOARGS),
+    METHOD(address, METH_NOARGS),
+    METHOD(failure, METH_NOARGS),
+    METHOD(peer, METH_VARARGS),
+    METHOD(counters, METH_NOARGS),
+    METHOD(allocate, METH_O),
+    METHOD(grow, METH_O),
+    {0},
 };
 
 static PyMemberDef members[] = {

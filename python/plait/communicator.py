@@ -119,7 +119,9 @@ class Communicator(ObjectCollectives):
 
         It takes the settings of a new communicator, except the rank and the size.
         """
-        if refused := settings.keys() - (set(Communicator.__init__.__kwdefaults__ or ()) - {"rank", "size"}):
+        if refused := settings.keys() - (
+            set(Communicator.__init__.__kwdefaults__ or ()) - {"rank", "size"}
+        ):
             raise TypeError(f"join() takes no setting {min(refused)!r}")
         given = {name: value for name, value in settings.items() if value is not None}
         return object.__new__(cls)._open(_core.join, given)

@@ -10,8 +10,8 @@ plait_status plait_comm_create(const plait_config *config, plait_comm **comm) {
   if (!comm) return plait_fail(PLAIT_ERR_ARGUMENT, "plait_comm_create: comm is NULL");
   *comm = NULL;
   bool joins = false;
-  bool has_place = config && config->struct_size == sizeof *config &&
-                   (config->rank != -1 || config->size != -1);
+  bool has_place =
+      config && config->struct_size == sizeof *config && (config->rank != -1 || config->size != -1);
   plait_status status = has_place ? PLAIT_OK : plait_variable_switch("PLAIT_JOIN", &joins);
   if (status != PLAIT_OK) return status;
   return joins ? plait_comm_open_joined(config, comm) : plait_comm_open_world(config, NULL, comm);

@@ -12,8 +12,10 @@
 enum { NAME_CAPACITY = 64 };
 
 static const char prefix[] = "PLAIT_";
-/* These are in no plait_config. The last two are for joining, and the rest the PyTorch backend's. */
-static const char *const other_settings[] = {"PLAIT_CACHE_DIR", "PLAIT_REPLACE_GLOO", "PLAIT_JOIN", "PLAIT_JOIN_NOTIFY"};
+/* These are in no plait_config. The last two are for joining, and the rest the PyTorch backend's.
+ */
+static const char *const other_settings[] = {"PLAIT_CACHE_DIR", "PLAIT_REPLACE_GLOO", "PLAIT_JOIN",
+                                             "PLAIT_JOIN_NOTIFY"};
 
 static bool starts_with(const char *text, const char *start) {
   return strncmp(text, start, strlen(start)) == 0;

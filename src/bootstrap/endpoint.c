@@ -142,7 +142,8 @@ plait_address plait_endpoint_server_address(const plait_endpoint *endpoint) {
   return address;
 }
 
-int plait_endpoint_listen(const plait_settings *settings, plait_address *address, plait_time grace) {
+int plait_endpoint_listen(const plait_settings *settings, plait_address *address,
+                          plait_time grace) {
   plait_deadline deadline = plait_deadline_start(settings, grace);
   for (;;) {
     int listener = plait_listen_on_ip(address);

@@ -59,7 +59,8 @@ plait_status plait_context_create(const plait_settings *settings, const plait_pl
   if (predecessor) context->peers.launcher = predecessor->peers.launcher;
   context->isa = plait_isa_choose(context->settings.isa);
   context->ranks_per_core = count_ranks_per_core(&context->peers);
-  context->regions = predecessor ? plait_regions_retain(predecessor->regions) : plait_regions_create();
+  context->regions =
+      predecessor ? plait_regions_retain(predecessor->regions) : plait_regions_create();
   context->admission =
       predecessor ? plait_admission_retain(predecessor->admission) : plait_admission_create();
   status = context->regions && context->admission ? PLAIT_OK : plait_fail_memory("a communicator");

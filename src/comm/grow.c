@@ -242,7 +242,8 @@ plait_status plait_comm_make_grown(plait_comm *comm, plait_time wait, plait_time
         run_round(&call);
         break;
       case PLAIT_GROW_VOTE:
-        plait_growth_count_votes(&call.growth, plait_comm_count_survivors(call.ballot, call.timeout));
+        plait_growth_count_votes(&call.growth,
+                                 plait_comm_count_survivors(call.ballot, call.timeout));
         break;
       default:
         discard(&call);

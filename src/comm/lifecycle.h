@@ -7,8 +7,8 @@
 /* A new context, and a communicator of all its ranks. `plugin` may be NULL. */
 plait_status plait_comm_open_world(const plait_config *config, const plait_plugin *plugin,
                                    plait_comm **comm);
-/* The same for a job that grows, whose settings have the rank, the size and an allgather. A newcomer
- * has no `predecessor`. It does not wait for its neighbours. */
+/* The same for a job that grows, whose settings have the rank, the size and an allgather. A
+ * newcomer has no `predecessor`. It does not wait for its neighbours. */
 plait_status plait_comm_open_grown(const plait_settings *settings, const plait_context *predecessor,
                                    plait_comm **comm);
 /* This rank's side of a communicator of `members`, which it takes, also on failure. */

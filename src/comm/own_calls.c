@@ -28,7 +28,8 @@ plait_status plait_own_allgather(plait_own_calls calls, void *all, size_t bytes_
   plait_coll_request request;
   prepare(calls, PLAIT_ALLGATHER, &request);
   plait_call *call = &request.call;
-  call->in = operand_of(&request.views[0], (char *)all + (size_t)comm->rank * bytes_each, bytes_each);
+  call->in =
+      operand_of(&request.views[0], (char *)all + (size_t)comm->rank * bytes_each, bytes_each);
   call->out = operand_of(&request.views[1], all, (size_t)comm->size * bytes_each);
   call->signature.dtype = byte_type;
   call->signature.count = call->longest_block = bytes_each;

@@ -177,7 +177,8 @@ static plait_consensus_state await_confirmations(plait_consensus *consensus, pla
 static bool is_vetoed(const plait_consensus *consensus) {
   for (int32_t rank = 0; rank < consensus->gossip->size; rank++) {
     const plait_peer_state *peer = peer_of(consensus, rank);
-    if (consensus->round == 0 ? is_out(peer) : plait_peer_is_leaving(peer) && !peer->report.proposal)
+    if (consensus->round == 0 ? is_out(peer)
+                              : plait_peer_is_leaving(peer) && !peer->report.proposal)
       return true;
   }
   return false;

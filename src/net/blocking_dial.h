@@ -5,8 +5,8 @@
 #include "net/deadline.h"
 #include "net/dialler.h"
 
-/* Tries all of a server's addresses at once, or its Unix socket, and gives a plain socket. It uses those,
- * the retry policy, and the handshake's credentials and ranks from `options`.
+/* Tries all of a server's addresses at once, or its Unix socket, and gives a plain socket. It uses
+ * those, the retry policy, and the handshake's credentials and ranks from `options`.
  *
  * After a failure or a timeout, the last error is what the network or the server said. A server
  * with another wire version is PLAIT_ERR_MISMATCH. */

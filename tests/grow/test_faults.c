@@ -17,8 +17,8 @@ enum { SIZE = 5, REMEMBERED = 4096, LONGEST_COUNTDOWN = 26 };
 
 typedef struct {
   pid_t pid;
-  atomic_int countdown;    /* calls until it dies, or 0 */
-  _Atomic uint64_t whole;  /* its members, if its last step was on all SIZE of them */
+  atomic_int countdown;   /* calls until it dies, or 0 */
+  _Atomic uint64_t whole; /* its members, if its last step was on all SIZE of them */
 } process;
 
 typedef struct {
@@ -51,8 +51,8 @@ static void maybe_die(void) {
   }
 
 WRAP(plait_status, plait_comm_make_group,
-     (plait_comm * a, int32_t b, int32_t c, plait_time d, plait_comm **e), counts_down = own != NULL,
-     return __real_plait_comm_make_group(a, b, c, d, e))
+     (plait_comm * a, int32_t b, int32_t c, plait_time d, plait_comm **e),
+     counts_down = own != NULL, return __real_plait_comm_make_group(a, b, c, d, e))
 WRAP(plait_status, plait_invitation_check, (const plait_invitation *a), counts_down = own != NULL,
      return __real_plait_invitation_check(a))
 WRAP(plait_status, plait_own_allgather, (plait_own_calls a, void *b, size_t c), ,
@@ -178,7 +178,8 @@ static void inject_faults(test_rank *self) {
   srand48(number_from("PLAIT_TEST_SEED", 1));
   for (int i = 0; i < SIZE; i++) start_process(&all[i], true);
   int status;
-  for (await_whole_job(); shared->faults < number_from("PLAIT_TEST_FAULTS", 30); await_whole_job()) {
+  for (await_whole_job(); shared->faults < number_from("PLAIT_TEST_FAULTS", 30);
+       await_whole_job()) {
     process *victim = &all[lrand48() % SIZE];
     kill(victim->pid, SIGKILL);
     waitpid(victim->pid, &status, 0);

@@ -133,7 +133,9 @@ static void pass_bad_arguments(test_rank *self) {
   CHECK_FAILS(plait_comm_join(NULL, &grown), PLAIT_ERR_UNSUPPORTED, "PLAIT_STORE", "MASTER_PORT");
 }
 
-Test(growing, refuses_bad_arguments) { run_communicator((test_job){.size = 2}, pass_bad_arguments); }
+Test(growing, refuses_bad_arguments) {
+  run_communicator((test_job){.size = 2}, pass_bad_arguments);
+}
 
 static void lose_the_directory(test_rank *self) {
   char away[128];

@@ -216,7 +216,9 @@ static void another_host(rendezvous_kind kind, const char *const *environment) {
       grow_onto_another_host);
 }
 
-Test(hosts, a_directory_needs_no_secret, .fini = rendezvous_end) { another_host(BY_DIRECTORY, NULL); }
+Test(hosts, a_directory_needs_no_secret, .fini = rendezvous_end) {
+  another_host(BY_DIRECTORY, NULL);
+}
 #ifdef PLAIT_HAVE_OPENSSL
 Test(hosts, an_address_with_a_secret) { another_host(BY_TCP, with_secret); }
 Test(hosts, a_frameworks_store_with_a_secret) { another_host(BY_CALLBACKS, with_secret); }

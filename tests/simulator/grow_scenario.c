@@ -73,15 +73,18 @@ static void expect(const world *w, const process *p, bool holds, const char *wha
   if (holds) return;
   for (const process *q = w->processes; q < w->processes + w->count; q++) {
     const simulated_rank *rank = q->job ? &q->job->ranks[q->rank] : NULL;
-    cr_log_warn("process %d: dead %d, harmed %d, step %d, phase %d, consensus %d, shrank from %.3f to %.3f s; %s", q->number,
-                q->is_dead, q->is_harmed, q->growth.step, q->phase, rank ? (int)rank->consensus : -1,
-                rank ? plait_time_to_seconds(rank->entered[STAGE_SHRINKING]) : 0,
-                rank ? plait_time_to_seconds(rank->entered[STAGE_SHRUNK]) : 0,
-                rank ? rank->comm.control.error.message : "");
+    cr_log_warn(
+        "process %d: dead %d, harmed %d, step %d, phase %d, consensus %d, shrank from %.3f to %.3f "
+        "s; %s",
+        q->number, q->is_dead, q->is_harmed, q->growth.step, q->phase,
+        rank ? (int)rank->consensus : -1,
+        rank ? plait_time_to_seconds(rank->entered[STAGE_SHRINKING]) : 0,
+        rank ? plait_time_to_seconds(rank->entered[STAGE_SHRUNK]) : 0,
+        rank ? rank->comm.control.error.message : "");
   }
   cr_assert_fail("seed %lu: process %d of %d and %d, in step %d and phase %d, %s",
-                   (unsigned long)w->seed, p->number, w->members, w->count - w->members,
-                   p->growth.step, p->phase, what);
+                 (unsigned long)w->seed, p->number, w->members, w->count - w->members,
+                 p->growth.step, p->phase, what);
 }
 
 static plait_time delay(world *w) {
@@ -140,11 +143,12 @@ static void start_call(process *p, simulated_job *job, plait_collective collecti
   DLDataType dtype = {kDLInt, sums ? 64 : 8, 1};
   DLTensor input = {in, {kDLCPU, 0}, 1, dtype, &length, NULL, 0};
   DLTensor output = {out, {kDLCPU, 0}, 1, dtype, &out_length, NULL, 0};
-  p->request = job_collective(job, p->rank,
-                              (plait_arguments){.collective = collective,
-                                                .in = &input,
-                                                .out = in == out && length == out_length ? &input : &output,
-                                                .reduction = plait_reduction_find("sum")});
+  p->request =
+      job_collective(job, p->rank,
+                     (plait_arguments){.collective = collective,
+                                       .in = &input,
+                                       .out = in == out && length == out_length ? &input : &output,
+                                       .reduction = plait_reduction_find("sum")});
 }
 
 /* ---- Rank 0 and the newcomers ---- */
@@ -219,8 +223,8 @@ static bool ask(world *w, process *p) {
   if (p->phase == BEGINNING) {
     if (p->alarm > w->now) return false;
     if (p->rank == 0)
-      *verdict = plait_growth_answer(&p->growth, PLAIT_OK,
-                                     take_newcomers(w, plait_growth_room(&p->growth, w->now)), w->now);
+      *verdict = plait_growth_answer(
+          &p->growth, PLAIT_OK, take_newcomers(w, plait_growth_room(&p->growth, w->now)), w->now);
     start_call(p, w->old, PLAIT_BROADCAST, verdict, verdict, sizeof *verdict);
     return move_to(p, BROADCASTING);
   }
@@ -271,7 +275,8 @@ static bool run_round(world *w, process *p) {
     if (p->rank == 0) p->round.verdict = plait_growth_judge(&p->growth, p->all, NULL);
     p->alarm = 0;
     plait_rank_info *first = p->round.newcomers + MOST_PROCESSES - p->growth.newcomers;
-    start_call(p, w->old, PLAIT_BROADCAST, first, first, (size_t)((char *)(&p->round + 1) - (char *)first));
+    start_call(p, w->old, PLAIT_BROADCAST, first, first,
+               (size_t)((char *)(&p->round + 1) - (char *)first));
     return move_to(p, BROADCASTING);
   }
   plait_growth_hear(&p->growth, &p->round.verdict);
@@ -290,7 +295,8 @@ static bool vote(world *w, process *p) {
   }
   if (!rank->entered[STAGE_SHRUNK]) return false;
   plait_growth_count_votes(
-      &p->growth, rank->memberships ? plait_control_shrink_survivors(&rank->comm.control, NULL) : 0);
+      &p->growth,
+      rank->memberships ? plait_control_shrink_survivors(&rank->comm.control, NULL) : 0);
   return move_to(p, BEGINNING);
 }
 

@@ -29,7 +29,8 @@ static bool describes_outer_job(const char *name) {
       "OMPI_COMM_WORLD_*",    "PMIX_RANK",       "PMIX_NAMESPACE",
       "PMIX_SERVER_URI*",     "PMI_*",           "SLURM_PROCID",
       "SLURM_STEP_NUM_TASKS", "TORCHELASTIC_*",  "PADDLE_TRAINER*",
-      "PADDLE_MASTER",        "JSM_NAMESPACE_*", "PALS_RANKID", "PLAIT_JOIN*"};
+      "PADDLE_MASTER",        "JSM_NAMESPACE_*", "PALS_RANKID",
+      "PLAIT_JOIN*"};
   for (size_t i = 0; i < PLAIT_LENGTH(patterns); i++)
     if (fnmatch(patterns[i], name, 0) == 0) return true;
   return false;

@@ -73,7 +73,8 @@ int main(int argc, char **argv) {
         options.size = parse_number("-n takes a number of ranks", optarg, 1, MOST_RANKS);
         break;
       case 'N':
-        options.replacements = parse_number("--replacements takes a number", optarg, 0, MOST_REPLACEMENTS);
+        options.replacements =
+            parse_number("--replacements takes a number", optarg, 0, MOST_REPLACEMENTS);
         break;
       case 't':
         options.tag = true;

@@ -25,7 +25,8 @@ static void describe_address(const plait_join_place *place, plait_rank_info *inf
 }
 
 plait_status plait_join_place_open(plait_join_place *place, const plait_settings *settings) {
-  *place = (plait_join_place){.settings = settings, .own = {.version = PLAIT_WIRE_VERSION, .size = 1}};
+  *place =
+      (plait_join_place){.settings = settings, .own = {.version = PLAIT_WIRE_VERSION, .size = 1}};
   if (settings->transport == PLAIT_TRANSPORT_MPI)
     return plait_fail(PLAIT_ERR_UNSUPPORTED, "a job whose PLAIT_TRANSPORT is mpi cannot grow");
   plait_status status = plait_rendezvous_find_lasting(settings, &place->url, &place->store);
