@@ -185,7 +185,7 @@ class Communicator(ObjectCollectives):
         return self._derive(self._handle.shrink(timeout))
 
     def grow(self, timeout: float = 0) -> "Communicator | None":
-        """Collective. A new communicator that adds those who wait in `join`, or None if nobody does.
+        """Collective. A new communicator that adds those who wait in `join`, or None if none do.
 
         It waits up to `timeout` seconds for the first of them. This communicator goes on working.
         """

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ranks import on_communicator, run_ranks
 
 import plait
+from ranks import on_communicator, run_ranks
 
 
 class FolderStore:
@@ -36,8 +36,8 @@ def test_a_newcomer_replaces_rank_0(make_store):
                     first.recv(np.empty(0), 1)
                     first.recv(np.empty(0), 2)
                     os.kill(os.getpid(), signal.SIGKILL)
+                first.send(np.empty(0), 0)
                 with pytest.raises(plait.PeerLostError):
-                    first.send(np.empty(0), 0)
                     first.barrier()
                 survivors = first.shrink()
             del first
