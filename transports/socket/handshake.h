@@ -17,7 +17,7 @@
 
 enum {
   /* Raise it with any change to what travels between ranks, in whichever layer. */
-  PLAIT_WIRE_VERSION = 4,
+  PLAIT_WIRE_VERSION = 5,
   PLAIT_HANDSHAKE_JOB_BYTES = 16,
   PLAIT_HANDSHAKE_PAYLOAD_BYTES = 32,
 };
