@@ -12,8 +12,7 @@
 enum { NAME_CAPACITY = 64 };
 
 static const char prefix[] = "PLAIT_";
-/* These are in no plait_config. The last two are for joining, and the rest the PyTorch backend's.
- */
+/* The settings that are in no plait_config. */
 static const char *const other_settings[] = {"PLAIT_CACHE_DIR", "PLAIT_REPLACE_GLOO", "PLAIT_JOIN",
                                              "PLAIT_JOIN_NOTIFY"};
 
