@@ -65,7 +65,7 @@ static plait_activity waiting_in(plait_call_text call, uint64_t comm, plait_time
 static plait_activity lifecycle_call_of(plait_comm *comm) {
   plait_time since = comm->paused_since;
   if (!since) return (plait_activity){0};
-  plait_call_text call = {"creation"};
+  plait_call_text call = {"the making of a communicator"};
   if (plait_control_peer(&comm->control, comm->rank).report.flags & PLAIT_REPORT_SHRINKING)
     call = (plait_call_text){"plait_comm_shrink"};
   if (!comm->accepts_links) call = (plait_call_text){"plait_comm_destroy"};
