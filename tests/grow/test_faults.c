@@ -35,7 +35,7 @@ static atomic_bool counts_down;
 /* ---- Where a process may die ---- */
 
 static void maybe_die(void) {
-  if (!counts_down || own->countdown <= 0 || --own->countdown != 0) return;
+  if (!own || !counts_down || own->countdown <= 0 || --own->countdown != 0) return;
   shared->inside++;
   raise(SIGKILL);
 }
@@ -51,9 +51,9 @@ static void maybe_die(void) {
   }
 
 WRAP(plait_status, plait_comm_make_group,
-     (plait_comm * a, int32_t b, int32_t c, plait_time d, plait_comm **e),
-     counts_down = own != NULL, return __real_plait_comm_make_group(a, b, c, d, e))
-WRAP(plait_status, plait_invitation_check, (const plait_invitation *a), counts_down = own != NULL,
+     (plait_comm * a, int32_t b, int32_t c, plait_time d, plait_comm **e), counts_down = true,
+     return __real_plait_comm_make_group(a, b, c, d, e))
+WRAP(plait_status, plait_invitation_check, (const plait_invitation *a), counts_down = true,
      return __real_plait_invitation_check(a))
 WRAP(plait_status, plait_own_allgather, (plait_own_calls a, void *b, size_t c), ,
      return __real_plait_own_allgather(a, b, c))

@@ -66,10 +66,12 @@ TEST_EVERY_RENDEZVOUS(refusals, other_settings)
 /* The newcomer's store is a copy of the job's. */
 static void try_other_stores(test_rank *self) {
   (void)self;
-  char *original = strdup(getenv("PLAIT_STORE") + strlen("file://")), copy[128], command[400];
+  const char *url = getenv("PLAIT_STORE");
+  CHECK(url);
+  const char *original = url + strlen("file://");
+  char copy[128], command[400];
   snprintf(copy, sizeof copy, "%s/copy", original);
   snprintf(command, sizeof command, "mkdir '%s' && cp '%s/plait.grow' '%s'", copy, original, copy);
-  free(original);
   CHECK(system(command) == 0);
   set_variable("PLAIT_STORE", "file://%s", copy);
   CHECK_TURNED_AWAY(PLAIT_ERR_AUTH, "another job's PLAIT_STORE");
