@@ -84,12 +84,12 @@ def copy_parts(packed: Any) -> list[Any]:
 
 
 def allocate(length: int) -> Any:
-    """NumPy neither clears the memory nor leaves a long part in small pages."""
-    return np.empty(length, np.uint8)
+    """NumPy is slower to call, but neither clears the memory nor leaves it in small pages."""
+    return bytearray(length) if length < _OUT_OF_BAND_BYTES else np.empty(length, np.uint8)
 
 
 def unpack(parts: Sequence[Any]) -> Any:
-    return pickle.loads(parts[0], buffers=parts[1:])
+    return pickle.loads(parts[0], buffers=parts[1:]) if len(parts) > 1 else pickle.loads(parts[0])
 
 
 def make_pickler() -> tuple[object, ...]:
