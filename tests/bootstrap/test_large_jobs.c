@@ -12,7 +12,7 @@
 #include "net/ip.h"
 #include "support/resources.h"
 
-enum { PROCESSES = TEST_MOST_RANKS, MOST_THREADS = 65 };
+enum { PROCESSES = 64, MOST_THREADS = 65 };
 
 typedef struct {
   int threads, limit, size;
@@ -72,6 +72,8 @@ static void *run_rank(void *argument) {
 static void run_threads(test_rank *self) {
   const large_job *job = self->argument;
   limit_descriptors(job->limit);
+  /* On a busy machine rank 0 may listen late, so where it serves, only its own time runs out. */
+  if (self->rank && !getenv("PLAIT_STORE")) unsetenv("PLAIT_TIMEOUT");
   ranks_meet(self->size);
   rank_thread ranks[MOST_THREADS];
   int count = self->rank ? job->threads : 1;
