@@ -32,18 +32,24 @@ typedef struct {
   } * ranks;
   plait_time last_step, running_since; /* a long gap between steps means this rank was stopped */
   plait_time confirmation_deadline;    /* for a survivor that has disconnected */
+  bool is_vote;
 } plait_consensus;
 
 /* It is freed also after a failure. */
 plait_status plait_consensus_init(plait_consensus *consensus, plait_gossip *gossip);
 void plait_consensus_free(plait_consensus *consensus);
 
+/* For a caller that only asks whether all ranks survive. Once that is ruled out, this rank counts
+ * as left out and must leave. It then waits for no stopped rank, while others may be waiting for it
+ * elsewhere. */
+void plait_consensus_make_vote(plait_consensus *consensus);
 /* Fails the communicator, if nothing else has. False if this rank has joined before. */
 bool plait_consensus_join(plait_consensus *consensus, plait_time now);
 /* Repeated until the decision is confirmed, or this rank is left out. */
 plait_consensus_state plait_consensus_step(plait_consensus *consensus, plait_time timeout,
                                            plait_time now);
-/* Once it is decided: writes the survivors in order, and returns how many there are. */
+/* Once it is decided: writes the survivors in order, unless `ranks` is NULL, and returns how many
+ * there are. */
 int32_t plait_consensus_survivors(const plait_consensus *consensus, int32_t *ranks);
 void plait_consensus_confirm(plait_consensus *consensus, plait_time now);
 /* Once it is confirmed: whether a survivor has been lost since the decision. */
