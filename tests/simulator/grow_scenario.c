@@ -445,7 +445,7 @@ static void check(const world *w, const process *p) {
     expect(w, p, p->job == other->job, "is on another communicator than a member");
     expect(w, p, own && own[other->rank] == COUNTED_IN, "has lost a member");
     const membership *theirs = p->job->ranks[other->rank].memberships;
-    for (int32_t rank = 0; theirs && rank < p->job->options.size; rank++)
+    for (int32_t rank = 0; own && theirs && rank < p->job->options.size; rank++)
       expect(w, p, (own[rank] == LEFT_OUT) == (theirs[rank] == LEFT_OUT), "has other survivors");
   }
   expect(w, p, member_is_harmed || p->growth.step != PLAIT_GROW_FAILED, "failed for a newcomer");
