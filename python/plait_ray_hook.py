@@ -6,8 +6,8 @@ and may never use PyTorch, so this imports neither that nor the package.
 
 import os
 import sys
+import traceback
 from collections.abc import Mapping
-from types import FrameType
 from typing import Any
 
 from plait_torch_entry import REPLACE_GLOO
@@ -15,10 +15,10 @@ from plait_torch_entry import REPLACE_GLOO
 
 def _runtime_env_of_job_config() -> Mapping[str, Any]:
     """Ray does not show a hook the one in `ray.init(job_config=...)`, but would overwrite it."""
-    frame: FrameType | None = sys._getframe()
-    while frame and "job_config" not in frame.f_locals:
-        frame = frame.f_back
-    return getattr(frame and frame.f_locals["job_config"], "runtime_env", None) or {}
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if "job_config" in frame.f_locals:
+            return getattr(frame.f_locals["job_config"], "runtime_env", None) or {}
+    return {}
 
 
 def add_variable(runtime_env: Mapping[str, Any] | None) -> Mapping[str, Any] | None:

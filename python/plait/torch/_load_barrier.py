@@ -71,8 +71,9 @@ def load_on_all_ranks(store: Store, rank: int, size: int, timeout: timedelta) ->
     if size == 1 or seconds <= 0:  # nobody waits, or nobody's wait has a limit
         load()
         return
-    with _sending_heartbeats(store, min(seconds / 4, 1)):
-        load()
+    if not load.cache_info().currsize:
+        with _sending_heartbeats(store, min(seconds / 4, 1)):
+            load()
     store.add(f"{_LOADED}/{rank}", 1)
     loaded = store.add(_LOADED, 1)
     heartbeats, deadline, pause = 0, time.monotonic() + seconds, 0.0005
