@@ -54,8 +54,9 @@ class ProcessGroupGloo(metaclass=_StandIn):
     ) -> Any:
         from plait.torch import _as_gloo
 
-        _as_gloo.check_request(cls is ProcessGroupGloo, enable_reconfigure)
-        return _as_gloo.create(store, rank, size, timeout if options is None else options)
+        _as_gloo.check_request(cls is ProcessGroupGloo)
+        timeout_or_options = timeout if options is None else options
+        return _as_gloo.create(store, rank, size, timeout_or_options, enable_reconfigure)
 
     @staticmethod
     def create_device(hostname: str = "", interface: str = "", lazy_init: Any = None) -> Any:

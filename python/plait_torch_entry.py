@@ -18,10 +18,8 @@ def setting(variable: str) -> str:
 
 
 def _create(options: Any, backend_options: object) -> Any:
-    from plait.torch._load_barrier import load_on_all_ranks
     from plait.torch.group import create
 
-    load_on_all_ranks(options.store, options.group_rank, options.group_size, options.timeout)
     return create(options, backend_options)
 
 

@@ -106,7 +106,7 @@ def on_process_group(size, backend="plait", exit_codes=None):
     )
 
 
-def on_launched_ranks(size):
+def on_launched_ranks(size, exit_codes=None):
     """The test's first argument is its rank, in the environment that `env://` reads.
 
     The test starts and ends the default group itself.
@@ -119,7 +119,9 @@ def on_launched_ranks(size):
         test(rank)
 
     return _supplying_first_argument(
-        lambda test: _run_pytorchs_ranks(size, functools.partial(body, test, free_port()), None)
+        lambda test: _run_pytorchs_ranks(
+            size, functools.partial(body, test, free_port()), exit_codes
+        )
     )
 
 

@@ -129,8 +129,6 @@ def test_what_plait_cannot_stand_in_for_is_refused(rank):
 
     with pytest.raises(plait.UnsupportedError, match="subclass"):
         Derived(dist.HashStore(), 0, 1)
-    with pytest.raises(plait.UnsupportedError, match="enable_reconfigure"):
-        dist.ProcessGroupGloo(dist.HashStore(), 0, 1, enable_reconfigure=True)
     os.environ["GLOO_DEVICE_TRANSPORT"] = "TCP_TLS"
     with pytest.raises(plait.ArgumentError, match="PLAIT_TLS"):
         dist.ProcessGroupGloo(dist.HashStore(), 0, 1)

@@ -9,14 +9,11 @@ from typing import Any
 from torch._C._distributed_c10d import Store
 
 from plait.errors import ArgumentError, UnsupportedError
-from plait.torch import _restart
-from plait.torch._load_barrier import load_on_all_ranks
-from plait.torch._loader import load
-from plait.torch.group import variables_of_group_creation
+from plait.torch import _backend
 from plait_torch_entry import OFF, ON, REPLACE_GLOO, setting
 
 
-def check_request(is_plain_class: bool, enable_reconfigure: bool) -> None:
+def check_request(is_plain_class: bool) -> None:
     if setting(REPLACE_GLOO) not in (*ON, *OFF):
         raise ArgumentError(
             f"{REPLACE_GLOO} is {os.environ[REPLACE_GLOO]!r}, but must be one of "
@@ -27,9 +24,10 @@ def check_request(is_plain_class: bool, enable_reconfigure: bool) -> None:
             "GLOO_DEVICE_TRANSPORT asks for encryption, which plait in place of gloo gives only "
             "with PLAIT_TLS=1 and PLAIT_SECRET"
         )
-    if not is_plain_class or enable_reconfigure:
-        what = "a gloo group with enable_reconfigure" if is_plain_class else "a subclass of gloo's"
-        raise UnsupportedError(f"plait cannot stand in for {what}. Unset {REPLACE_GLOO}")
+    if not is_plain_class:
+        raise UnsupportedError(
+            f"plait cannot stand in for a subclass of gloo's. Unset {REPLACE_GLOO}"
+        )
 
 
 def _interfaces(devices: list[Any]) -> tuple[str, str]:
@@ -45,13 +43,23 @@ def _interfaces(devices: list[Any]) -> tuple[str, str]:
     return os.environ.get("GLOO_SOCKET_IFNAME", "").strip(), "GLOO_SOCKET_IFNAME"
 
 
-def create(store: Store, rank: int, size: int, timeout_or_options: Any) -> Any:
+def create(
+    store: Store, rank: int, size: int, timeout_or_options: Any, enable_reconfigure: bool
+) -> Any:
     options = None if isinstance(timeout_or_options, timedelta) else timeout_or_options
     timeout = timeout_or_options if options is None else options._timeout
     interfaces, source = _interfaces([] if options is None else options._devices)
-    load_on_all_ranks(store, rank, size, timeout)
+    enable_reconfigure = enable_reconfigure or getattr(options, "enable_reconfigure", False)
     try:
-        backend = load().Backend(store, rank, size, timeout, "gloo", interfaces)
+        backend = _backend.create(
+            store,
+            rank,
+            size,
+            timeout,
+            name="gloo",
+            interfaces=interfaces,
+            enable_reconfigure=enable_reconfigure,
+        )
     except ArgumentError as error:
         if interfaces:
             error.add_note(f"The interfaces {interfaces!r} come from {source}.")
@@ -59,8 +67,6 @@ def create(store: Store, rank: int, size: int, timeout_or_options: Any) -> Any:
     if options is not None:
         backend.options.group_name = options.group_name
         backend.options.global_ranks_in_group = options.global_ranks_in_group
-    if variables_of_group_creation().get("is_default_group"):
-        backend._connection.after_shutdown += _restart.steps_for_default_group(store, rank, size)
     if setting("PLAIT_LOG") in ("info", "debug"):
         line = f"plait[{os.getpid()}]: rank {rank} of {size} runs on plait in place of gloo\n"
         sys.stderr.write(line)

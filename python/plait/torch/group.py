@@ -1,16 +1,14 @@
 """Creates the process group around a backend, and finds a group's communicator."""
 
-import inspect
-from collections.abc import Mapping
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch._C._distributed_c10d import DebugLevel, get_debug_level
+from torch._C._distributed_c10d import DebugLevel, Store, get_debug_level
 
 from plait.communicator import Communicator
 from plait.errors import ArgumentError, UnsupportedError
-from plait.torch import _older_releases, _restart
+from plait.torch import _backend, _older_releases
 from plait.torch._loader import load
 from plait_torch_entry import NAME
 
@@ -42,52 +40,48 @@ def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
     raise UnsupportedError(f"the group's backend is {group.name()}, and not plait")
 
 
-def variables_of_group_creation() -> Mapping[str, Any]:
-    """The local variables of PyTorch's function that is creating a group, if it is the caller.
-
-    PyTorch tells a backend neither of the group nor of its other backends.
-    """
-    frame = inspect.currentframe()
-    while frame and frame.f_code.co_name != "_new_process_group_helper":
-        frame = frame.f_back
-    return frame.f_locals if frame else {}
-
-
-def _group_of_plait_alone(begun: Any, devices: list[str], backend: Any, options: Any) -> Any:
-    """PyTorch takes a group as it is, so this does what it would have done with the backend."""
-    rank, size = backend.rank(), backend.size()
-    group = load().new_process_group(begun.get_group_store(), rank, size)
+def group_of_plait_alone(store: Store, backend: Any, devices: list[str]) -> Any:
+    group = load().new_process_group(store, backend.rank(), backend.size())
     group._set_default_backend(_CUSTOM)
-    group.bound_device_id = begun.bound_device_id
-    if get_debug_level() == DebugLevel.DETAIL and dist.is_gloo_available():
-        backend = dist.distributed_c10d._create_process_group_wrapper(
-            backend, options.group_id, options.store, rank, size, options.timeout
-        )
     for device in devices:
         group._register_backend(torch.device(device), _CUSTOM, backend)
     return group
 
 
+def _group_in_place_of(begun: Any, devices: list[str], backend: Any, options: Any) -> Any:
+    """PyTorch takes a group as it is, so this does what it would have done with the backend."""
+    rank, size = backend.rank(), backend.size()
+    if get_debug_level() == DebugLevel.DETAIL and dist.is_gloo_available():
+        backend = dist.distributed_c10d._create_process_group_wrapper(
+            backend, options.group_id, options.store, rank, size, options.timeout
+        )
+    group = group_of_plait_alone(begun.get_group_store(), backend, devices)
+    group.bound_device_id = begun.bound_device_id
+    return group
+
+
 def create(options: Any, _backend_options: object) -> Any:
     """Gives PyTorch a whole group, or only a backend if other devices have other backends."""
-    variables = variables_of_group_creation()
+    variables = _backend.variables_of_group_creation()
     begun = variables.get("pg")
     backends = {} if begun is None else variables["backend_config"].get_device_backend_map()
     _older_releases.refuse_second_custom_backend(backends)
     _older_releases.allow_monitored_barrier()
-    backend = load().Backend(options.store, options.group_rank, options.group_size, options.timeout)
+    backend = _backend.create(
+        options.store,
+        options.group_rank,
+        options.group_size,
+        options.timeout,
+        enable_reconfigure=getattr(options, "enable_reconfigure", False),
+    )
     backend.options.group_name = options.group_id
     backend.options.global_ranks_in_group = options.global_ranks_in_group
     if begun is None:
         return backend
-    after_shutdown = backend._connection.after_shutdown
-    if not options.global_ranks_in_group:
-        after_shutdown += _restart.steps_for_default_group(
-            options.store, backend.rank(), backend.size()
-        )
     if set(backends.values()) != {NAME}:
         _older_releases.give_default_backend(begun)
         return backend
-    group = _group_of_plait_alone(begun, list(backends), backend, options)
-    after_shutdown += _older_releases.attach_flight_recorder(group, options.group_id)
+    group = _group_in_place_of(begun, list(backends), backend, options)
+    detach = _older_releases.attach_flight_recorder(group, options.group_id)
+    backend._connection.after_shutdown += detach
     return group

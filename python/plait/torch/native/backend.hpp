@@ -18,10 +18,10 @@ class Backend final : public BackendWithCompletionHooks {
 
   // ---- backend_lifecycle.cpp ----
 
-  // Collective. The name is the one that PyTorch is told. An empty interface leaves that setting to
-  // the environment.
+  // Collective, unless the first reconfigure is to connect the ranks. The name is the one that
+  // PyTorch is told. An empty interface leaves that setting to the environment.
   Backend(const StorePtr &store, int rank, int size, std::chrono::milliseconds timeout,
-          const std::string &name, std::string interface);
+          const std::string &name, std::string interface, bool enable_reconfigure = false);
   ~Backend() override;  // NOLINT(bugprone-exception-escape)
 
   // The plait.torch.connection.Connection that owns the communicator. It needs the GIL.
@@ -36,14 +36,26 @@ class Backend final : public BackendWithCompletionHooks {
   void setSequenceNumberForGroup() override {}
   uint64_t getSequenceNumberForGroup() override { return sequence_number_; }
   void enableCollectivesTiming() override {}
+  void shutdown() override;
+  void abort() override;
+
+  // ---- backend_membership.cpp ----
 
   bool supportsSplitting() const override { return true; }
   c10::intrusive_ptr<c10d::Backend> split(const StorePtr &store, const std::vector<int> &ranks,
                                           const OptionsPtr &options) override;
   c10::intrusive_ptr<c10d::Backend> merge(const StorePtr &store, const OptionsPtr &options,
                                           const int &rank, const int &size) override;
-  void shutdown() override;
-  void abort() override;
+#if PLAIT_PYTORCH_VERSION >= 210
+  bool supportsShrinking() const override { return true; }
+  c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<int64_t> &excluded, int flags,
+                                           const OptionsPtr &options) override;
+#endif
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  bool supportsReconfigure() const override { return true; }
+  c10d::ReconfigureHandle get_reconfigure_handle() const override;
+  WorkPtr reconfigure(const c10d::ReconfigureOptions &options) override;
+#endif
 
   // ---- backend.cpp ----
 
@@ -95,13 +107,16 @@ class Backend final : public BackendWithCompletionHooks {
   WorkPtr launch(const std::shared_ptr<IssueQueue> &queue, Call &&call, double timeout, bool waits);
   // Has the queue call the function in place of a body, and waits for that.
   void run_in_turn(const std::shared_ptr<IssueQueue> &queue, std::function<void()> function);
-  void wait_for_collectives();
+  // Returns when the collectives so far have settled, and the library has the messages.
+  void drain_queues();
+  // Goes on with a plait.Communicator, which the connection then owns. It needs the GIL.
+  void attach(const pybind11::object &connection, const pybind11::object &comm);
   void close(const char *method);
 
   void await_all_ranks(std::chrono::milliseconds timeout, bool names_all_ranks);
 
   pybind11::object connection_;
-  std::shared_ptr<Communicator> comm_;
+  const std::shared_ptr<Communicator> comm_;
   const OptionsPtr options_;
   const std::string interface_;
   // Messages do not wait for collectives, nor collectives for messages.

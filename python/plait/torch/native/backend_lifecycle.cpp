@@ -1,6 +1,5 @@
-// Creates, splits and ends a backend.
+// Creates and ends a backend.
 #include <torch/csrc/utils/pybind.h>
-#include <algorithm>
 #include <cmath>
 
 #include "backend.hpp"
@@ -9,20 +8,23 @@
 namespace plait_torch {
 
 Backend::Backend(const StorePtr &store, int rank, int size, std::chrono::milliseconds timeout,
-                 const std::string &name, std::string interface)
+                 const std::string &name, std::string interface, bool enable_reconfigure)
     : BackendWithCompletionHooks(rank, size),
+      comm_(std::make_shared<Communicator>(to_seconds(timeout))),
       options_(c10::make_intrusive<Options>(name, timeout)),
       interface_(std::move(interface)) {
   pybind11::gil_scoped_acquire gil;
   ThreadPool::get();
-  pybind11::object made =
-      pybind11::module_::import("plait.torch.connection")
-          .attr("Connection")(store, rank, size, to_seconds(timeout), interface_);
-  auto *address = static_cast<plait_comm *>(PyLong_AsVoidPtr(made.attr("address").ptr()));
-  comm_ = std::make_shared<Communicator>(address, to_seconds(timeout));
-  made.attr("before_close")(pybind11::cpp_function([comm = comm_] { comm->release(); }));
+  pybind11::object made = pybind11::module_::import("plait.torch.connection")
+                              .attr("Connection")(store, rank, interface_);
+  if (!enable_reconfigure) attach(made, made.attr("connect")(rank, size, comm_->timeout()));
   connection_ = std::move(made);
   init();
+}
+
+void Backend::attach(const pybind11::object &connection, const pybind11::object &comm) {
+  connection.attr("attach")(comm, pybind11::cpp_function([own = comm_] { own->release(); }));
+  comm_->attach(static_cast<plait_comm *>(PyLong_AsVoidPtr(comm.attr("address").ptr())));
 }
 
 // When Python exits it closes every communicator itself.
@@ -47,28 +49,6 @@ void Backend::setTimeout(std::chrono::milliseconds timeout) {
   options_->timeout = timeout;
 }
 
-c10::intrusive_ptr<c10d::Backend> Backend::split(const StorePtr &store,
-                                                 const std::vector<int> &ranks,
-                                                 const OptionsPtr &options) {
-  auto own = std::find(ranks.begin(), ranks.end(), rank_);
-  if (own == ranks.end()) return nullptr;
-  auto part =
-      merge(store, options, static_cast<int>(own - ranks.begin()), static_cast<int>(ranks.size()));
-  const std::vector<uint64_t> &global_ranks = options_->global_ranks_in_group;
-  for (int rank : ranks)
-    part->getBackendOptions()->global_ranks_in_group.push_back(
-        global_ranks.empty() ? rank : global_ranks.at(rank));
-  return part;
-}
-
-c10::intrusive_ptr<c10d::Backend> Backend::merge(const StorePtr &store, const OptionsPtr &options,
-                                                 const int &rank, const int &size) {
-  auto made = c10::make_intrusive<Backend>(store, rank, size, options->timeout, options_->backend,
-                                           interface_);
-  made->options_->group_name = options->group_name;
-  return made;
-}
-
 void Backend::run_in_turn(const std::shared_ptr<IssueQueue> &queue,
                           std::function<void()> function) {
   comm_->refuse_in_forked_child();
@@ -82,11 +62,12 @@ void Backend::wait_until_issued() {
   run_in_turn(collectives_, [] {});
 }
 
-void Backend::wait_for_collectives() {
+void Backend::drain_queues() {
   auto pending = std::make_shared<std::vector<std::shared_ptr<Operation>>>();
   run_in_turn(collectives_, [pending, queue = collectives_] { *pending = queue->unsettled(); });
   for (const std::shared_ptr<Operation> &operation : *pending)
     operation->wait_interruptibly(Operation::kSettled, INFINITY);
+  run_in_turn(messages_, [] {});
 }
 
 void Backend::close(const char *method) {
@@ -99,10 +80,7 @@ void Backend::close(const char *method) {
 // delivers the messages that it was given.
 void Backend::shutdown() {
   if (comm_->is_inherited()) return;
-  if (!comm_->had_interrupted_wait() && !python_is_exiting()) {
-    wait_for_collectives();
-    run_in_turn(messages_, [] {});
-  }
+  if (!comm_->had_interrupted_wait() && !python_is_exiting()) drain_queues();
   close("shutdown");
 }
 

@@ -1,4 +1,5 @@
-// A plait_comm that Python owns, and may close at any time.
+// A plait_comm that Python owns, and may close at any time. Reconfiguring puts another in its
+// place.
 #pragma once
 
 #include <atomic>
@@ -11,13 +12,23 @@ namespace plait_torch {
 
 class Communicator {
  public:
-  Communicator(plait_comm *comm, double timeout) : comm_(comm), timeout_(timeout) {}
+  explicit Communicator(double timeout) : timeout_(timeout) {}
+
+  // No operation that was meant for an earlier plait_comm may still be waiting to be issued.
+  void attach(plait_comm *comm) {
+    std::lock_guard lock(mutex_);
+    comm_ = comm;
+    was_attached_ = true;
+    had_interrupted_wait_ = false;
+  }
 
   // Calls function(plait_comm *), which must not wait. Throws if the communicator is closed.
   template <typename Function>
   auto use(Function &&function) {
     refuse_in_forked_child();
     std::lock_guard lock(mutex_);
+    if (!was_attached_)
+      refuse("this process group has enable_reconfigure, so reconfigure it before you use it");
     if (!comm_) refuse("this communicator is closed, as its process group was destroyed");
     return function(comm_);
   }
@@ -36,7 +47,9 @@ class Communicator {
 
   double timeout() const { return timeout_; }
   void set_timeout(double seconds) {
-    check(use([&](plait_comm *comm) { return plait_comm_set_timeout(comm, seconds); }));
+    refuse_in_forked_child();
+    std::lock_guard lock(mutex_);
+    if (comm_) check(plait_comm_set_timeout(comm_, seconds));
     timeout_ = seconds;
   }
 
@@ -52,7 +65,8 @@ class Communicator {
 
  private:
   std::mutex mutex_;
-  plait_comm *comm_;
+  plait_comm *comm_ = nullptr;
+  bool was_attached_ = false;
   std::atomic<double> timeout_;
   std::atomic<bool> had_interrupted_wait_ = false;
   const unsigned generation_ = fork_generation();

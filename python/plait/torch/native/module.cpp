@@ -74,9 +74,10 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
       .def("exception", exception_of);
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
       .def(py::init<const Backend::StorePtr &, int, int, std::chrono::milliseconds,
-                    const std::string &, std::string>(),
+                    const std::string &, std::string, bool>(),
            py::arg("store"), py::arg("rank"), py::arg("size"), py::arg("timeout"),
-           py::arg("name") = kName, py::arg("interface") = "")
+           py::arg("name") = kName, py::arg("interface") = "",
+           py::arg("enable_reconfigure") = false)
       .def("_set_default_timeout", &Backend::setTimeout)
       .def_property_readonly("comm", communicator_of)
       .def_property_readonly("options", &Backend::getBackendOptions)
