@@ -24,25 +24,33 @@ run_isolated() (
       { $2; } 2>&1 | cat" </dev/null &>log || fail "$2 failed: $(tail -n 100 log)"
 )
 
+gloos_thread='PR_SET_NAME, "gloo_tcp_loop'
 count() { grep -ac "$@" || true; }
 results_in() { grep -a '^result of rank' "$1/log" | sort; }
 
 # compare FOLDER COMMANDS
 compare() {
   local gloo=$1/gloo plait=$1/plait stood_in='runs on plait in place of gloo' groups
-  local thread='PR_SET_NAME, "gloo_tcp_loop'
   run_isolated "$gloo" "${2//PLAIT_REPLACE_GLOO=1/}"
   run_isolated "$plait" "$2"
 
-  groups=$(count "$thread" "$gloo/threads")
+  groups=$(count "$gloos_thread" "$gloo/threads")
   ((groups >= 2)) || fail "without the variable, gloo did not start on both ranks"
   (($(count "$stood_in" "$gloo/log") == 0)) || fail "plait started without the variable"
-  (($(count "$thread" "$plait/threads") == 0)) || fail "gloo started in spite of the variable"
+  (($(count "$gloos_thread" "$plait/threads") == 0)) || fail "gloo started in spite of the variable"
   (($(count "$stood_in" "$plait/log") == groups)) || fail "plait did not start wherever gloo did"
 
   [[ $(results_in "$gloo" | cut -d: -f1 | uniq | wc -l) == 2 ]] || fail "a rank has no results"
   diff <(results_in "$gloo") <(results_in "$plait") || fail "plait's results are not gloo's"
   echo "  plait stood in for gloo $groups times, and $(results_in "$gloo" | wc -l) results are equal"
+}
+
+# check_class_for_torchft FOLDER, after compare.
+check_class_for_torchft() {
+  run_isolated "$1/class" "python tests/stacks/with_torchft.py plait.torchft.ProcessGroupPlait"
+  (($(count "$gloos_thread" "$1/class/threads") == 0)) || fail "gloo started under plait's class"
+  diff <(results_in "$1/gloo") <(results_in "$1/class") || fail "the class's results are not gloo's"
+  echo "  plait's own class gives the same results"
 }
 
 case ${1-} in
@@ -69,4 +77,5 @@ export PYTHON_EXEC OMP_NUM_THREADS=1 TORCH_EXTENSIONS_DIR=$scratch/extensions
 for stack in "${stacks[@]}"; do
   echo "$stack"
   compare "$scratch/$stack" "$(commands_in docs/stacks.md "with_${stack}[.]py")"
+  [[ $stack != torchft ]] || check_class_for_torchft "$scratch/$stack"
 done
