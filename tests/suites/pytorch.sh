@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The PyTorch backend on the oldest release, from a wheel that has it ready-built. python.sh tests a
 # recent release. These take much longer, and run only on request:
-#   tests/suites/pytorch.sh training [RELEASE...]          DDP, FSDP2 and torch.compile
+#   tests/suites/pytorch.sh training [RELEASE...]          DDP, FSDP2, torch.compile, changing groups
 #   tests/suites/pytorch.sh distributed_test [RELEASE...]  the whole of PyTorch's own suite
 # shellcheck source=scripts/suite.sh
 source "$(dirname "$0")/../../scripts/suite.sh"
@@ -27,6 +27,7 @@ check_oldest() {
 check_training() {
   with_strict_compiler python -m plait.torch.prebuild
   run_pytest tests/python/test_torch_training.py -k "$training or functional_collectives"
+  run_pytest tests/python/test_torch_membership.py
 }
 
 check_distributed_test() { python tests/python/pytorch_suite.py; }
