@@ -7,7 +7,7 @@
 #include <uv.h>
 
 #include "net/peer_table.h"
-#include "socket/stream.h"
+#include "tcp/rails.h"
 
 typedef struct plait_connection_manager plait_connection_manager;
 
@@ -18,13 +18,17 @@ enum {
   PLAIT_CONNECTION_CONTROL,
   PLAIT_CONNECTION_COLLECTIVE,
   PLAIT_CONNECTION_P2P,
-  PLAIT_CONNECTION_ARENA
+  PLAIT_CONNECTION_ARENA,
+  PLAIT_CONNECTION_PROBE, /* of a rail's speed */
 };
 
 /* What a connection is for. The other end is told. */
 typedef struct {
   uint64_t comm;
   uint32_t kind;
+  /* For a link, its number is 0 unless this is a further rail. For a probe, the number is the index
+   * of the address that was dialled. */
+  plait_rail_description rail;
 } plait_connection_id;
 
 typedef struct {
@@ -65,6 +69,18 @@ bool plait_connection_manager_is_local(const plait_connection_manager *manager, 
  * Under PLAIT_OK exactly one callback follows, unless the dial is cancelled. */
 plait_status plait_connection_manager_dial(plait_connection_manager *manager, int32_t peer,
                                            plait_connection_id id, int passed_descriptor);
+
+/* Likewise, starting with a chosen one of the peer's TCP addresses. */
+typedef struct {
+  int address;  /* its index, or -1 for no choice */
+  bool is_only; /* no other is tried, and this one only once */
+} plait_address_choice;
+plait_status plait_connection_manager_dial_at(plait_connection_manager *manager, int32_t peer,
+                                              plait_connection_id id, int passed_descriptor,
+                                              plait_address_choice choice);
+
+/* How many dials are unfinished. */
+int plait_connection_manager_dial_count(const plait_connection_manager *manager);
 
 /* Drops this rank's unfinished dials for a communicator. */
 void plait_connection_manager_cancel(plait_connection_manager *manager, uint64_t comm);
