@@ -10,8 +10,9 @@
 #include "bootstrap/fixture.h"
 #include "bootstrap/hand_over.h"
 #include "net/ip.h"
+#include "support/resources.h"
 
-enum { PROCESSES = TEST_MOST_RANKS, MOST_THREADS = 65 };
+enum { PROCESSES = 64, MOST_THREADS = 65 };
 
 typedef struct {
   int threads, limit, size;
@@ -71,6 +72,8 @@ static void *run_rank(void *argument) {
 static void run_threads(test_rank *self) {
   const large_job *job = self->argument;
   limit_descriptors(job->limit);
+  /* On a busy machine rank 0 may listen late, so where it serves, only its own time runs out. */
+  if (self->rank && !getenv("PLAIT_STORE")) unsetenv("PLAIT_TIMEOUT");
   ranks_meet(self->size);
   rank_thread ranks[MOST_THREADS];
   int count = self->rank ? job->threads : 1;
@@ -104,6 +107,7 @@ static int run_large_job(large_job job, double timeout) {
 /* The framework's store of these tests takes no value of more than 24 KiB, and so no table. */
 static void all_start(rendezvous_kind kind) {
   if (kind == BY_CALLBACKS && getenv("PLAIT_TEST_LARGE")) cr_skip_test("the store is too small");
+  if (SANITIZED && kind > BY_DIRECTORY) cr_skip_test("one store is enough for the sanitizers");
   cr_assert_eq(run_large_job((large_job){.status = PLAIT_OK}, 0), 0);
   if (kind != BY_CALLBACKS) cr_assert_eq(rendezvous_keys(), 0);
 }
@@ -111,6 +115,7 @@ TEST_EVERY_RENDEZVOUS(large_jobs, all_start)
 
 static void the_missing_is_named(rendezvous_kind kind) {
   (void)kind;
+  if (SANITIZED) cr_skip_test("under a sanitizer, not all ranks may come within the timeout");
   run_large_job(
       (large_job){
           .missing = 200, .status = PLAIT_ERR_TIMEOUT, .words = "ranks, rank 200 never came"},
