@@ -15,7 +15,7 @@ static plait_shares two_rails(double first, double second) {
 
 static double first_share(const plait_shares *shares, size_t first_backlog) {
   size_t parts[PLAIT_MAX_RAILS];
-  plait_shares_divide(shares, 0, (size_t[PLAIT_MAX_RAILS]){first_backlog}, MESSAGE, parts);
+  plait_shares_divide(shares, (size_t[PLAIT_MAX_RAILS]){first_backlog}, MESSAGE, parts);
   cr_assert(parts[0] + parts[1] <= MESSAGE && parts[0] + parts[1] >= MESSAGE - 2);
   return (double)parts[0] / MESSAGE;
 }
@@ -41,18 +41,12 @@ static double simulate(plait_shares *shares, double first, double second, double
 
 Test(shares, a_backlog_or_a_long_latency_takes_from_a_rails_part) {
   plait_shares shares = two_rails(1e8, 1e8);
-  cr_assert_float_eq(first_share(&shares, 0), 0.5, 2e-3);
-  cr_assert_float_eq(first_share(&shares, MESSAGE / 2), 0.25, 2e-3);
+  cr_assert_float_eq(first_share(&shares, 0), 0.5, 1e-3);
+  cr_assert_float_eq(first_share(&shares, MESSAGE / 2), 0.25, 1e-3);
   cr_assert_eq(first_share(&shares, 2 * MESSAGE), 0);
   shares.of[0].latency = 0.01;
   cr_assert_eq(first_share(&shares, 0), 0);
   cr_assert_eq(plait_shares_best(&shares, 0), 1);
-}
-
-Test(shares, on_very_fast_rails_a_message_goes_whole_on_the_one_with_less_to_do) {
-  plait_shares shares = two_rails(1e10, 1e10);
-  cr_assert_geq(first_share(&shares, 0), 0.999);
-  cr_assert_eq(first_share(&shares, MESSAGE), 0);
 }
 
 Test(shares, short_messages_move_only_to_a_clearly_better_rail) {

@@ -123,7 +123,7 @@ void plait_rails_divide(plait_rails *rails, size_t bytes, size_t parts[PLAIT_MAX
   size_t backlogs[PLAIT_MAX_RAILS];
   rails->is_measuring = read_backlogs(rails, backlogs) >= PLAIT_SHORTEST_STRIPED || is_long;
   rails->last_was_long = is_long;
-  if (is_long) plait_shares_divide(&rails->shares, rails->best, backlogs, bytes, parts);
+  if (is_long) plait_shares_divide(&rails->shares, backlogs, bytes, parts);
 }
 
 void plait_rails_acknowledge(plait_rails *rails, unsigned finished, unsigned awaited) {

@@ -14,12 +14,8 @@ static const double least_relative_rate = 1.0 / 24;
 /* The slower a rail is, the more of this fraction of its rate is left unused, as a margin. */
 static const double margin = 0.2;
 
-/* In seconds: about what a further part costs the two ends in system calls and packets, and how
- * much of the fastest rail's time a part must save to be clearly worth that. */
-static const double part_cost = 15e-6, least_saving = 50e-6;
-
 enum {
-  LEAST_PART = 4 * 1024,     /* however slow the rails are */
+  LEAST_PART = 4 * 1024,     /* a shorter one is not worth its system calls */
   SHORT_MESSAGE = 16 * 1024, /* by which the rails are compared for short messages */
   TRIAL_BYTES = 64 * 1024,   /* about what a rail carries before it is found to be slow again */
   MOST_DOUBLINGS = 5,        /* of the pause between trials */
@@ -98,20 +94,17 @@ unsigned plait_shares_in_use(const plait_shares *shares) {
 
 /* Finds the time at which all rails would finish, and leaves out the rail with the shortest part
  * for as long as that is too short, or negative. */
-void plait_shares_divide(const plait_shares *shares, unsigned main_rail,
-                         const size_t backlogs[PLAIT_MAX_RAILS], size_t bytes,
-                         size_t parts[PLAIT_MAX_RAILS]) {
+void plait_shares_divide(const plait_shares *shares, const size_t backlogs[PLAIT_MAX_RAILS],
+                         size_t bytes, size_t parts[PLAIT_MAX_RAILS]) {
   double rates[PLAIT_MAX_RAILS], ahead[PLAIT_MAX_RAILS];
   unsigned chosen = plait_shares_in_use(shares);
   PLAIT_FOR_EACH_RAIL (rail, chosen) {
     const plait_rail_estimate *estimate = &shares->of[rail];
     rates[rail] = estimate->rate * (1 - margin * (1 - relative_speed(shares, rail)));
-    double delay = estimate->latency + (rail == main_rail ? 0 : part_cost);
-    ahead[rail] = (double)backlogs[rail] + delay * rates[rail];
+    ahead[rail] = (double)backlogs[rail] + estimate->latency * rates[rail];
   }
-  double least_part = PLAIT_MAX(least_saving * fastest_rate(shares), LEAST_PART);
   while (chosen) {
-    double total_bytes = (double)bytes, total_rate = 0, shortest = least_part;
+    double total_bytes = (double)bytes, total_rate = 0, shortest = LEAST_PART;
     PLAIT_FOR_EACH_RAIL (rail, chosen) total_bytes += ahead[rail], total_rate += rates[rail];
     unsigned left_out = 0;
     memset(parts, 0, PLAIT_MAX_RAILS * sizeof *parts);

@@ -35,11 +35,10 @@ void plait_shares_update(plait_shares *shares, plait_time now);
 /* The rails that are fast enough to be given parts. */
 unsigned plait_shares_in_use(const plait_shares *shares);
 
-/* Divides a message, given the rail that carries its prefix, and the bytes that each rail in use
- * has yet to deliver. The parts are rounded down, and so may add up to a little less. */
-void plait_shares_divide(const plait_shares *shares, unsigned main_rail,
-                         const size_t backlogs[PLAIT_MAX_RAILS], size_t bytes,
-                         size_t parts[PLAIT_MAX_RAILS]);
+/* Divides a message, given the bytes that each rail in use has yet to deliver. The parts are
+ * rounded down, and so may add up to a little less. */
+void plait_shares_divide(const plait_shares *shares, const size_t backlogs[PLAIT_MAX_RAILS],
+                         size_t bytes, size_t parts[PLAIT_MAX_RAILS]);
 
 /* The rail for short messages. That stays `present` unless another is clearly better. */
 unsigned plait_shares_best(const plait_shares *shares, unsigned present);
