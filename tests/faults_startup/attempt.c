@@ -48,7 +48,7 @@ void attempt_start_up(const test_rank *self, bool is_victim, fault_record *recor
   plait_status status = make(&config, &comm);
   bool consistent = (status == PLAIT_OK) == (comm != NULL);
   if (status == PLAIT_OK) status = sum_once(self, comm, ELEMENTS);
-  if (status == PLAIT_OK) status = broadcast_through_the_arena(self, comm);
+  if (status == PLAIT_OK && comm) status = broadcast_through_the_arena(self, comm);
   bool explained = status == PLAIT_OK || *plait_last_error();
   if (status != PLAIT_OK) record->failed++;
   plait_status parting = plait_comm_destroy(comm);
