@@ -1,11 +1,10 @@
-/* Makes the calls of compiled JAX programs, on XLA's threads and without the GIL. A program may
- * outlive its communicator, so it refers to that by a number, which is never reused. */
+/* Makes the calls of plait.jax in compiled programs, on XLA's threads and without the GIL. */
 #include "../plait/jax/bridge.h"
 
 #include <plait/plait.h>
-#include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "jax_registry.h"
 
 /* _native.py has the same names and fields, in the same order. */
 enum { ALLREDUCE, REDUCE, REDUCE_SCATTER, BROADCAST, ALLGATHER, ALLTOALL };
@@ -13,50 +12,6 @@ typedef struct {
   int64_t communicator, kind, root, code, bits;
   char reduction[8];
 } call;
-
-typedef struct registration {
-  int64_t number;
-  plait_comm *comm;
-  int users;
-  struct registration *next;
-} registration;
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t unused = PTHREAD_COND_INITIALIZER;
-static registration *registrations;
-static int64_t last_number;
-
-static registration **find(int64_t number) {
-  registration **position = &registrations;
-  while (*position && (*position)->number != number) position = &(*position)->next;
-  return position;
-}
-
-/* Returns the communicator's number, or 0 if memory has run out. */
-PLAIT_JAX_API int64_t plait_jax_register(plait_comm *comm) {
-  registration *made = malloc(sizeof *made);
-  if (!made) return 0;
-  pthread_mutex_lock(&lock);
-  int64_t number = ++last_number;
-  *made = (registration){.number = number, .comm = comm, .next = registrations};
-  registrations = made;
-  pthread_mutex_unlock(&lock);
-  return number;
-}
-
-/* After this no program uses the communicator. If one is inside a call, the communicator is
- * aborted. */
-PLAIT_JAX_API void plait_jax_unregister(int64_t number) {
-  pthread_mutex_lock(&lock);
-  registration **position = find(number), *removed = *position;
-  if (removed) {
-    *position = removed->next;
-    if (removed->users) plait_comm_abort(removed->comm);
-    while (removed->users) pthread_cond_wait(&unused, &lock);
-  }
-  pthread_mutex_unlock(&lock);
-  free(removed);
-}
 
 static plait_status issue(plait_comm *comm, const call *what, plait_jax_array in,
                           plait_jax_array out) {
@@ -90,16 +45,10 @@ static plait_status issue(plait_comm *comm, const call *what, plait_jax_array in
 
 const char *plait_jax_run(const void *description, plait_jax_array in, plait_jax_array out) {
   const call *what = description;
-  pthread_mutex_lock(&lock);
-  registration *found = *find(what->communicator);
-  if (found) found->users++;
-  pthread_mutex_unlock(&lock);
-  if (!found) return "this program's plait communicator is closed";
-
-  plait_status status = issue(found->comm, what, in, out);
-
-  pthread_mutex_lock(&lock);
-  if (--found->users == 0) pthread_cond_broadcast(&unused);
-  pthread_mutex_unlock(&lock);
+  plait_comm *comm;
+  plait_jax_entry *entry = plait_jax_acquire(what->communicator, &comm);
+  if (!entry) return "this program's plait communicator is closed";
+  plait_status status = issue(comm, what, in, out);
+  plait_jax_release(entry);
   return status == PLAIT_OK ? NULL : plait_last_error();
 }

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait import _core
-from plait.errors import NoMemoryError, UnsupportedError
+from plait.errors import UnsupportedError
 
 
 class Kind(enum.IntEnum):
@@ -35,7 +35,6 @@ class _DataType(ctypes.Structure):
 
 
 _library = ctypes.CDLL(_core.__file__)
-_library.plait_jax_register.restype = ctypes.c_int64
 _library.plait_reduction_find.restype = ctypes.c_void_p
 
 
@@ -58,18 +57,6 @@ def target() -> str:
             ) from error
     jax.ffi.register_ffi_target("plait", jax.ffi.pycapsule(handler), platform="cpu")
     return "plait"
-
-
-def register(address: int) -> int:
-    """Returns the number by which programs refer to this plait_comm until it is unregistered."""
-    number: int = _library.plait_jax_register(ctypes.c_void_p(address))
-    if not number:
-        raise NoMemoryError("out of memory for a communicator")
-    return number
-
-
-def unregister(number: int) -> None:
-    _library.plait_jax_unregister(ctypes.c_int64(number))
 
 
 def _find_dtype(dtype: np.dtype[Any]) -> _DataType:

@@ -8,9 +8,9 @@ import warnings
 import jax
 from jax._src import dispatch, effects
 
+from plait._xla import registry
 from plait.communicator import Communicator
 from plait.errors import Error
-from plait.jax import _native
 
 
 class _Communication(effects.Effect):
@@ -53,7 +53,7 @@ def number_of(comm: Communicator) -> int:
     address = comm.address  # it refuses one that is closed
     if comm not in _numbers:
         wait_for_collectives()
-        _numbers[comm] = _native.register(address)
+        _numbers[comm] = registry.register(address)
         comm._before_close.append(lambda: _close(comm))
     return _numbers[comm]
 
@@ -63,7 +63,7 @@ def _close(comm: Communicator) -> None:
         # While an exception is being handled, the other ranks may never make their calls.
         failure = wait_for_collectives() if sys.exception() is None else None
     finally:
-        _native.unregister(_numbers.pop(comm))
+        registry.unregister(_numbers.pop(comm))
     if failure:
         # The program may or may not have seen this failure already, so it gets a warning.
         warnings.warn(f"a JAX program had failed: {failure}", RuntimeWarning, stacklevel=4)

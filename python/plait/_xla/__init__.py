@@ -1,0 +1,1 @@
+"""What joins plait to XLA. The manual's page on the architecture has an overview."""
