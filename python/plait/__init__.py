@@ -1,6 +1,7 @@
 """Collective communication over DLPack tensors. PyTorch's backend is in plait.torch."""
 
 from plait._core import VERSION, Request
+from plait._replace_jax import replace_jax_collectives
 from plait.collectives import Collectives, Tensor
 from plait.communicator import Communicator, Counters, Peer, Store
 from plait.errors import (
@@ -39,4 +40,5 @@ __all__ = [
     "Tensor",
     "TimeoutError",
     "UnsupportedError",
+    "replace_jax_collectives",
 ]

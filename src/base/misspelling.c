@@ -12,8 +12,9 @@
 enum { NAME_CAPACITY = 64 };
 
 static const char prefix[] = "PLAIT_";
-/* The PyTorch backend reads these. */
-static const char *const pytorch_settings[] = {"PLAIT_CACHE_DIR", "PLAIT_REPLACE_GLOO"};
+/* The Python package reads these. */
+static const char *const python_settings[] = {"PLAIT_CACHE_DIR", "PLAIT_REPLACE_GLOO",
+                                              "PLAIT_REPLACE_JAX"};
 
 static bool starts_with(const char *text, const char *start) {
   return strncmp(text, start, strlen(start)) == 0;
@@ -22,8 +23,8 @@ static bool starts_with(const char *text, const char *start) {
 static bool is_known(const char *name) {
   for (size_t i = 0; plait_setting_variable(i); i++)
     if (strcmp(name, plait_setting_variable(i)) == 0) return true;
-  for (size_t i = 0; i < PLAIT_LENGTH(pytorch_settings); i++)
-    if (strcmp(name, pytorch_settings[i]) == 0) return true;
+  for (size_t i = 0; i < PLAIT_LENGTH(python_settings); i++)
+    if (strcmp(name, python_settings[i]) == 0) return true;
   /* plait's own tests and scripts read these. */
   return starts_with(name, "PLAIT_TEST_") || strcmp(name, "PLAIT_ENV_CACHE") == 0;
 }
@@ -48,9 +49,9 @@ static const char *find_nearest_setting(const char *name) {
   const char *nearest = plait_setting_variable(0), *setting;
   for (size_t i = 1; (setting = plait_setting_variable(i)); i++)
     if (edit_distance(name, setting) < edit_distance(name, nearest)) nearest = setting;
-  for (size_t i = 0; i < PLAIT_LENGTH(pytorch_settings); i++)
-    if (edit_distance(name, pytorch_settings[i]) < edit_distance(name, nearest))
-      nearest = pytorch_settings[i];
+  for (size_t i = 0; i < PLAIT_LENGTH(python_settings); i++)
+    if (edit_distance(name, python_settings[i]) < edit_distance(name, nearest))
+      nearest = python_settings[i];
   return nearest;
 }
 

@@ -37,6 +37,10 @@ static void print_whether_gloo_is_replaced(void) {
     printf("PyTorch:  refuses gloo groups, since %s\n", plait_last_error());
   else if (is_on)
     printf("PyTorch:  gets plait in place of gloo, since PLAIT_REPLACE_GLOO is on\n");
+  if (plait_variable_switch("PLAIT_REPLACE_JAX", &is_on) != PLAIT_OK)
+    printf("JAX:      cannot be imported, since %s\n", plait_last_error());
+  else if (is_on)
+    printf("JAX:      gets plait in place of gloo, since PLAIT_REPLACE_JAX is on\n");
 }
 
 /* This needs no communication, so the table is printed even if the other ranks cannot be reached.

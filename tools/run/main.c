@@ -21,6 +21,7 @@ static const char usage[] =
     "  -k, --keep-going   leave the other ranks running when one fails\n"
     "  -g, --grace S      seconds that ranks get to end before they are killed (default 3)\n"
     "      --replace-gloo give PyTorch plait wherever it would get gloo\n"
+    "      --replace-jax  put JAX's collectives on CPUs on plait\n"
     "  -h, --help\n"
     "  -V, --version\n";
 
@@ -44,6 +45,10 @@ static double parse_grace(const char *text) {
   return seconds;
 }
 
+static void turn_on(const char *variable) {
+  if (setenv(variable, "1", 1)) err(EXIT_CANNOT_START, "cannot set %s", variable);
+}
+
 static void print_warning(void *unused, const char *sentence) {
   (void)unused;
   warnx("%s", sentence);
@@ -59,6 +64,7 @@ int main(int argc, char **argv) {
       {"keep-going", no_argument, NULL, 'k'},
       {"grace", required_argument, NULL, 'g'},
       {"replace-gloo", no_argument, NULL, 'R'},
+      {"replace-jax", no_argument, NULL, 'J'},
       {"help", no_argument, NULL, 'h'},
       {"version", no_argument, NULL, 'V'},
       {0}};
@@ -81,7 +87,10 @@ int main(int argc, char **argv) {
         options.grace = parse_grace(optarg);
         break;
       case 'R':
-        if (setenv("PLAIT_REPLACE_GLOO", "1", 1)) err(EXIT_CANNOT_START, "cannot set a variable");
+        turn_on("PLAIT_REPLACE_GLOO");
+        break;
+      case 'J':
+        turn_on("PLAIT_REPLACE_JAX");
         break;
       case 'h':
         fputs(usage, stdout);
