@@ -29,6 +29,9 @@ check_contents() (
     fail "the wheel needs more than glibc"
   ! nm -jD --defined-only "${binaries[@]:0:2}" | grep -vE '^(plait_|PyInit_|$)|:$' ||
     fail "the wheel exports those"
+  ! readelf --dynamic plait/_xla/libplait_xla_mpi.so | grep -E 'NEEDED|PATH' |
+    grep -vE '\[(plait_core\.so|(libc|libpthread|ld-linux-[-a-z0-9]+)\.so\.[0-9])\]' ||
+    fail "the library for XLA needs more than glibc and the extension"
   ! grep -rlF -e "$checkout" -e "$environments" . || fail "those name folders of this machine"
   for notice in libuv OpenSSL hiredis; do
     grep -qi copyright ./*.dist-info/licenses/$notice.txt || fail "$notice has no notice"
@@ -80,9 +83,20 @@ beside=(env LD_PRELOAD="$PWD/other_copies.so" PLAIT_TRANSPORT=tcp PLAIT_TLS=1
 expect_from_ranks 2 "$averages" "${beside[@]}" python allreduce.py
 expect_from_ranks 2 ': 1' "${beside[@]}" build/app
 
-(($#)) || exit 0
 cd "$checkout"
 unset PYTHONUSERBASE
+
+echo "JAX's own collectives run on it"
+(
+  conda_environment jax python=3.13 pip
+  pip install --quiet --no-compile jax
+  cp "$wheel" "$scratch"
+  install_wheel jax
+  code_in docs/jax.md python distributed >"$scratch/train.py"
+  expect_lines 2 ': 3.000' plait-run -n 2 --replace-jax python "$scratch/train.py"
+)
+
+(($#)) || exit 0
 
 echo "The wheel for ARM64 runs under qemu-user"
 arm_wheel=$(echo "$dist"/plait-*-abi3-manylinux_2_28_aarch64.whl)
