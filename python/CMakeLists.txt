@@ -16,7 +16,9 @@ file(GLOB sources CONFIGURE_DEPENDS xla_mpi/*.c)
 add_library(plait_xla_mpi MODULE ${sources})
 target_include_directories(plait_xla_mpi PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(plait_xla_mpi SYSTEM PRIVATE ${PLAIT_DLPACK_INCLUDE_DIR})
-target_link_libraries(plait_xla_mpi PRIVATE $<TARGET_FILE:_core> Threads::Threads)
+target_link_libraries(plait_xla_mpi PRIVATE Threads::Threads)
+# CMake does not link a module as a library.
+target_link_options(plait_xla_mpi PRIVATE LINKER:--no-as-needed $<TARGET_FILE:_core>)
 add_dependencies(plait_xla_mpi _core)
 install(TARGETS plait_xla_mpi DESTINATION plait/_xla)
 
