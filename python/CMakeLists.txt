@@ -22,7 +22,7 @@ target_link_options(plait_xla_mpi PRIVATE LINKER:--no-as-needed $<TARGET_FILE:_c
 add_dependencies(plait_xla_mpi _core)
 install(TARGETS plait_xla_mpi DESTINATION plait/_xla)
 
-foreach(tool plait-run plait-bench plait-info)
+foreach(tool plait-run plait-bench plait-info plait-status)
   install(TARGETS ${tool} DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endforeach()
 
