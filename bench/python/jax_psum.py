@@ -1,7 +1,7 @@
 """JAX's psum on plait and on gloo: plait-run -n 2 --bind --replace-jax python jax_psum.py
 
 Each process has a CPU backend for either library. A call is a jitted psum and the wait for its
-result, so it includes JAX's dispatch. "No collective" is the same program without the psum.
+result, so it includes JAX's dispatch. "No collective" is a program that only doubles its array.
 """
 
 import itertools
