@@ -166,3 +166,4 @@ print("plait" in sys.modules, any("plait" in type(each).__module__ for each in s
 def test_a_bad_value_fails_the_import():
     ended = run(sys.executable, "-c", "import jax", PLAIT_REPLACE_JAX="maybe")
     assert "ArgumentError: PLAIT_REPLACE_JAX is 'maybe', but must be one of 1," in ended.output
+    assert "JAX:      cannot be imported" in run("plait-info", PLAIT_REPLACE_JAX="maybe").output
