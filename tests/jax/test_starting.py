@@ -124,7 +124,7 @@ def test_programs_from_the_persistent_cache_and_pmap(tmp_path):
     cache = {
         "JAX_COMPILATION_CACHE_DIR": tmp_path / "cache",
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0,
-        "JAX_DEBUG_LOG_MODULES": "jax._src.compiler",
+        "JAX_LOG_COMPILES": 1,
     }
     assert_summed(by_hand(2, path, **cache), 2)
     again = by_hand(2, path, **cache)
