@@ -34,7 +34,8 @@ Test(states, among_64_ranks_one_is_stopped_one_sleeps_and_one_took_another_branc
       "$PPID", "^job \"[^\"]+\": 64 ranks on ", named(job, STOPPED, "STOPPED"),
       named(job, SLEEPER, "BEHIND: outside plait; last collective: allreduce #1$"),
       named(job, ON_ANOTHER_BRANCH, "BEHIND: in recv of 1 x int32 from rank 17 with tag 7, for"),
-      "^  ranks 1-16, 18-39, 41-63 \\(61 on [^ ]+\\): " ALLREDUCE_2, "^waits least: rank 17 ");
+      text_of("^  ranks 1-16, 18-39, 41-63 \\(61 on [^ ]+\\): %s", ALLREDUCE_2),
+      "^waits least: rank 17 ");
   cr_expect_eq(count_lines(output), 6, "%s", output);
   output = AWAIT_STATUS("--all $PPID", named(job, 63, ALLREDUCE_2), named(job, 1, ALLREDUCE_2));
   cr_expect_eq(count_lines(output), 66);
