@@ -14,7 +14,7 @@ enum { NAME_CAPACITY = 64 };
 static const char prefix[] = "PLAIT_";
 /* The settings that are in no plait_config. */
 static const char *const other_settings[] = {"PLAIT_CACHE_DIR", "PLAIT_REPLACE_GLOO", "PLAIT_JOIN",
-                                             "PLAIT_JOIN_NOTIFY"};
+                                             "PLAIT_JOIN_NOTIFY", "PLAIT_REPLACE_JAX"};
 
 static bool starts_with(const char *text, const char *start) {
   return strncmp(text, start, strlen(start)) == 0;
