@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/common.h"
-#include "reduce/compression.h"
 
 const operation_info operations[OPERATION_COUNT] = {
     [ALLREDUCE] = {"allreduce", REDUCES, 2},
@@ -52,7 +51,7 @@ size_t call_block_bytes(const bench_call *call, int rank, int index) {
 static bool can_be_compressed(const bench_call *call) {
   return (call->operation == ALLREDUCE || call->operation == REDUCE_SCATTER) &&
          (strcmp(call->reduction, "sum") == 0 || strcmp(call->reduction, "avg") == 0) &&
-         plait_compression_takes(call->dtype);
+         (call->dtype.code == kDLFloat || call->dtype.code == kDLBfloat);
 }
 
 bool call_is_defined(const bench_call *call) {

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "os/tools/machine.h"
-#include "reduce/compression.h"
 
 void report_text_field(FILE *json, const char *key, const char *text) {
   fprintf(json, "\"%s\": \"", key);

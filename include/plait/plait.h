@@ -360,6 +360,8 @@ enum {
   PLAIT_COMPRESS_INT8 = 2 /* with a scale for each block of 256 values */
 };
 
+/* Returns NULL for an unknown form. */
+PLAIT_API const char *plait_compression_name(plait_compression form);
 /* Takes "none", "bfloat16" or "int8", in any letter case and with blanks around it. */
 PLAIT_API plait_status plait_compression_from_name(const char *name, plait_compression *form);
 

@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "link.h"
-#include "reduce/compression.h"
 #include "reduce/reducer.h"
 
 _Static_assert(sizeof(plait_signature) == PLAIT_HEADER_BYTES, "a signature fills a header");

@@ -6,9 +6,6 @@
 
 #include "reduce/kernels.h"
 
-/* The name of a form, or NULL for an unknown one. */
-const char *plait_compression_name(plait_compression form);
-
 /* Whether tensors and residuals may have this dtype. */
 bool plait_compression_takes(DLDataType dtype);
 /* Whether the form is shorter than such a dtype. */
