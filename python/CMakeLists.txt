@@ -4,7 +4,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
 file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
 python_add_library(_core MODULE USE_SABI 3.11 WITH_SOABI ${sources})
-target_compile_definitions(_core PRIVATE PY_SSIZE_T_CLEAN)
+# No format has a # in it: built with the headers of Python 3.13, those would fail on older releases.
 # The PyTorch backend is linked against the extension later. So the extension has the whole library,
 # and a soname by which the backend finds it wherever it was loaded from.
 target_link_libraries(_core PRIVATE plait_objects plait_internal)

@@ -248,7 +248,9 @@ static PyObject *handle_failure(handle *self, PyObject *Py_UNUSED(unused)) {
   const char *message = plait_comm_error(self->comm);
   int32_t count = plait_comm_failed_ranks(self->comm, ranks, size);
   PyEval_RestoreThread(thread);
-  PyObject *result = Py_BuildValue("(yy#)", message, ranks, (Py_ssize_t)(count * sizeof *ranks));
+  PyObject *result = Py_BuildValue(
+      "(yN)", message,
+      PyBytes_FromStringAndSize((const char *)ranks, (Py_ssize_t)(count * sizeof *ranks)));
   PyMem_Free(ranks);
   return handle_leave(self, result);
 }

@@ -24,7 +24,9 @@ static int32_t reduce_in_python(void *x, const void *y, size_t n, void *user) {
   PyGILState_STATE state = PyGILState_Ensure();
   running = true;
   PyObject *left = PyByteArray_FromStringAndSize(x, bytes);
-  PyObject *done = left ? PyObject_CallFunction(hold->function, "Oy#", left, y, bytes) : NULL;
+  PyObject *done =
+      left ? PyObject_CallFunction(hold->function, "ON", left, PyBytes_FromStringAndSize(y, bytes))
+           : NULL;
   int32_t failed = !done;
   if (failed)
     keep_failure(hold);

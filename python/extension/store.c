@@ -6,7 +6,8 @@
 static plait_status store_set(void *user, const char *key, const void *value, size_t size) {
   PyGILState_STATE state = PyGILState_Ensure();
   if (!PyErr_Occurred())
-    Py_XDECREF(PyObject_CallMethod(user, "set", "sy#", key, value, (Py_ssize_t)size));
+    Py_XDECREF(PyObject_CallMethod(user, "set", "sN", key,
+                                   PyBytes_FromStringAndSize(value, (Py_ssize_t)size)));
   plait_status status = PyErr_Occurred() ? PLAIT_ERR_SYSTEM : PLAIT_OK;
   PyGILState_Release(state);
   return status;

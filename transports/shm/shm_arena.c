@@ -36,6 +36,7 @@
 enum {
   ROWS = 8,
   SHORT_BYTES = 1024,
+  SLICE_BYTES = 64 * 1024,
   AREA_BYTES = 4 * PLAIT_ARENA_MESSAGE_MAX,
   PAGE = 4096,
   WAITER_WORDS = PLAIT_ARENA_MOST_MEMBERS / 64
@@ -153,9 +154,15 @@ static bool is_in_use(const shm_arena *self, const publication *old) {
   return old->step > self->released_by_all;
 }
 
+/* Slices have the start of the area to themselves. Among whole chunks they would shift those from
+ * step to step, until every reader had mapped every page. */
+static size_t lowest_place(size_t bytes) {
+  return bytes <= SLICE_BYTES ? 0 : (size_t)ROWS * SLICE_BYTES;
+}
+
 /* The lowest offset from which that many bytes are free, which may be past the area. */
 static size_t first_fit(const shm_arena *self, size_t bytes) {
-  size_t first = 0;
+  size_t first = lowest_place(bytes);
   for (const publication *old = self->rows; old < self->rows + ROWS;) {
     if (is_in_use(self, old) && old->first < first + bytes && first < old->end) {
       first = old->end;
@@ -172,10 +179,11 @@ static char *arena_reserve(plait_arena *arena, size_t bytes) {
   PLAIT_ASSERT(bytes <= PLAIT_ARENA_MESSAGE_MAX);
   uint64_t step = self->published + 1;
   publication *row = &self->rows[step % ROWS];
-  size_t taken = bytes <= SHORT_BYTES ? 0 : plait_divide_up(bytes, PAGE) * PAGE, first = 0;
-  if (is_in_use(self, row) || (taken > 0 && first_fit(self, taken) > 0)) {
+  size_t taken = bytes <= SHORT_BYTES ? 0 : plait_divide_up(bytes, PAGE) * PAGE;
+  size_t first = first_fit(self, taken);
+  if (is_in_use(self, row) || first > lowest_place(taken)) {
     look_at_readers(self);
-    first = taken > 0 ? first_fit(self, taken) : 0;
+    first = first_fit(self, taken);
     if (is_in_use(self, row) || first + taken > AREA_BYTES) return NULL;
   }
   *row = (publication){step, first, first + taken};
