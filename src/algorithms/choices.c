@@ -67,17 +67,23 @@ static void add_arena_rows(const table_builder *table) {
                              (uint64_t)PLAIT_ARENA_MESSAGE_MAX);
   /* One-shot has every rank read every tensor, and saves waiting for all a second time. */
   uint64_t one_shot_limit = 2 * memory_latency_bytes / ranks;
+  /* While every rank can still exchange with all others in one step, links are as fast for a
+   * tensor that is too long for the cache, and faster where they can send it zero-copy. They are
+   * faster too for long blocks that each have one reader. */
+  bool fits_one_step = ranks <= PLAIT_FAN_MAX;
+  uint64_t tensor_limit = fits_one_step ? 4096 * PLAIT_KIB : ANY_LENGTH;
+  uint64_t block_limit = fits_one_step ? 32 * PLAIT_KIB : ANY_LENGTH;
   add_any(table, PLAIT_BARRIER, one_shot, ANY_LENGTH, chunk);
   add_any(table, PLAIT_ALLREDUCE, one_shot, one_shot_limit, chunk);
-  add_any(table, PLAIT_ALLREDUCE, PLAIT_ALGORITHM_ARENA_TWO_SHOT, ANY_LENGTH, chunk);
+  add_any(table, PLAIT_ALLREDUCE, PLAIT_ALGORITHM_ARENA_TWO_SHOT, tensor_limit, chunk);
   add_any(table, PLAIT_REDUCE, one_shot, memory_latency_bytes, chunk);
-  add_any(table, PLAIT_REDUCE, PLAIT_ALGORITHM_ARENA_TWO_SHOT, ANY_LENGTH, chunk);
+  add_any(table, PLAIT_REDUCE, PLAIT_ALGORITHM_ARENA_TWO_SHOT, tensor_limit, chunk);
   add_any(table, PLAIT_BROADCAST, PLAIT_ALGORITHM_CHAIN, ANY_LENGTH, 128 * PLAIT_KIB);
   add_plain(table, PLAIT_ALLGATHER, one_shot, ANY_LENGTH, 128 * PLAIT_KIB);
   add_plain(table, PLAIT_GATHER, one_shot, ANY_LENGTH, 128 * PLAIT_KIB);
-  add_plain(table, PLAIT_REDUCE_SCATTER, one_shot, ANY_LENGTH, chunk);
+  add_plain(table, PLAIT_REDUCE_SCATTER, one_shot, block_limit, chunk);
   add_plain(table, PLAIT_SCATTER, one_shot, ANY_LENGTH, chunk);
-  add_plain(table, PLAIT_ALLTOALL, one_shot, ANY_LENGTH, chunk);
+  add_plain(table, PLAIT_ALLTOALL, one_shot, block_limit, chunk);
 }
 
 /* ---- Any topology ---- */
