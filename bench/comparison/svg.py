@@ -36,7 +36,9 @@ def path(points: list[tuple[float, float]], colour: str, width: float) -> str:
 def document(width: int, height: int, shapes: list[str]) -> str:
     font = 'font-family="sans-serif" font-size="12"'
     start = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" {font}>'
-    return "\n".join([start, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
+    return "\n".join(
+        [start, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"]
+    )
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from timing import TimedCall, Timer, duration, figure
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compress_hook
 
 import plait
+from timing import TimedCall, Timer, duration, figure
 
 COUNT = 25 << 18
 EXACT = "plait, exact"

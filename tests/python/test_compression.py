@@ -3,15 +3,15 @@
 import os
 
 import numpy as np
-import plait.torch
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import on_launched_ranks, run_ranks
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 import plait
+import plait.torch
+from ranks import on_launched_ranks, run_ranks
 
 
 def on_two_hosts(body):
