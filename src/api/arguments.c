@@ -277,6 +277,6 @@ plait_status plait_arguments_check(const plait_comm *comm, const plait_arguments
   if (status == PLAIT_OK && info->reduces) status = check_reduction(comm, a, call);
   if (status == PLAIT_OK && info->in != PLAIT_WHOLE_TENSOR) status = check_element_fits(comm, call);
   if (status == PLAIT_OK && (a->compression || a->residual))
-    status = plait_compression_arguments_check(a, request);
+    status = plait_compression_arguments_check(a->compression, a->residual, request);
   return status;
 }

@@ -48,9 +48,9 @@ static plait_status check_residual(const DLTensor *tensor, plait_call *call, pla
   return PLAIT_OK;
 }
 
-plait_status plait_compression_arguments_check(const plait_arguments *arguments,
+plait_status plait_compression_arguments_check(plait_compression form, const DLTensor *residual,
                                                plait_coll_request *request) {
-  plait_status status = check_form(arguments->compression, &request->call);
-  if (status != PLAIT_OK || !arguments->residual) return status;
-  return check_residual(arguments->residual, &request->call, &request->views[2]);
+  plait_status status = check_form(form, &request->call);
+  if (status != PLAIT_OK || !residual) return status;
+  return check_residual(residual, &request->call, &request->views[2]);
 }

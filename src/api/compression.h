@@ -2,10 +2,10 @@
 #ifndef PLAIT_API_COMPRESSION_H
 #define PLAIT_API_COMPRESSION_H
 
-#include "api/arguments.h"
+#include "coll/call.h"
 
 /* For a request whose tensors and reduction have been checked. */
-plait_status plait_compression_arguments_check(const plait_arguments *arguments,
+plait_status plait_compression_arguments_check(plait_compression form, const DLTensor *residual,
                                                plait_coll_request *request);
 
 #endif
