@@ -37,7 +37,7 @@ typedef struct {
                plait_message *message);
   void (*release)(plait_arena *arena);
 
-  /* After `reserve` has failed: a member that has yet to release what is in the way. */
+  /* A member that had yet to release what was in the way when `reserve` last failed. */
   int32_t (*slowest_reader)(plait_arena *arena);
   /* Returns a link that is good only for sleeping on, until `member` publishes (for POLLIN) or
    * releases (for POLLOUT). It ends if that member has left. There is one for each direction. */

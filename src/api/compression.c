@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/error.h"
 #include "tensor/check.h"
 #include "tensor/overlap.h"
 

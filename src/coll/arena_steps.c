@@ -53,8 +53,13 @@ static bool try_publish(plait_execution *e, plait_arena *arena) {
     arena->transport->skip(arena);
     return true;
   }
+  int32_t awaited = arena->transport->slowest_reader(arena);
   char *memory = arena->transport->reserve(arena, bytes);
-  if (!memory) return false;
+  if (!memory) {
+    /* Another reader is in the way now, so a list of waits that has just been made is stale. */
+    e->traffic.moved |= arena->transport->slowest_reader(arena) != awaited;
+    return false;
+  }
   if (plait_range_is_empty(withheld)) withheld = (plait_range){all.end, all.end};
   plait_range before = {all.first, withheld.first}, after = {withheld.end, all.end};
   size_t written = write_part(e, arena, memory, before);

@@ -245,8 +245,11 @@ plait_status plait_dispatch_open(plait_context *context, const plait_plugin *plu
                                     &context->rail_finder);
   if (status == PLAIT_OK && context->settings.transport == PLAIT_TRANSPORT_MPI)
     status = open_net_plugin(context, plugin);
-  if (status == PLAIT_OK) status = plait_survey_server_add(context);
   if (status != PLAIT_OK) return status;
+  /* A job can do without it, as it must in a sandbox that allows no listener. */
+  if (plait_survey_server_add(context) != PLAIT_OK)
+    plait_log(context->settings.log, PLAIT_LOG_INFO, "plait-status cannot ask this process: %s",
+              plait_last_error());
   return plait_control_channel_open(
       plait_control_thread_loop(context->control_thread), context->connections, context->peers.size,
       context->settings.keepalive,

@@ -30,7 +30,8 @@ static survey_server *server_of(const plait_context *context) {
 
 static void describe(void *user, plait_survey_answer *answer) {
   plait_comm *comm = user;
-  plait_activity_describe(server_of(comm->context)->contexts, comm, answer);
+  plait_context *own = comm->context;
+  plait_activity_describe(own->leave_surveys ? server_of(own)->contexts : own, comm, answer);
 }
 
 /* An answer is as good for one client as for another. */

@@ -74,6 +74,11 @@ static void begin_phase(plait_rail_probe *self, size_t delivered) {
 }
 
 static void end_phase(plait_rail_probe *self, size_t delivered) {
+  /* A path may carry the handshake and drop every full segment, as where MTUs differ. */
+  if (self->is_warm && delivered == 0) {
+    finish(self, 0);
+    return;
+  }
   if (self->is_warm) {
     finish(self, PLAIT_MAX((double)delivered - (double)self->start_bytes, PLAIT_KIB) /
                      seconds_of_phase(self));

@@ -48,6 +48,11 @@ static plait_status dial_once(plait_newcomer *self, const plait_rank_info *annou
   plait_deadline deadline =
       plait_deadline_start(self->deadline.settings, PLAIT_MAX(span, LOOKUP_INTERVAL));
   plait_status status = plait_blocking_dial(options, &deadline, &self->socket);
+  /* A job without a secret does not listen on its port, so whoever answers there is not the job. */
+  if (status == PLAIT_OK && !socket_name && !self->deadline.settings->secret &&
+      !plait_join_place_is_store(&self->place))
+    return plait_fail(PLAIT_ERR_AUTH, "joining through %s needs a PLAIT_SECRET",
+                      plait_endpoint_describe(&self->place.url.endpoint).text);
   if (status != PLAIT_ERR_TIMEOUT && status != PLAIT_ERR_SYSTEM && status != PLAIT_ERR_PEER_LOST)
     return status;
   if (plait_join_place_is_store(&self->place))
