@@ -12,7 +12,7 @@
 typedef struct plait_rail_probe plait_rail_probe;
 typedef LIST_HEAD(, plait_rail_probe) plait_rail_probe_list;
 
-/* The rate is in bytes a second, and 0 if the connection broke. */
+/* The rate is in bytes a second, and 0 if the connection broke or delivered nothing. */
 typedef void (*plait_rail_probe_finished)(void *user, double rate);
 
 /* Takes the stream, also on failure. The end that sends has a callback, and the end that discards
