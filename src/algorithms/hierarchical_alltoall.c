@@ -64,7 +64,7 @@ static void add_exchanges(const plan_builder *builder) {
     int32_t partner = partner_in(builder, round);
     range = is_alone ? positions_of(topology, partner)
                      : (plait_range){range.end, range.end + blocks_in(builder, round)};
-    if (round >= stage_end) {
+    if (!stage || round >= stage_end) {
       stage_end = (round / ROUNDS_AT_ONCE + 1) * ROUNDS_AT_ONCE;
       stage = plait_plan_add(plan, (plait_stage){.source = is_alone ? PLAIT_BUFFER_IN : 0,
                                                  .target = is_alone ? PLAIT_BUFFER_OUT : 0,

@@ -332,7 +332,11 @@ static void lose_a_rail(test_rank *self) {
   plait_request *request;
   prepared_call *call = start_striped_call(self, fault->kind, &request);
   if (self->rank == 0) filter(1, fault->rule);
-  CHECK_FAILS(call_finish(call, plait_wait(request)), PLAIT_ERR_PEER_LOST, "was reset");
+  plait_status status = call_finish(call, plait_wait(request));
+  /* The root of a broadcast is done if the sockets' buffers take it all, and then learns later. */
+  if (status == PLAIT_OK && fault->kind == BROADCAST && self->rank == 0)
+    status = plait_barrier(self->comm, NULL);
+  CHECK_FAILS(status, PLAIT_ERR_PEER_LOST, "was reset");
   CHECK_EQUAL(failed_ranks(self->comm), 0);
   if (self->rank == 0) shape(2, (int[MOST_NETWORKS]){200, 200});
   plait_comm *survivors;

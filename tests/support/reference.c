@@ -123,6 +123,8 @@ static double decode_narrow(const known_dtype *type, uint64_t bits) {
   if (type->mantissa_bits == 0) return ldexp(1, (int)bits - type->bias);
   unsigned sign = 1U << (type->dtype.bits - 1), unit = 1U << type->mantissa_bits;
   unsigned magnitude = bits & (sign - 1), exponent = magnitude / unit;
+  /* A product of many ranks' values may overflow to this. */
+  if (type->one_zero && bits == sign) return NAN;
   if (magnitude == type->overflow && magnitude != sign - 1)
     return bits & sign ? -INFINITY : INFINITY;
   double value = ldexp(magnitude % unit + (exponent ? unit : 0),

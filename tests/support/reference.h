@@ -46,7 +46,7 @@ typedef struct {
   uint8_t *bytes; /* from malloc */
 } test_pattern;
 
-/* What `rank` contributes. `reduction` may be NULL. The values reduce without a NaN. */
+/* What `rank` contributes. `reduction` may be NULL. */
 test_pattern pattern_of_rank(DLDataType dtype, const char *reduction, uint64_t seed, int rank);
 /* The reduction of all the ranks' patterns. `hosts` gives each rank's host number. */
 test_pattern pattern_reduced(DLDataType dtype, const char *reduction, uint64_t seed, int size,
