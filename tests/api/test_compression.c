@@ -74,7 +74,7 @@ static void count_bytes(test_rank *self) {
     ranks_meet(self->size);
   }
   CHECK_THAT(sent[0] >= 1.9 * sent[AS_BFLOAT16] && sent[0] >= 3.5 * sent[AS_INT8] &&
-                 sent[AS_INT8] > COUNT / 4,
+                 sent[AS_INT8] > COUNT / 4.0,
              "%g, %g and %g bytes", sent[0], sent[AS_BFLOAT16], sent[AS_INT8]);
   free(tensor->data);
 }
