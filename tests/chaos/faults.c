@@ -160,7 +160,7 @@ static void survive(test_rank *self) {
 
 /* Waits until every rank but those `stopped` has given up, or is at work again. */
 static bool await_recovery(const shared_state *shared, unsigned stopped) {
-  int goals[MOST_RANKS];
+  int goals[MOST_RANKS] = {0};
   for (int rank = 0; rank < job_size; rank++) goals[rank] = shared->ranks[rank].rounds + 3;
   double end = test_seconds() + HANG_TIMEOUT;
   for (int rank = 0; rank < job_size; rank++)

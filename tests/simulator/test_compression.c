@@ -135,7 +135,7 @@ Test(simulated_compression, of_normal_values_has_a_small_relative_error) {
     compressed_call call = {.form = i % 2 ? PLAIT_COMPRESS_INT8 : PLAIT_COMPRESS_BFLOAT16,
                             .dtype = FLOAT32,
                             .count = COUNT};
-    float *out = malloc((size_t)job->options.size * COUNT * sizeof *out);
+    float *out = calloc((size_t)job->options.size * COUNT, sizeof *out);
     run(job, &call, (char *)out, NULL);
     double error = 0, norm = 0;
     for (int64_t index = 0; index < COUNT; index++) {
