@@ -10,6 +10,9 @@
 #define WARM_UP_TIME (10 * PLAIT_MILLISECOND)
 #define MEASURED_TIME (30 * PLAIT_MILLISECOND)
 enum { WARM_UP_BYTES = 2 << 20, MEASURED_BYTES = 6 << 20 };
+/* The warm-up is repeated until something has arrived, which takes long on a distant or congested
+ * path. Another path may carry the handshake and drop every full segment, as where MTUs differ. */
+enum { MOST_WARM_UPS = 1000 };
 
 /* About how far off the kernel's count of time may be. */
 #define TICK (4 * PLAIT_MILLISECOND)
@@ -24,6 +27,7 @@ struct plait_rail_probe {
   plait_rail_probe_finished finished;
   void *user;
   bool is_warm;
+  int warm_ups;
   size_t sent;
   /* When the warm-up or the measurement began, and what had been done by then. */
   plait_time start_time, start_busy_time;
@@ -74,18 +78,16 @@ static void begin_phase(plait_rail_probe *self, size_t delivered) {
 }
 
 static void end_phase(plait_rail_probe *self, size_t delivered) {
-  /* A path may carry the handshake and drop every full segment, as where MTUs differ. */
-  if (self->is_warm && delivered == 0) {
-    finish(self, 0);
-    return;
-  }
   if (self->is_warm) {
     finish(self, PLAIT_MAX((double)delivered - (double)self->start_bytes, PLAIT_KIB) /
                      seconds_of_phase(self));
     return;
   }
-  self->is_warm = true;
-  begin_phase(self, delivered);
+  self->is_warm = delivered > 0;
+  if (self->is_warm || ++self->warm_ups < MOST_WARM_UPS)
+    begin_phase(self, delivered);
+  else
+    finish(self, 0);
 }
 
 static size_t delivered_bytes(const plait_rail_probe *self) {

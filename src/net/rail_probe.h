@@ -1,4 +1,4 @@
-/* Measures how fast a connection is, by sending zeros on it for up to 40 ms or 8 MiB. What an
+/* Measures how fast a connection is, by sending zeros on it for about 40 ms or 8 MiB. What an
  * interface reports of its speed is often missing or false, and says nothing of the network behind
  * it. */
 #ifndef PLAIT_NET_RAIL_PROBE_H

@@ -285,6 +285,26 @@ Test(rails, addresses_that_lead_nowhere_are_left_out) {
   run_communicator(job, keep_to_eth0);
 }
 
+static void await_long_packets(test_rank *self) {
+  keep_to_eth0(self);
+  CHECK(!strstr(logged(), "Mbit/s to 10.77.1."));
+  ranks_meet(self->size);
+  network_run(self->rank, "nft delete table inet wall");
+  await_share(self, 1, long_allreduce, 0.2, 0.8);
+}
+
+Test(rails, a_network_is_left_out_until_it_has_delivered_long_packets) {
+  create_networks(2, 2);
+  shape(2, (int[MOST_NETWORKS]){200, 200});
+  for (int host = 0; host < 2; host++)
+    network_run(host,
+                "nft 'table inet wall { chain in { type filter hook input priority 0; "
+                "iifname eth1 meta length > 600 drop; }; }'");
+  test_job job = on_hosts("ab");
+  job.prepare = place_with_log;
+  run_communicator(job, await_long_packets);
+}
+
 static void limit_descriptors(test_rank *self) {
   network_place(self);
   if (self->rank == *(const int *)self->argument)
