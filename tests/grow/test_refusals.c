@@ -1,5 +1,6 @@
 /* Newcomers that are not admitted, and who may come from where. */
 #include <criterion/criterion.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -104,6 +105,32 @@ static void try_as_another_user(test_rank *self) {
 Test(refusals, another_user_without_a_secret) {
   if (geteuid() != 0) cr_skip_test("only root can become another user");
   run_refused((test_job){0}, try_as_another_user);
+}
+
+/* Rank 0 is no job. It holds the job's port, and answers as a job without a secret would. */
+static void meet_another_program(test_rank *self) {
+  if (self->rank == 1) {
+    CHECK_TURNED_AWAY(PLAIT_ERR_AUTH, "joining through", "needs a PLAIT_SECRET");
+    return;
+  }
+  struct sockaddr_in place = {.sin_family = AF_INET, .sin_port = htons((uint16_t)self->port)};
+  int listener = socket(AF_INET, SOCK_STREAM, 0);
+  CHECK(bind(listener, (struct sockaddr *)&place, sizeof place) == 0 && listen(listener, 1) == 0);
+  plait_credentials credentials = {0};
+  plait_handshake handshake;
+  plait_handshake_accept(&handshake, &credentials, accept(listener, NULL, NULL), false,
+                         &(plait_identity){.job = "plait.grow"}, 1);
+  plait_handshake_result result;
+  while ((result = plait_handshake_step(&handshake)) < PLAIT_HANDSHAKE_DONE)
+    poll(&(struct pollfd){.fd = handshake.stream.descriptor, .events = POLLIN}, 1, 1);
+  CHECK_EQUAL(result, PLAIT_HANDSHAKE_DONE);
+  plait_handshake_close(&handshake);
+  close(listener);
+}
+
+Test(refusals, a_newcomer_without_a_secret_does_not_trust_a_port) {
+  network_create(2);
+  run_ranks((test_job){.size = 2, .hosts = "ab", .prepare = network_place}, meet_another_program);
 }
 
 static void never_grow(test_rank *self) {

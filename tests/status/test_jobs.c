@@ -1,5 +1,11 @@
 /* Finding a job and reaching its ranks: among groups and other jobs, and across hosts. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "status/fixture.h"
@@ -124,4 +130,26 @@ Test(jobs, a_rank_answers_again_after_a_stop_on_forced_tcp) {
   kill(job_pid(job, 3), SIGCONT);
   AWAIT_STATUS(rank_0, "^  ranks 0, 2-3 .*: in allreduce #2");
   release_and_finish(job);
+}
+
+static bool forbid_listening(void) {
+  struct sock_filter rules[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_listen, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
+}
+
+static void create_and_add_up(test_rank *self) {
+  CHECK_OK(plait_comm_create(NULL, &self->comm));
+  CHECK_OK(add_up(self->comm));
+  CHECK_OK(plait_comm_destroy(self->comm));
+}
+
+Test(jobs, a_process_that_may_not_listen_runs_without_being_asked) {
+  if (!forbid_listening()) cr_skip_test("this system has no seccomp filters");
+  run_ranks((test_job){.size = 1}, create_and_add_up);
 }
