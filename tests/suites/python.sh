@@ -44,6 +44,9 @@ echo "The manual's Python runs"
   code_in "$checkout/docs/pytorch.md" python hook | sed '/^model =/r /dev/stdin' train.py >hooked.py
   grep -q register_comm_hook hooked.py
   expect_lines 1 ': 3.000' plait-run -n 2 python hooked.py
+  code_in "$checkout/docs/compression.md" python | sed '/^model =/r /dev/stdin' train.py >lossy.py
+  grep -q compress_gradients lossy.py
+  expect_lines 1 ': 3.000' plait-run -n 2 python lossy.py
   code_in "$checkout/README.md" diff | sed -n 's/^[ +]//p' >readme.py
   timeout 120 plait-run -n 2 python readme.py
 )
