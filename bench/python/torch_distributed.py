@@ -54,11 +54,10 @@ class Benchmark:
                 ratio = turns.ratio("plait", "fake")
                 target = MOST_TIME_OVER_FAKE.get(way) if calls > 1 else None
                 times = [duration(turns.median(name) / calls) for name in groups]
-                limit = f"at most {target:g}" if target else ""
-                rows.append([f"{way}, {how}", *times, figure(ratio), limit])
+                rows.append([f"{way}, {how}", *times, figure(ratio)])
                 if target and ratio > target:
                     self.misses.append(f"all_reduce, {way}: {ratio:.2f} times fake's time")
-        heads = ["", *groups, "plait's time over fake's", "target"]
+        heads = ["", *groups, "plait's time over fake's"]
         self._timer.print_table(f"`all_reduce` of 12 B, {self._ranks}", heads, rows)
 
     def calls(self) -> None:
