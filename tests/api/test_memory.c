@@ -9,36 +9,36 @@
 #include "support/calls.h"
 #include "support/resources.h"
 
-static void make_calls_in(plait_comm *comm, test_arena arena, uint64_t first) {
+static void make_calls_in(plait_comm *comm, test_allocation allocation, uint64_t first) {
   for (uint64_t seed = first; seed < first + 3 * CALL_KINDS; seed++) {
     test_call call = {
         .kind = seed % CALL_KINDS, .count = 20000 + 1001 * (int64_t)(seed % 50), .seed = seed / 3};
     if (seed / CALL_KINDS % 3 == 0) call = random_call(comm, seed, 100000);
     call.in_place |= seed % 4 == 0;
-    call.arena = arena;
+    call.allocation = allocation;
     check_call(comm, call);
   }
 }
 
 static void mix_shared_and_ordinary(test_rank *self) {
-  test_arena arena = arena_create(self->comm, (8 << 20) + 5000 * self->rank);
-  CHECK((uintptr_t)arena.memory % getpagesize() == 0);
-  for (size_t i = 0; i < arena.bytes; i += 4001) CHECK(arena.memory[i] == 0);
-  make_calls_in(self->comm, arena, 0);
+  test_allocation allocation = allocation_create(self->comm, (8 << 20) + 5000 * self->rank);
+  CHECK((uintptr_t)allocation.memory % getpagesize() == 0);
+  for (size_t i = 0; i < allocation.bytes; i += 4001) CHECK(allocation.memory[i] == 0);
+  make_calls_in(self->comm, allocation, 0);
   for (uint64_t seed = 0; seed < 8; seed++)
     check_call(self->comm, (test_call){.reduction = seed & 4 ? "scramble" : "avg",
                                        .dtype = DTYPE(kDLFloat, 16),
                                        .count = 400003,
                                        .seed = seed,
                                        .in_place = seed & 2,
-                                       .arena = arena});
+                                       .allocation = allocation});
   plait_comm *group;
   CHECK_OK(plait_comm_split(self->comm, self->rank == 1, -self->rank, &group));
   replace_communicator(self, group);
-  make_calls_in(group, arena, 100);
+  make_calls_in(group, allocation, 100);
   replace_communicator(self, NULL);
-  arena.memory[arena.bytes - 1] = 1;
-  plait_free(arena.memory);
+  allocation.memory[allocation.bytes - 1] = 1;
+  plait_free(allocation.memory);
   plait_free(NULL);
 }
 
@@ -49,7 +49,7 @@ Test(memory, mixes_with_ordinary_tensors_serves_groups_and_outlives_them) {
 
 static void reduce_lists_of_one_in_place(test_rank *self) {
   enum { LONGEST = 5000 };
-  int32_t *values = (int32_t *)arena_create(self->comm, LONGEST * sizeof *values).memory;
+  int32_t *values = (int32_t *)allocation_create(self->comm, LONGEST * sizeof *values).memory;
   for (int count = 400; count < LONGEST; count += 50) {
     for (int i = 0; i < count; i++) values[i] = i;
     const DLTensor *list = VECTOR(values, INT32, count);
@@ -115,7 +115,7 @@ static plait_status allreduce_until_signal(test_rank *self, uint8_t *in, uint8_t
 }
 
 static void lose_a_peer_in_a_large_allreduce(test_rank *self) {
-  uint8_t *values = arena_create(self->comm, LARGE).memory;
+  uint8_t *values = allocation_create(self->comm, LARGE).memory;
   memset(values, 1, LARGE);
   size_t private_bytes = status_bytes("RssAnon:");
   CHECK_FAILS(allreduce_until_signal(self, values, values, LARGE, SIGKILL), PLAIT_ERR_PEER_LOST,
@@ -140,9 +140,9 @@ static void resume_a_reduction_after_the_failure(test_rank *self) {
   enum { SHORT = 16 << 20, REUSED = 77 };
   bool in_place = *(const bool *)self->argument;
   /* The buffers are not aligned, so that neighbouring ones share pages. */
-  test_arena arena = arena_create(self->comm, 2 * SHORT + 100);
-  uint8_t *in = arena.memory + 100, *out = in_place ? in : in + SHORT;
-  memset(arena.memory, 1, arena.bytes);
+  test_allocation allocation = allocation_create(self->comm, 2 * SHORT + 100);
+  uint8_t *in = allocation.memory + 100, *out = in_place ? in : in + SHORT;
+  memset(allocation.memory, 1, allocation.bytes);
   CHECK_OK(plait_barrier(self->comm, NULL));
   if (self->rank != SIGNALLED_RANK) CHECK_OK(plait_set_next_timeout(1));
   CHECK_EQUAL(allreduce_until_signal(self, in, out, SHORT, SIGSTOP), PLAIT_ERR_TIMEOUT);
@@ -150,12 +150,12 @@ static void resume_a_reduction_after_the_failure(test_rank *self) {
     for (size_t i = 0; i < SHORT; i++) CHECK(out[i] == 1 || out[i] == 2);
     ++*(atomic_int *)self->shared;
   } else {
-    memset(arena.memory, REUSED, arena.bytes);
+    memset(allocation.memory, REUSED, allocation.bytes);
     do kill(rank_pid(SIGNALLED_RANK), SIGCONT);
     while (!await_count(self->shared, 1, 0.1));
-    for (size_t i = 0; i < arena.bytes; i++) CHECK(arena.memory[i] == REUSED);
+    for (size_t i = 0; i < allocation.bytes; i++) CHECK(allocation.memory[i] == REUSED);
   }
-  plait_free(arena.memory);
+  plait_free(allocation.memory);
 }
 
 Test(memory, a_peer_that_resumes_after_a_failure_neither_writes_it_nor_sees_it_change) {
@@ -166,23 +166,25 @@ Test(memory, a_peer_that_resumes_after_a_failure_neither_writes_it_nor_sees_it_c
 
 enum { ALLOCATIONS = 600, BYTES = 160000 };
 
-static void use(plait_comm *comm, test_arena arena) {
-  check_call(comm, (test_call){.dtype = UINT8, .count = 150000, .in_place = true, .arena = arena});
+static void use(plait_comm *comm, test_allocation allocation) {
+  check_call(
+      comm,
+      (test_call){.dtype = UINT8, .count = 150000, .in_place = true, .allocation = allocation});
 }
 
-static test_arena allocate_and_use(plait_comm *comm) {
-  test_arena arena = arena_create(comm, BYTES);
-  use(comm, arena);
-  return arena;
+static test_allocation allocate_and_use(plait_comm *comm) {
+  test_allocation allocation = allocation_create(comm, BYTES);
+  use(comm, allocation);
+  return allocation;
 }
 
 static void allocate_and_free_many(test_rank *self) {
-  test_arena lasting = allocate_and_use(self->comm), arenas[ALLOCATIONS];
+  test_allocation lasting = allocate_and_use(self->comm), allocations[ALLOCATIONS];
   test_resources before = held_resources();
   size_t resident = resident_bytes();
-  for (int i = 0; i < ALLOCATIONS; i++) arenas[i] = allocate_and_use(self->comm);
+  for (int i = 0; i < ALLOCATIONS; i++) allocations[i] = allocate_and_use(self->comm);
   use(self->comm, lasting);
-  for (int i = 0; i < ALLOCATIONS; i++) plait_free(arenas[i].memory);
+  for (int i = 0; i < ALLOCATIONS; i++) plait_free(allocations[i].memory);
   ranks_meet(self->size);
   if (!SANITIZED) CHECK(resident_bytes() < resident + ALLOCATIONS * BYTES / 10);
   /* The peer unmaps them even though nothing new is allocated. */
@@ -203,8 +205,8 @@ static void allocate_and_free_in_a_loop(test_rank *self) {
   enum { ROUNDS = 100, WARM = 3, SIZE = 1 << 30 };
   size_t address_space = 0, shared = 0;
   for (int round = 0; round < ROUNDS; round++) {
-    test_arena arena = arena_create(self->comm, SIZE);
-    use(self->comm, arena);
+    test_allocation allocation = allocation_create(self->comm, SIZE);
+    use(self->comm, allocation);
     ranks_meet(self->size);
     if (round == WARM) {
       address_space = status_bytes("VmSize:");
@@ -215,7 +217,7 @@ static void allocate_and_free_in_a_loop(test_rank *self) {
       CHECK(status_bytes("RssShmem:") < shared + (4 << 20));
     }
     ranks_meet(self->size);
-    plait_free(arena.memory);
+    plait_free(allocation.memory);
   }
 }
 

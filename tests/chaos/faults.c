@@ -17,7 +17,13 @@
 #include "support/namespaces.h"
 #include "support/resources.h"
 
-enum { MOST_RANKS = 16, HOSTS = 4, MOST_EPOCHS = 100, CALLS_IN_A_ROUND = 3, ARENA_BYTES = 4 << 20 };
+enum {
+  MOST_RANKS = 16,
+  HOSTS = 4,
+  MOST_EPOCHS = 100,
+  CALLS_IN_A_ROUND = 3,
+  ALLOCATION_BYTES = 4 << 20
+};
 #define SHORT_TIMEOUT 0.4
 /* A strict job that is suspended has this one, which no call on a busy machine comes near. */
 #define SUSPENDED_TIMEOUT 2.0
@@ -86,14 +92,14 @@ static plait_status exchange(plait_comm *comm, uint64_t seed) {
   return status == PLAIT_OK ? send_status : status;
 }
 
-static plait_status work(const test_rank *self, uint64_t first_seed, test_arena arena) {
+static plait_status work(const test_rank *self, uint64_t first_seed, test_allocation allocation) {
   shared_state *shared = self->shared;
   plait_status status = PLAIT_OK;
   for (uint64_t step = 1; status == PLAIT_OK && !shared->finished; step++) {
     test_call call = random_call(self->comm, first_seed + step, step % 4 ? 4000 : 200000);
     bool ends_round = step % CALLS_IN_A_ROUND == 0;
     if (ends_round) call.kind = BARRIER;
-    if (step % 8 < 4) call.arena = arena;
+    if (step % 8 < 4) call.allocation = allocation;
     call.strided &= call.count < 4000;
     prepared_call *prepared = call_prepare(self->comm, call);
     plait_request *request = NULL;
@@ -117,8 +123,8 @@ static void survive(test_rank *self) {
   shared->started++;
   plait_status status = plait_comm_create(NULL, &self->comm);
   void *memory = NULL;
-  if (status == PLAIT_OK && plan->seed % 2) plait_alloc(self->comm, ARENA_BYTES, &memory);
-  test_arena arena = {memory, memory ? ARENA_BYTES : 0};
+  if (status == PLAIT_OK && plan->seed % 2) plait_alloc(self->comm, ALLOCATION_BYTES, &memory);
+  test_allocation allocation = {memory, memory ? ALLOCATION_BYTES : 0};
   for (int epoch = 0; status == PLAIT_OK; epoch++) {
     CHECK(epoch < MOST_EPOCHS);
     shared->ranks[self->rank].members[epoch] = job_ranks_of(self->comm, UINT64_MAX);
@@ -126,7 +132,7 @@ static void survive(test_rank *self) {
     unsigned present = shared->ranks[self->rank].members[epoch];
     CHECK_THAT(!plan->strict || (present | shared->killed) == (1U << job_size) - 1,
                "only %#x are left, but %#x were killed", present, shared->killed);
-    status = work(self, (plan->seed * MOST_EPOCHS + epoch) * 10000, arena);
+    status = work(self, (plan->seed * MOST_EPOCHS + epoch) * 10000, allocation);
     double now = test_seconds();
     if (shared->finished) break;
     if (shared->ranks[self->rank].failed_at == 0) shared->ranks[self->rank].failed_at = now;

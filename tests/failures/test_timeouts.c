@@ -100,8 +100,8 @@ Test(timeouts, count_only_time_without_progress) {
 }
 
 static void wake_too_late(test_rank *self) {
-  test_arena arena = arena_create(self->comm, 8 << 20);
-  test_call call = {.count = 1 << 20, .in_place = true, .arena = arena};
+  test_allocation allocation = allocation_create(self->comm, 8 << 20);
+  test_call call = {.count = 1 << 20, .in_place = true, .allocation = allocation};
   check_call(self->comm, call);
   prepared_call *prepared = call_prepare(self->comm, call);
   plait_request *request;
@@ -115,14 +115,14 @@ static void wake_too_late(test_rank *self) {
   if (call_finish(prepared, plait_wait(request)) == PLAIT_OK)
     CHECK(plait_barrier(self->comm, NULL) != PLAIT_OK);
   if (self->rank != 1) {
-    memset(arena.memory, 7, arena.bytes);
+    memset(allocation.memory, 7, allocation.bytes);
     ranks_meet(self->size - 1);
     kill(rank_pid(1), SIGCONT);
     CHECK(await_count(self->shared, 1, 30));
-    for (size_t i = 0; i < arena.bytes; i++) CHECK(arena.memory[i] == 7);
+    for (size_t i = 0; i < allocation.bytes; i++) CHECK(allocation.memory[i] == 7);
   }
   ++*(atomic_int *)self->shared;
-  plait_free(arena.memory);
+  plait_free(allocation.memory);
 }
 
 Test(timeouts, a_rank_that_wakes_too_late_neither_writes_nor_trusts_shared_tensors) {

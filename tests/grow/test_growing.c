@@ -109,8 +109,9 @@ static void use_both(test_rank *self) {
   }
   CHECK_EQUAL(plait_comm_size(grown), 3);
   CHECK_OK(plait_comm_destroy(old));
-  test_arena arena = {.memory = memory, .bytes = memory ? 1 << 20 : 0};
-  check_call(grown, (test_call){.kind = ALLREDUCE, .count = 50000, .seed = 4, .arena = arena});
+  test_allocation allocation = {.memory = memory, .bytes = memory ? 1 << 20 : 0};
+  check_call(grown,
+             (test_call){.kind = ALLREDUCE, .count = 50000, .seed = 4, .allocation = allocation});
   CHECK_OK(plait_comm_destroy(grown));
   plait_free(memory);
 }

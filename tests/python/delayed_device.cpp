@@ -29,7 +29,7 @@
 namespace {
 
 constexpr auto kType = c10::DeviceType::PrivateUse1;
-constexpr size_t kArenaBytes = size_t{16} << 30;
+constexpr size_t kRegionBytes = size_t{16} << 30;
 constexpr int kGarbage = 0x7f;
 
 c10::Device device() { return {kType, 0}; }
@@ -80,24 +80,24 @@ c10::Stream stream_of(c10::StreamId id) { return c10::Stream(c10::Stream::UNSAFE
 // ---- Memory ----
 
 // Addresses are never used twice, so memory that is used after it was freed holds garbage.
-class Arena {
+class Region {
  public:
-  explicit Arena(int protection)
-      : start_(static_cast<char *>(mmap(nullptr, kArenaBytes, protection,
+  explicit Region(int protection)
+      : start_(static_cast<char *>(mmap(nullptr, kRegionBytes, protection,
                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
     TORCH_CHECK(start_ != MAP_FAILED, "no address space for the device");
   }
 
   char *allocate(size_t bytes) {
     size_t offset = used_.fetch_add(bytes / 64 * 64 + 64);
-    TORCH_CHECK(offset + bytes < kArenaBytes, "out of memory");
+    TORCH_CHECK(offset + bytes < kRegionBytes, "out of memory");
     return start_ + offset;
   }
 
   size_t offset_of(const void *data) const {
     return reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(start_);
   }
-  bool holds(const void *data) const { return offset_of(data) < kArenaBytes; }
+  bool holds(const void *data) const { return offset_of(data) < kRegionBytes; }
   char *at(size_t offset) const { return start_ + offset; }
 
  private:
@@ -105,9 +105,9 @@ class Arena {
   std::atomic<size_t> used_ = 0;
 };
 
-Arena device_addresses(PROT_NONE);
-Arena device_contents(PROT_READ | PROT_WRITE);
-Arena pinned_memory(PROT_READ | PROT_WRITE);
+Region device_addresses(PROT_NONE);
+Region device_contents(PROT_READ | PROT_WRITE);
+Region pinned_memory(PROT_READ | PROT_WRITE);
 
 void *contents_of(void *data) {
   return device_addresses.holds(data) ? device_contents.at(device_addresses.offset_of(data)) : data;

@@ -72,9 +72,9 @@ static partition partition_of(const prepared_call *p, int rank, bool incoming) {
 
 static guarded_tensor *add_tensor(prepared_call *p, int64_t count, int64_t rows, bool written) {
   uint64_t layout = plait_hash(plait_hash(p->call.seed, p->rank), p->tensor_count) | 1;
-  test_arena *arena = p->call.seed % 2 && layout >> 20 & 1 ? NULL : &p->call.arena;
+  test_allocation *allocation = p->call.seed % 2 && layout >> 20 & 1 ? NULL : &p->call.allocation;
   guarded_tensor *tensor =
-      tensor_create(p->call.dtype, count, p->call.strided ? layout : 0, rows, arena);
+      tensor_create(p->call.dtype, count, p->call.strided ? layout : 0, rows, allocation);
   p->tensors[p->tensor_count].tensor = tensor;
   p->tensors[p->tensor_count++].written = written;
   return tensor;
@@ -315,8 +315,8 @@ test_call random_call(const plait_comm *comm, uint64_t seed, int64_t most_bytes)
   return call;
 }
 
-test_arena arena_create(plait_comm *comm, size_t bytes) {
+test_allocation allocation_create(plait_comm *comm, size_t bytes) {
   void *memory;
   CHECK_OK(plait_alloc(comm, bytes, &memory));
-  return (test_arena){memory, bytes};
+  return (test_allocation){memory, bytes};
 }

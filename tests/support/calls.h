@@ -39,17 +39,18 @@ typedef struct {
   int64_t count;         /* elements in a block; uneven blocks have 0 to twice as many */
   int root;
   uint64_t seed;
-  bool in_place;    /* ignored where DLTensors cannot describe the call in place */
-  bool strided;     /* each tensor of each rank gets a random layout of its own */
-  test_arena arena; /* tensors go here while they fit: all, or with an odd seed about half */
+  bool in_place; /* ignored where DLTensors cannot describe the call in place */
+  bool strided;  /* each tensor of each rank gets a random layout of its own */
+  test_allocation
+      allocation; /* tensors go here while they fit: all, or with an odd seed about half */
 } test_call;
 
 /* A seed gives the same call on every rank, except for `in_place`. Small counts are as likely as
  * large ones. */
 test_call random_call(const plait_comm *comm, uint64_t seed, int64_t most_bytes);
 
-/* Allocates an arena with plait_alloc, which must succeed. */
-test_arena arena_create(plait_comm *comm, size_t bytes);
+/* Calls plait_alloc, which must succeed. */
+test_allocation allocation_create(plait_comm *comm, size_t bytes);
 
 /* Prepares, makes and checks a blocking call, which must succeed. */
 void check_call(plait_comm *comm, test_call call);

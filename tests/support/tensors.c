@@ -55,7 +55,7 @@ static int64_t choose_strides(guarded_tensor *tensor, uint64_t *state, int64_t *
 }
 
 guarded_tensor *tensor_create(DLDataType dtype, int64_t count, uint64_t layout, int64_t rows,
-                              test_arena *arena) {
+                              test_allocation *allocation) {
   guarded_tensor *tensor = calloc(1, sizeof *tensor);
   CHECK(tensor);
   tensor->descriptor = (DLTensor){.device = {kDLCPU, 0}, .dtype = dtype, .shape = tensor->shape};
@@ -68,9 +68,10 @@ guarded_tensor *tensor_create(DLDataType dtype, int64_t count, uint64_t layout, 
   size_t shift = layout ? test_random_below(&state, 64) : 0;
   tensor->origin = GUARD_BYTES + shift + before * bits / 8;
   tensor->bytes = GUARD_BYTES + shift + (span * bits + 7) / 8 + GUARD_BYTES;
-  tensor->in_arena = arena && arena->bytes >= tensor->bytes;
-  if (tensor->in_arena) arena->bytes = (arena->bytes - tensor->bytes) / 16 * 16;
-  tensor->actual = tensor->in_arena ? arena->memory + arena->bytes : malloc(tensor->bytes);
+  tensor->in_allocation = allocation && allocation->bytes >= tensor->bytes;
+  if (tensor->in_allocation) allocation->bytes = (allocation->bytes - tensor->bytes) / 16 * 16;
+  tensor->actual =
+      tensor->in_allocation ? allocation->memory + allocation->bytes : malloc(tensor->bytes);
   tensor->expected = malloc(tensor->bytes);
   CHECK(tensor->actual && tensor->expected);
   memset(tensor->actual, GUARD, tensor->bytes);
@@ -82,7 +83,7 @@ guarded_tensor *tensor_create(DLDataType dtype, int64_t count, uint64_t layout, 
 
 void tensor_destroy(guarded_tensor *tensor) {
   if (!tensor) return;
-  if (!tensor->in_arena) free(tensor->actual);
+  if (!tensor->in_allocation) free(tensor->actual);
   free(tensor->expected);
   free(tensor);
 }

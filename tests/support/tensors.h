@@ -21,7 +21,7 @@ enum { TENSOR_MOST_DIMENSIONS = 6 };
 typedef struct {
   uint8_t *memory;
   size_t bytes;
-} test_arena;
+} test_allocation;
 
 typedef struct {
   DLTensor descriptor;
@@ -30,16 +30,16 @@ typedef struct {
   int64_t count;
   size_t bytes;  /* guards and gaps included */
   size_t origin; /* where the first element is */
-  bool in_arena;
+  bool in_allocation;
   uint8_t *actual;
   uint8_t *expected;
 } guarded_tensor;
 
 /* With `layout` 0 the tensor is contiguous and aligned. Any other value is the seed of a random
  * shape, strides, offset and alignment. The first dimension is then `rows` long; if `rows` is 0,
- * there is only one dimension. `arena` may be NULL. */
+ * there is only one dimension. `allocation` may be NULL. */
 guarded_tensor *tensor_create(DLDataType dtype, int64_t count, uint64_t layout, int64_t rows,
-                              test_arena *arena);
+                              test_allocation *allocation);
 void tensor_destroy(guarded_tensor *tensor);
 
 /* Records that the elements [first, first + count) must end up equal to those of the pattern,

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include "tensor/check.h"
 
-uint8_t arena[ARENA_BYTES];
+uint8_t storage[STORAGE_BYTES];
 
 static layout draw(uint64_t *seed, DLDataType dtype) {
   layout l = {
@@ -40,7 +40,7 @@ static bool is_drawn_well(const layout *l) {
     reach += llabs(l->strides[i]) * l->shape[i] * bits / 8;
     if (!in_run && l->strides[i] * bits % 8) return false;
   }
-  return reach < ARENA_BYTES / 4;
+  return reach < STORAGE_BYTES / 4;
 }
 
 layout random_layout(uint64_t *seed, DLDataType dtype) {
@@ -51,13 +51,13 @@ layout random_layout(uint64_t *seed, DLDataType dtype) {
 }
 
 DLTensor tensor_of(layout *l) {
-  return (DLTensor){arena,
+  return (DLTensor){storage,
                     {kDLCPU, 0},
                     l->ndim,
                     l->dtype,
                     l->shape,
                     l->strides,
-                    (uint64_t)(ARENA_BYTES / 2 + l->offset)};
+                    (uint64_t)(STORAGE_BYTES / 2 + l->offset)};
 }
 
 plait_view view_of(layout l) {
@@ -80,7 +80,7 @@ int64_t bit_of(const layout *l, int64_t element) {
     place += element % l->shape[i] * l->strides[i];
     element /= l->shape[i];
   }
-  return (ARENA_BYTES / 2 + l->offset) * 8 + place * plait_dtype_bits(l->dtype);
+  return (STORAGE_BYTES / 2 + l->offset) * 8 + place * plait_dtype_bits(l->dtype);
 }
 
 bool repeats_a_bit(const layout *l) {

@@ -42,7 +42,7 @@ Test(overlap, an_output_is_refused_exactly_when_it_overlaps_itself) {
 static layout slice_of(uint64_t *seed, layout l, int64_t *first) {
   int64_t row = count_of(&l) / l.shape[0], start = random_between(seed, 0, l.shape[0] - 1);
   *first = start * row;
-  l.offset = bit_of(&l, *first) / 8 - ARENA_BYTES / 2;
+  l.offset = bit_of(&l, *first) / 8 - STORAGE_BYTES / 2;
   l.shape[0] = random_between(seed, 1, l.shape[0] - start);
   int last = l.ndim - 1;
   if (l.shape[last] % 2 == 0 && l.dtype.bits >= 8) {
@@ -62,7 +62,7 @@ Test(overlap, the_overlap_of_two_views_is_exact) {
     int64_t first = random_between(&seed, 0, count_of(&whole) - count_of(&part));
     uint64_t kind = random_below(&seed, 3);
     if (kind == 0 && whole.ndim) part = slice_of(&seed, whole, &first);
-    if (kind == 1) part.offset = bit_of(&whole, first) / 8 - ARENA_BYTES / 2;
+    if (kind == 1) part.offset = bit_of(&whole, first) / 8 - STORAGE_BYTES / 2;
     plait_view a = view_of(part), b = view_of(whole);
     plait_overlap verdict = plait_view_overlap(&a, &b, (uint64_t)first);
     if (verdict != naive_overlap(&part, &whole, first))
@@ -72,7 +72,7 @@ Test(overlap, the_overlap_of_two_views_is_exact) {
   for (size_t i = 0; i < PLAIT_LENGTH(verdicts); i++) cr_expect_gt(verdicts[i], 2000);
 }
 
-/* These are far larger than the arena, which does no harm, as no element is touched. */
+/* These are far larger than the storage, which does no harm, as no element is touched. */
 static plait_view matrix(int64_t first, int64_t rows, int64_t down, int64_t columns,
                          int64_t across) {
   return view_of((layout){float32, 2, {rows, columns}, {down, across}, first * 4});
@@ -110,7 +110,7 @@ Test(overlap, a_search_with_no_structure_ends_in_a_refusal) {
   uint64_t seed = 4;
   for (int i = 0; i < AXES; i++)
     shape[i] = 2, strides[i] = random_between(&seed, INT64_C(1) << 47, INT64_C(1) << 48);
-  DLTensor tensor = {arena, {kDLCPU, 0}, AXES, {kDLInt, 8, 1}, shape, strides, 0};
+  DLTensor tensor = {storage, {kDLCPU, 0}, AXES, {kDLInt, 8, 1}, shape, strides, 0};
   plait_view view;
   expect_refusal(plait_view_init(&view, &tensor, "out", true), PLAIT_ERR_ARGUMENT, "out: strides");
 }

@@ -23,33 +23,34 @@ static void copy_bit_by_bit(uint8_t *to, int64_t to_bit, const uint8_t *from, in
 }
 
 static bool moves_like_the_reference(uint64_t *seed, const layout *l, bool writing) {
-  static uint8_t packed[ARENA_BYTES / 4], wanted_packed[sizeof packed], wanted_arena[ARENA_BYTES];
+  static uint8_t packed[STORAGE_BYTES / 4], wanted_packed[sizeof packed],
+      wanted_storage[STORAGE_BYTES];
   int64_t bits = plait_dtype_bits(l->dtype), packed_first = random_between(seed, 0, 9);
   int64_t first = random_below(seed, 2) ? random_between(seed, 0, count_of(l)) : 0;
   int64_t count =
       random_below(seed, 2) ? random_between(seed, 0, count_of(l) - first) : count_of(l) - first;
   random_fill(seed, packed, (size_t)((packed_first + count) * bits / 8 + 16));
   memcpy(wanted_packed, packed, sizeof packed);
-  memcpy(wanted_arena, arena, sizeof arena);
+  memcpy(wanted_storage, storage, sizeof storage);
   for (int64_t i = 0; i < count; i++) {
     int64_t tight = 8 + (packed_first + i) * bits, spread = bit_of(l, first + i);
     if (writing)
-      copy_bit_by_bit(wanted_arena, spread, packed, tight, bits);
+      copy_bit_by_bit(wanted_storage, spread, packed, tight, bits);
     else
-      copy_bit_by_bit(wanted_packed, tight, arena, spread, bits);
+      copy_bit_by_bit(wanted_packed, tight, storage, spread, bits);
   }
   plait_view view = view_of(*l);
   if (writing)
     plait_view_write(&view, first, count, packed + 1, packed_first);
   else
     plait_view_read(&view, first, count, packed + 1, packed_first);
-  return memcmp(arena, wanted_arena, sizeof arena) == 0 &&
+  return memcmp(storage, wanted_storage, sizeof storage) == 0 &&
          memcmp(packed, wanted_packed, sizeof packed) == 0;
 }
 
 Test(pack, any_range_of_any_layout_moves_and_nothing_else_does) {
   uint64_t seed = 1;
-  random_fill(&seed, arena, sizeof arena);
+  random_fill(&seed, storage, sizeof storage);
   for (size_t round = 0; round < 12000; round++) {
     layout l = random_layout(&seed, dtypes[round % PLAIT_LENGTH(dtypes)]);
     if (!moves_like_the_reference(&seed, &l, false) ||
@@ -109,7 +110,7 @@ Test(pack, a_span_is_whole_bytes_back_to_back) {
     void *span = plait_view_span(&view, first, count);
     /* Two runs that touch by chance need not be noticed. */
     bool in_one_run = !view.dimension_count || first % view.run + count <= view.run;
-    if (span ? !packed || span != arena + start / 8 : packed && in_one_run)
+    if (span ? !packed || span != storage + start / 8 : packed && in_one_run)
       cr_assert_fail("round %zu", round);
     spans += span && view.dimension_count;
   }

@@ -17,7 +17,7 @@ static plait_status output(const DLTensor *tensor) {
 
 static plait_status strided(DLDataType dtype, int ndim, int64_t *shape, int64_t *strides) {
   return output(
-      FIELDS(.data = arena, .dtype = dtype, .ndim = ndim, .shape = shape, .strides = strides));
+      FIELDS(.data = storage, .dtype = dtype, .ndim = ndim, .shape = shape, .strides = strides));
 }
 
 static void expect_dense(plait_status status, uint64_t count) {
@@ -58,7 +58,7 @@ Test(view, sixty_four_dimensions_are_the_limit) {
 
 Test(view, pinned_and_managed_memory_is_host_memory) {
   for (int type = 0; type < 20; type++) {
-    DLTensor tensor = {.data = arena, .device = {(DLDeviceType)type, 0}, .dtype = float32};
+    DLTensor tensor = {.data = storage, .device = {(DLDeviceType)type, 0}, .dtype = float32};
     if (type == 1 || type == 3 || type == 11 || type == 13)
       expect_dense(output(&tensor), 1);
     else
@@ -89,7 +89,7 @@ Test(view, whatever_overflows_is_refused) {
   expect_refusal(strided(float32, 1, LIST(2), LIST(INT64_MIN)), bad, "strides[0]");
   expect_refusal(strided(float32, 2, LIST(2, big), LIST(1, big)), bad, "strides[1]");
   expect_refusal(strided(float32, 1, LIST(2), LIST(-(big << 21))), bad, "address space");
-  expect_refusal(output(FIELDS(.data = arena, .dtype = float32, .byte_offset = UINT64_MAX)), bad,
+  expect_refusal(output(FIELDS(.data = storage, .dtype = float32, .byte_offset = UINT64_MAX)), bad,
                  "byte_offset");
 }
 
