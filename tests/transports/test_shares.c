@@ -84,3 +84,25 @@ Test(shares, a_peer_that_is_always_late_leaves_equal_rails_equal) {
   }
   cr_assert_float_eq(first_share(&shares, 0), 0.5, 0.1);
 }
+
+/* The first rail waits 40 ms for an acknowledgement. */
+static void stall(plait_shares *shares, double *now) {
+  shares->of[0].bytes = 0;
+  shares->of[0].busy = 0.04;
+  *now += 0.04;
+  plait_shares_update(shares, plait_time_from_seconds(*now));
+}
+
+Test(shares, one_stall_leaves_a_slow_rail_in_use_and_earlier_ones_are_forgotten) {
+  const double slow = 1.25e8, fast = 1.25e9;
+  plait_shares shares = two_rails(slow, fast);
+  double now = 1;
+  for (int round = 0; round < 8; round++) {
+    simulate(&shares, slow, fast, &now, 10);
+    cr_assert_eq(plait_shares_in_use(&shares), 3, "round %d", round);
+    stall(&shares, &now);
+    cr_assert_eq(plait_shares_in_use(&shares), 3, "round %d", round);
+    stall(&shares, &now);
+    cr_assert_eq(plait_shares_in_use(&shares), 2, "round %d", round);
+  }
+}

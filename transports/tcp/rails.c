@@ -11,6 +11,8 @@
 #define COUNTER_INTERVAL (2 * PLAIT_MILLISECOND)
 /* While some rails are awaited, what comes on the others is acknowledged this often. */
 #define ACKNOWLEDGEMENT_INTERVAL (100 * PLAIT_MICROSECOND)
+/* Once a rail has been busy this long, its bytes so far show its rate and not a shaper's burst. */
+#define TELLING_BUSY_TIME (100 * PLAIT_MILLISECOND)
 
 void plait_rails_init(plait_rails *rails, plait_stream first) {
   *rails = (plait_rails){
@@ -64,6 +66,11 @@ static void start_estimating(plait_rails *rails, unsigned rail, uint32_t kilobyt
       (plait_rail_estimate){.rate = rate,
                             .probed_rate = rate,
                             .latency = 0.5e-6 * counters->least_round_trip_microseconds};
+  /* Rail 0's probe had to share the network with the link's own messages. */
+  plait_time busy = (plait_time)counters->busy_microseconds * PLAIT_MICROSECOND;
+  if (busy >= TELLING_BUSY_TIME)
+    rails->shares.of[rail].rate =
+        PLAIT_MAX(rate, (double)counters->acknowledged_bytes / plait_time_to_seconds(busy));
   rails->shares.rails |= 1U << rail;
 }
 

@@ -11,6 +11,8 @@ static const double shortest_measurement = 0.02, memory = 0.08;
 /* A rail with less than this much of the fastest one's rate would gain less than its jitter costs.
  */
 static const double least_relative_rate = 1.0 / 24;
+/* The rate that a rail is taken to have when it is tried again. */
+static const double trial_relative_rate = 1.25 / 24;
 /* The slower a rail is, the more of this fraction of its rate is left unused, as a margin. */
 static const double margin = 0.2;
 
@@ -57,13 +59,14 @@ static void update_rate(plait_rail_estimate *rail, double speed, double longest_
 static void try_again_when_due(plait_rail_estimate *rail, double fastest, plait_time now) {
   if (rail->rate >= least_relative_rate * fastest) {
     rail->next_trial = 0;
-    if (rail->rate >= 4 * least_relative_rate * fastest) rail->trials = 0;
+    if (rail->bytes_since_trial >= 100 * TRIAL_BYTES) rail->trials = 0;
   } else if (!rail->next_trial) {
     double pause =
         PLAIT_MIN(PLAIT_MAX(100 * TRIAL_BYTES / rail->rate, 0.5), 8) * (1 << rail->trials);
     rail->next_trial = now + plait_time_from_seconds(pause);
   } else if (now >= rail->next_trial) {
-    rail->rate = 1.25 * least_relative_rate * fastest;
+    rail->rate = trial_relative_rate * fastest;
+    rail->bytes_since_trial = 0;
     rail->trials = PLAIT_MIN(rail->trials + 1, MOST_DOUBLINGS);
     rail->next_trial = 0;
   }
@@ -76,9 +79,16 @@ void plait_shares_update(plait_shares *shares, plait_time now) {
   if (longest_busy < shortest_measurement) return;
   double speeds[PLAIT_MAX_RAILS];
   PLAIT_FOR_EACH_RAIL (rail, shares->rails) speeds[rail] = relative_speed(shares, rail);
+  double trial_rate = trial_relative_rate * fastest_rate(shares);
   PLAIT_FOR_EACH_RAIL (rail, shares->rails) {
-    update_rate(&shares->of[rail], speeds[rail], longest_busy);
-    shares->of[rail].bytes = shares->of[rail].busy = 0;
+    plait_rail_estimate *estimate = &shares->of[rail];
+    /* One delayed acknowledgement makes a rail look stalled. So a rail that was doing well is not
+     * given up at once, but put on trial. */
+    double least_rate = estimate->rate >= 1.2 * trial_rate ? trial_rate : 0;
+    update_rate(estimate, speeds[rail], longest_busy);
+    estimate->rate = PLAIT_MAX(estimate->rate, least_rate);
+    estimate->bytes_since_trial += estimate->bytes;
+    estimate->bytes = estimate->busy = 0;
   }
   double fastest = fastest_rate(shares);
   PLAIT_FOR_EACH_RAIL (rail, shares->rails) try_again_when_due(&shares->of[rail], fastest, now);

@@ -19,7 +19,8 @@ typedef struct {
   double bytes, busy;
   /* While it is too slow to use: when it is next tried, or 0. */
   plait_time next_trial;
-  int trials;
+  int trials; /* that have failed in a row */
+  double bytes_since_trial;
 } plait_rail_estimate;
 
 /* Its user sets a rail's rates and latency before adding it to `rails`. It adds what it measures to
