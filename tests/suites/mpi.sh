@@ -33,7 +33,10 @@ build_targets $folder example-heat test-mpi test-api-over-mpi
 run_example mpirun.openmpi --oversubscribe --mca btl self,tcp --mca btl_tcp_if_include lo
 OMPI_MCA_btl=self,tcp $folder/tests/test-mpi --jobs 4
 # Left out: ranks that exit without MPI_Finalize, which is a failure for MPI to decide.
-$folder/tests/test-api-over-mpi --jobs 4 --filter '!(lifetime/a_rank_that_ends_without_destroying*)'
+left_out='lifetime/a_rank_that_ends_without_destroying*'
+counts_at_sockets=compression/sends_fewer_bytes
+$folder/tests/test-api-over-mpi --jobs 4 --filter "!($left_out|$counts_at_sockets)"
+OMPI_MCA_btl=self,tcp $folder/tests/test-api-over-mpi --filter $counts_at_sockets
 
 echo "MPICH"
 conda_environment mpich mpich
