@@ -32,7 +32,8 @@ ln -s "$PWD"/{README.md,build,include} "$scratch"
 code_in docs/c.md c plait_comm_split | run_c 'rank \([01]: 0\|[23]: 2\).5'
 code_in docs/c.md c plait_reduction_set | run_c 'the first is 10'
 code_in docs/c.md c plait_probe | run_c 'rank \(0 received 37\|[123] received 0\) bytes'
-code_in docs/c.md c '&send' | run_c 'rank \(0 received 3\|1 received 0\|2 received 1\|3 received 2\)'
+code_in docs/c.md c plait_sendrecv |
+  run_c 'rank \(0 received 3\|1 received 0\|2 received 1\|3 received 2\)'
 code_in docs/dtypes.md c | cat - tests/install/managed.c | run_c 'sum 4, deleted 1 time'
 
 # The anchors that GitHub gives to a page's headings.

@@ -6,7 +6,7 @@
 
 enum { LARGEST_CODE = 127, SMALLEST_NORMAL = 1 << MANTISSA };
 
-#define EACH_VECTOR(at) for (size_t at = 0; at < PLAIT_INT8_BLOCK; at += FLOAT_LANES)
+#define EACH_VECTOR(at) for (size_t at = 0; (at) < PLAIT_INT8_BLOCK; (at) += FLOAT_LANES)
 
 /* As bits. So a NaN is larger than an infinity. */
 INLINE int32_t largest_magnitude(const char *floats) {
