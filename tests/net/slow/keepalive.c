@@ -25,8 +25,11 @@ static void call_in_an_outage(test_rank *self) {
   bool has_links = self->argument == NULL;
   if (has_links) check_every_kind(self->comm, 0);
   cut_the_network(self);
-  /* A host that has lost the other's hardware address soon tells a dial that there is no route. */
-  if (!has_links) network_run(self->hosts[self->rank] - 'a', "ip neighbour flush all");
+  /* A host that has lost the other's hardware address soon tells a dial that there is no route.
+   * One rank sees to that, since two flushes at once would try to delete the same entry. */
+  for (int host = 0; host < 2 && self->rank == 0 && !has_links; host++)
+    network_run(host, "ip neighbour flush all");
+  ranks_meet(self->size);
   prepared_call *calls[] = {call_prepare(self->comm, (test_call){.count = 300000}),
                             call_prepare(self->comm, (test_call){.kind = RING_SEND_RECV})};
   plait_request *requests[2];
