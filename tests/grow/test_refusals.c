@@ -121,8 +121,7 @@ static void meet_another_program(test_rank *self) {
   plait_handshake_accept(&handshake, &credentials, accept(listener, NULL, NULL), false,
                          &(plait_identity){.job = "plait.grow"}, 1);
   plait_handshake_result result;
-  while ((result = plait_handshake_step(&handshake)) < PLAIT_HANDSHAKE_DONE)
-    poll(&(struct pollfd){.fd = handshake.stream.descriptor, .events = POLLIN}, 1, 1);
+  while ((result = plait_handshake_step(&handshake)) < PLAIT_HANDSHAKE_DONE) test_sleep(0.001);
   CHECK_EQUAL(result, PLAIT_HANDSHAKE_DONE);
   plait_handshake_close(&handshake);
   close(listener);

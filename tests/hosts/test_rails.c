@@ -259,8 +259,8 @@ Test(rails, addresses_and_routes_of_one_interface_are_one_rail) {
   run_communicator(job, open_no_further_connection);
 }
 
-static void filter(int network, const char *rule) {
-  network_run(0,
+static void filter(int host, int network, const char *rule) {
+  network_run(host,
               "nft 'table inet wall%d { chain in { type filter hook input priority 0; "
               "iifname eth%d %s; }; }'",
               network, network, rule);
@@ -276,12 +276,12 @@ Test(rails, addresses_that_lead_nowhere_are_left_out) {
                 "ip link add docker0 up type bridge && ip address add 172.17.0.1/16 dev docker0 && "
                 "ip link add private up type bridge && ip address add 192.168.5.%d/24 dev private",
                 host + 1);
-  filter(1, "drop");
+  filter(0, 1, "drop");
   /* A call that waited for a dial to give up would time out. */
   test_job job = on_hosts("ab");
   job.timeout = 3;
   run_communicator(job, use_eth2_too);
-  filter(2, "meta l4proto tcp reject with tcp reset");
+  filter(0, 2, "meta l4proto tcp reject with tcp reset");
   run_communicator(job, keep_to_eth0);
 }
 
@@ -289,17 +289,14 @@ static void await_long_packets(test_rank *self) {
   keep_to_eth0(self);
   CHECK(!strstr(logged(), "Mbit/s to 10.77.1."));
   ranks_meet(self->size);
-  network_run(self->rank, "nft delete table inet wall");
+  network_run(self->rank, "nft delete table inet wall1");
   await_share(self, 1, long_allreduce, 0.2, 0.8);
 }
 
 Test(rails, a_network_is_left_out_until_it_has_delivered_long_packets) {
   create_networks(2, 2);
   shape(2, (int[MOST_NETWORKS]){200, 200});
-  for (int host = 0; host < 2; host++)
-    network_run(host,
-                "nft 'table inet wall { chain in { type filter hook input priority 0; "
-                "iifname eth1 meta length > 600 drop; }; }'");
+  for (int host = 0; host < 2; host++) filter(host, 1, "meta length > 600 drop");
   test_job job = on_hosts("ab");
   job.prepare = place_with_log;
   run_communicator(job, await_long_packets);
@@ -351,7 +348,7 @@ static void lose_a_rail(test_rank *self) {
   const rail_fault *fault = self->argument;
   plait_request *request;
   prepared_call *call = start_striped_call(self, fault->kind, &request);
-  if (self->rank == 0) filter(1, fault->rule);
+  if (self->rank == 0) filter(0, 1, fault->rule);
   plait_status status = call_finish(call, plait_wait(request));
   /* The root of a broadcast is done if the sockets' buffers take it all, and then learns later. */
   if (status == PLAIT_OK && fault->kind == BROADCAST && self->rank == 0)
@@ -386,7 +383,7 @@ Test(rails, a_rail_that_goes_silent_ends_the_call_likewise) {
 
 static void open_a_link_after_losing_the_fast_network(test_rank *self) {
   await_share(self, 1, long_allreduce, 0.7, 1);
-  if (self->rank == 0) filter(1, "meta l4proto tcp reject with tcp reset");
+  if (self->rank == 0) filter(0, 1, "meta l4proto tcp reject with tcp reset");
   ranks_meet(self->size);
   CHECK(share_of(self, 0, (test_call){.kind = RING_SEND_RECV, .count = 50000}, 1) > 0.9);
 }

@@ -30,6 +30,13 @@ echo "The last commit installs from a git URL, with neither PyTorch nor MPI"
 wait $first_job || fail "$(<"$scratch/first-job")"
 [[ $(grep -c '^plait: compiling' "$scratch/first-job") == 1 ]] || fail "$(<"$scratch/first-job")"
 
+# train_with CALL < LINES: runs train.py with the lines, which make that call, after its model.
+train_with() {
+  sed '/^model =/r /dev/stdin' train.py >extended.py
+  grep -q "$1" extended.py
+  expect_lines 1 ': 3.000' plait-run -n 2 python extended.py
+}
+
 echo "The manual's Python runs"
 (
   cd "$scratch"
@@ -41,12 +48,8 @@ echo "The manual's Python runs"
   # torchrun is the environment's and not the layer's, and this host's name may not resolve.
   PYTHON_EXEC=$(command -v python) PET_LOCAL_ADDR=127.0.0.1 \
     expect_from_page 1 ': 3.000' "$checkout/docs/pytorch.md" train.py
-  code_in "$checkout/docs/pytorch.md" python hook | sed '/^model =/r /dev/stdin' train.py >hooked.py
-  grep -q register_comm_hook hooked.py
-  expect_lines 1 ': 3.000' plait-run -n 2 python hooked.py
-  code_in "$checkout/docs/compression.md" python | sed '/^model =/r /dev/stdin' train.py >lossy.py
-  grep -q compress_gradients lossy.py
-  expect_lines 1 ': 3.000' plait-run -n 2 python lossy.py
+  code_in "$checkout/docs/pytorch.md" python hook | train_with register_comm_hook
+  code_in "$checkout/docs/compression.md" python | train_with compress_gradients
   code_in "$checkout/README.md" diff | sed -n 's/^[ +]//p' >readme.py
   timeout 120 plait-run -n 2 python readme.py
 )

@@ -41,8 +41,8 @@ typedef struct {
   uint64_t seed;
   bool in_place; /* ignored where DLTensors cannot describe the call in place */
   bool strided;  /* each tensor of each rank gets a random layout of its own */
-  test_allocation
-      allocation; /* tensors go here while they fit: all, or with an odd seed about half */
+  /* Tensors go here while they fit: all, or with an odd seed about half. */
+  test_allocation allocation;
 } test_call;
 
 /* A seed gives the same call on every rank, except for `in_place`. Small counts are as likely as
