@@ -114,6 +114,19 @@ Test(run, reports_the_rank_that_exited_first_and_not_those_that_noticed) {
       0, "^rank 3\n$");
 }
 
+/* plait-run is stopped meanwhile, and finds more exits than one look at its event queue gives. */
+Test(run, reports_the_rank_that_exited_first_among_hundreds_that_it_learns_of_at_once) {
+  EXPECT_SHELL(
+      GONE
+      "mkfifo others first second; plait-run -n 300 sh -c 'echo $$ >$RANK; case $RANK in"
+      "  0) read line <second; exit 8;; 1) read line <first; exit 9;; *) : <others;; esac' &"
+      "for rank in {0..299}; do await test -s $rank; done; kill -STOP $!; exec 3>others;"
+      "for pid in $(cat {2..299}); do await gone $pid; done;"
+      "echo >first; await gone $(<1); echo >second; await gone $(<0);"
+      "kill -CONT $!; wait $!",
+      9, "rank 1 ");
+}
+
 Test(run, reports_a_killed_rank_before_one_that_exited_with_an_error) {
   EXPECT_SHELL(
       "plait-run -n 2 bash -c 'if ((RANK)); then await test -e left; kill -KILL $$; fi;"

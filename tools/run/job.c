@@ -159,8 +159,30 @@ static void record_exit_order(job_state *job, rank_process *rank) {
   if (!rank->exit_order) rank->exit_order = ++job->exiting;
 }
 
-static void record_exit_status(job_state *job, rank_process *rank, int status) {
+/* Handles all events but the signals. True if there may be more. */
+static bool read_pipes(job_state *job, int milliseconds) {
+  uint32_t ids[PLAIT_OS_MOST_EVENTS];
+  int count = plait_os_event_queue_wait(job->events, ids, milliseconds);
+  for (int i = 0; i < count; i++) {
+    rank_process *rank = &job->ranks[ids[i] / SOURCES];
+    unsigned source = ids[i] % SOURCES;
+    if (source == LIVENESS_PIPE) record_exit_order(job, rank);
+    if (source <= STANDARD_ERROR) output_forward(&rank->output[source]);
+  }
+  return count == PLAIT_OS_MOST_EVENTS;
+}
+
+/* The event queue tells in which order the ranks exited, and waitpid does not. So the queue is read
+ * up to this rank's event. There is none yet if a child of the rank still holds its pipe. */
+static void catch_up_with_exit(job_state *job, rank_process *rank) {
+  int most_events = SOURCES * job->options->size;
+  for (int seen = 0; seen < most_events && !rank->exit_order && read_pipes(job, 0);)
+    seen += PLAIT_OS_MOST_EVENTS;
   record_exit_order(job, rank);
+}
+
+static void record_exit_status(job_state *job, rank_process *rank, int status) {
+  catch_up_with_exit(job, rank);
   rank->ended = true;
   rank->status = status;
   job->running--;
@@ -228,20 +250,10 @@ static int take_over_signals(void) {
   return plait_os_signal_descriptor_create(&set);
 }
 
-/* The event queue tells in which order the ranks exited, and waitpid does not. So the liveness
- * pipes are handled before the signals. */
 static void handle_events(job_state *job) {
-  uint32_t ids[PLAIT_OS_MOST_EVENTS];
   plait_time left = job->deadline - plait_now();
   left = PLAIT_MAX(0, PLAIT_MIN(left, 3600 * PLAIT_SECOND));
-  int count = plait_os_event_queue_wait(job->events, ids,
-                                        (int)plait_divide_up((uint64_t)left, PLAIT_MILLISECOND));
-  for (int i = 0; i < count; i++) {
-    rank_process *rank = &job->ranks[ids[i] / SOURCES];
-    unsigned source = ids[i] % SOURCES;
-    if (source == LIVENESS_PIPE) record_exit_order(job, rank);
-    if (source <= STANDARD_ERROR) output_forward(&rank->output[source]);
-  }
+  (void)read_pipes(job, (int)plait_divide_up((uint64_t)left, PLAIT_MILLISECOND));
   for (int number; (number = plait_os_signal_descriptor_read(job->signals)) > 0;)
     handle_signal(job, number);
 
