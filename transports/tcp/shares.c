@@ -8,11 +8,11 @@
  * be some of the kernel's ticks, and how long the estimates remember. */
 static const double shortest_measurement = 0.02, memory = 0.08;
 
-/* A rail with less than this much of the fastest one's rate would gain less than its jitter costs.
- */
-static const double least_relative_rate = 1.0 / 24;
+/* A rail that is slower than the fastest by more than this gains less than its jitter costs. */
+enum { MOST_SLOWDOWN = 24 };
+static const double least_relative_rate = 1.0 / MOST_SLOWDOWN;
 /* The rate that a rail is taken to have when it is tried again. */
-static const double trial_relative_rate = 1.25 / 24;
+static const double trial_relative_rate = 1.25 / MOST_SLOWDOWN;
 /* The slower a rail is, the more of this fraction of its rate is left unused, as a margin. */
 static const double margin = 0.2;
 
