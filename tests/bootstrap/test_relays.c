@@ -78,15 +78,23 @@ typedef struct {
 /* A client that has been a relay of none or one for this long has been placed all the same. */
 #define SETTLING_SECONDS 1.0
 
+/* A client listens from the server's acknowledgement on, until it has moved to a relay. */
+static bool is_listening(void) {
+  int listens = 0;
+  for (int i = 0; i < 64 && !listens; i++)
+    (void)getsockopt(i, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
+  return listens;
+}
+
 static int32_t strike_when_all_are_placed(void *user) {
   static bool placed;
   static double began;
   test_rank *self = user;
   const fault *what = self->argument;
   progress *job = self->shared;
-  if (began == 0) began = test_seconds();
+  if (began == 0 && is_listening()) began = test_seconds();
   role mine = own_role(self);
-  if (!placed && (mine != UNPLACED || test_seconds() > began + SETTLING_SECONDS)) {
+  if (!placed && (mine != UNPLACED || (began > 0 && test_seconds() > began + SETTLING_SECONDS))) {
     placed = true;
     job->placed++;
   }
@@ -134,6 +142,39 @@ static const progress *run_fault(fault what) {
 Test(relays, a_death_is_named_to_all) {
   for (role victim = SERVER; victim <= RELAYED; victim++)
     run_fault((fault){victim, DIES, PLAIT_ERR_PEER_LOST, "was lost"});
+}
+
+/* Ranks that dawdle are still on their way to a relay when the server dies, and each relay then
+ * finds both its client and the server gone. */
+static int32_t die_while_ranks_move(void *user) {
+  static bool counted;
+  test_rank *self = user;
+  progress *job = self->shared;
+  if (self->rank == 0) {
+    if (job->placed == 0) return 0;
+    test_sleep(0.5 * test_slowness());
+    _exit(EXIT_SUCCESS);
+  }
+  if (!counted && own_role(self) == RELAY) job->placed += counted = true;
+  if (counted) test_sleep(0.03);
+  return 0;
+}
+
+static void expect_no_blame_for_clients(test_rank *self) {
+  ranks_meet(RANKS);
+  if (self->rank == LAST) return;
+  plait_config config;
+  plait_config_init(&config);
+  config.interrupted = die_while_ranks_move;
+  config.interrupted_user = self;
+  config.timeout = 3 * test_slowness();
+  plait_peer_table peers;
+  CHECK(gather_with(&config, &peers) != PLAIT_OK);
+  CHECK_THAT(strstr(plait_last_error(), "rank 0 "), "the server is not named");
+}
+
+Test(relays, the_servers_death_is_not_blamed_on_a_rank_that_was_moving) {
+  run_ranks((test_job){.size = RANKS, .prepare = limit_rank}, expect_no_blame_for_clients);
 }
 
 Test(relays, an_interruption_is_named_to_all) {

@@ -180,6 +180,11 @@ pid_t fork_rank(void) {
 #endif
 }
 
+double test_slowness(void) {
+  const char *slowness = getenv("PLAIT_TEST_SLOWNESS");
+  return slowness ? strtod(slowness, NULL) : 1;
+}
+
 running_job *start_ranks(test_job job, test_rank_fn body) {
   cr_assert(job.size >= 1 && job.size <= TEST_MOST_RANKS);
   cr_assert(!job.hosts || strlen(job.hosts) == (size_t)job.size);
@@ -187,8 +192,7 @@ running_job *start_ranks(test_job job, test_rank_fn body) {
       mmap(NULL, sizeof *running, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   cr_assert(running != MAP_FAILED);
   if (job.deadline == 0) job.deadline = DEFAULT_DEADLINE;
-  const char *slowness = getenv("PLAIT_TEST_SLOWNESS");
-  if (slowness) job.deadline *= strtod(slowness, NULL);
+  job.deadline *= test_slowness();
   running->job = job;
   running->port = hold_port(&running->port_holder);
   running->end = test_seconds() + job.deadline;

@@ -95,6 +95,8 @@ void rank_check_contains(const char *file, int line, const char *text, const cha
 
 /* ---- In either ---- */
 
+/* How many times longer than usual the ranks may need, as under emulation. */
+double test_slowness(void);
 double test_seconds(void);
 void test_sleep(double seconds);
 /* False if the counter has not reached `value` within `seconds`. */

@@ -187,6 +187,8 @@ static plait_status move_to_relay(client *self, plait_deadline *deadline,
   self->relay = NULL;
   plait_bootstrap_reply release;
   status = receive_reply(self, deadline, mine, &release);
+  /* Otherwise the relay would take this rank's leaving for the cause. */
+  if (status == PLAIT_ERR_PEER_LOST) give_up(self, deadline, mine, status);
   if (status != PLAIT_OK) return status;
   plait_close(self->socket);
   self->socket = self->next_socket;

@@ -58,7 +58,8 @@ static bool on_request(plait_tcp_client *from, const plait_tcp_request *request)
 static void on_lost(plait_tcp_client *client) {
   plait_tcp_relay *self = relay_of(client);
   if (client->latest.version) pass_on(self, PLAIT_TCP_RELAYED_LOSS, &client->latest);
-  if (!self->lost.version) self->lost = client->latest;
+  if (!self->lost.version && client->latest.failure != PLAIT_ERR_PEER_LOST)
+    self->lost = client->latest;
   plait_tcp_client_close(client);
 }
 

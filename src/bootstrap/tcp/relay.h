@@ -19,7 +19,8 @@ plait_status plait_tcp_relay_await_server(plait_tcp_relay *relay, const plait_de
 plait_status plait_tcp_relay_reply(plait_tcp_relay *relay, const plait_bootstrap_reply *reply,
                                    const plait_rank_info *all, int32_t size);
 
-/* The first client that it has reported as lost, or NULL. */
+/* The first client that it has lost, or NULL. One that left for want of the server does not count.
+ */
 const plait_rank_info *plait_tcp_relay_lost_client(const plait_tcp_relay *relay);
 
 /* NULL is accepted. */
