@@ -80,6 +80,7 @@ static void count_bytes(test_rank *self) {
 }
 
 Test(compression, sends_fewer_bytes) {
+  need_tcp_counters();
   run_communicator((test_job){.size = 2, .hosts = "ab", .transport = "tcp"}, count_bytes);
   run_communicator((test_job){.size = 6, .hosts = "aabbcc", .transport = "auto"}, count_bytes);
 }

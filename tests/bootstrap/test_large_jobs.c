@@ -119,7 +119,7 @@ static void the_missing_is_named(rendezvous_kind kind) {
   run_large_job(
       (large_job){
           .missing = 200, .status = PLAIT_ERR_TIMEOUT, .words = "ranks, rank 200 never came"},
-      6);
+      6 * test_slowness());
 }
 TEST_RENDEZVOUS(large_jobs, the_missing_is_named, BY_TCP, by_tcp)
 TEST_RENDEZVOUS(large_jobs, the_missing_is_named, BY_REDIS, by_redis)

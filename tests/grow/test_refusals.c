@@ -103,7 +103,7 @@ static void try_as_another_user(test_rank *self) {
 }
 
 Test(refusals, another_user_without_a_secret) {
-  if (geteuid() != 0) cr_skip_test("only root can become another user");
+  if (seteuid(65534) != 0 || seteuid(0) != 0) cr_skip_test("changing the user needs root");
   run_refused((test_job){0}, try_as_another_user);
 }
 

@@ -12,6 +12,7 @@
 #include "support/calls.h"
 #include "support/namespaces.h"
 #include "support/resources.h"
+#include "support/socket_bytes.h"
 
 enum { MOST_NETWORKS = 3, LONG = 1 << 19, MOST_DESCRIPTORS = 256 };
 
@@ -26,6 +27,7 @@ static void shape(int hosts, const int megabits[MOST_NETWORKS]) {
 }
 
 static void create_networks(int hosts, int networks) {
+  need_tcp_counters(); /* by which plait measures the rails */
   network_create(hosts);
   for (network_count = 1; network_count < networks; network_count++) network_add(network_count);
 }

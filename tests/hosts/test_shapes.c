@@ -117,6 +117,7 @@ static void expect_costs(const char *shape) {
 
 Test(shapes, a_long_allreduce_sends_little_in_long_messages) {
   if (SANITIZED) cr_skip_test("a sanitizer's own memory would be counted");
+  need_tcp_counters();
   static const char *const shapes[] = {"16+1", "24x1", "24",  "12+5+2", "11x4",      "14x7",
                                        "17x1", "2x24", "5x3", "18x2",   "8+4+2+1+1", "20+17x1"};
   size_t count = getenv("PLAIT_TEST_SHAPES") ? PLAIT_LENGTH(shapes) : 2;

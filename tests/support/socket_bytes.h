@@ -6,5 +6,7 @@
 
 /* What the process's open TCP sockets have sent, without retransmissions. */
 uint64_t bytes_out_of_sockets(void);
+/* Skips the test unless the kernel's counters of a TCP connection can be read. */
+void need_tcp_counters(void);
 
 #endif
