@@ -380,6 +380,8 @@ static plait_status allgather_on_other_rank(store_exchange *self, const plait_ra
   if (status == PLAIT_OK)
     memcpy(all, buffer.reply + 1, self->exchange.handed_over ? sizeof *all : infos);
   free(buffer.reply);
+  /* Thousands of ranks end their start-up over a longer time than rank 0 waits for their keys. */
+  if (status == PLAIT_OK && self->exchange.handed_over) remove_own_keys(self);
   return status;
 }
 
