@@ -78,11 +78,13 @@ typedef struct {
 /* A client that has been a relay of none or one for this long has been placed all the same. */
 #define SETTLING_SECONDS 1.0
 
-/* A client listens from the server's acknowledgement on, until it has moved to a relay. */
+/* A client listens on a port from the server's acknowledgement on, until it has moved to a relay.
+ */
 static bool is_listening(void) {
   int listens = 0;
   for (int i = 0; i < 64 && !listens; i++)
-    (void)getsockopt(i, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
+    if (plait_ip_of_socket(i).port)
+      (void)getsockopt(i, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
   return listens;
 }
 
@@ -194,7 +196,7 @@ static void claim_a_rank_twice(test_rank *self) {
   if (self->rank == LAST) setenv("RANK", "17", 1);
   ranks_meet(RANKS);
   /* It comes last, since a rank that comes long after a failure hears nothing of it. */
-  if (self->rank == LAST) test_sleep(1);
+  if (self->rank == LAST) test_sleep(test_slowness());
   plait_peer_table peers;
   CHECK_FAILS(gather(&peers), PLAIT_ERR_MISMATCH, "two processes claim rank 17");
 }
