@@ -210,13 +210,13 @@ Test(networks, a_job_on_one_host_listens_on_no_outside_address) {
 
 static void run_rank_1_as_nobody(test_rank *self) {
   unsetenv("PLAIT_HOST");
-  if (self->rank == 1) CHECK(seteuid(65534) == 0);
+  if (self->rank == 1) CHECK(seteuid(NOBODY) == 0);
   gather_and_check(self);
   CHECK(seteuid(0) == 0);
 }
 
 Test(networks, another_user_is_another_host) {
-  if (seteuid(65534) != 0 || seteuid(0) != 0) cr_skip_test("changing the user needs root");
+  need_another_user();
   run_ranks((test_job){.size = 2, .hosts = "ab"}, run_rank_1_as_nobody);
 }
 

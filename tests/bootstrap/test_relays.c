@@ -146,10 +146,10 @@ Test(relays, a_death_is_named_to_all) {
     run_fault((fault){victim, DIES, PLAIT_ERR_PEER_LOST, "was lost"});
 }
 
-/* Ranks that dawdle are still on their way to a relay when the server dies, and each relay then
- * finds both its client and the server gone. */
+/* The relays are slowed, so that ranks are still on their way to one when the server dies. Each
+ * relay then finds both its client and the server gone. */
 static int32_t die_while_ranks_move(void *user) {
-  static bool counted;
+  static bool is_relay;
   test_rank *self = user;
   progress *job = self->shared;
   if (self->rank == 0) {
@@ -157,8 +157,11 @@ static int32_t die_while_ranks_move(void *user) {
     test_sleep(0.5 * test_slowness());
     _exit(EXIT_SUCCESS);
   }
-  if (!counted && own_role(self) == RELAY) job->placed += counted = true;
-  if (counted) test_sleep(0.03);
+  is_relay |= own_role(self) == RELAY;
+  if (is_relay) {
+    job->placed = 1;
+    test_sleep(0.03);
+  }
   return 0;
 }
 

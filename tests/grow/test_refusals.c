@@ -97,13 +97,13 @@ Test(refusals, another_jobs_store_or_version, .fini = rendezvous_end) {
 
 static void try_as_another_user(test_rank *self) {
   (void)self;
-  CHECK(seteuid(65534) == 0);
+  CHECK(seteuid(NOBODY) == 0);
   CHECK_TURNED_AWAY(PLAIT_ERR_AUTH, "another user");
   CHECK(seteuid(0) == 0);
 }
 
 Test(refusals, another_user_without_a_secret) {
-  if (seteuid(65534) != 0 || seteuid(0) != 0) cr_skip_test("changing the user needs root");
+  need_another_user();
   run_refused((test_job){0}, try_as_another_user);
 }
 

@@ -195,7 +195,8 @@ Test(handshake, a_listeners_own_proof_does_not_confirm_a_replayed_request) {
 
 /* The kernel notes who made a pair of sockets, so both ends then see the user nobody. */
 Test(handshake, another_user_is_refused_before_anything_is_sent_or_handed_over) {
-  if (seteuid(65534) != 0) cr_skip_test("only root can act as another user");
+  need_another_user();
+  cr_assert(seteuid(NOBODY) == 0);
   int first[2], second[2];
   cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, first), 0);
   cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, second), 0);

@@ -13,8 +13,6 @@
 
 TestSuite(input, .timeout = 300);
 
-enum { NOBODY = 65534 };
-
 static void ask(int client, uint32_t version) {
   plait_survey_request request = {version, PLAIT_ASK_FOR_SURVEY, 1};
   send(client, &request, sizeof request, MSG_NOSIGNAL);
@@ -30,7 +28,7 @@ static void ask_and_get_nothing(test_rank *self) {
 }
 
 Test(input, another_user_gets_not_a_byte) {
-  if (seteuid(NOBODY) != 0 || seteuid(0) != 0) cr_skip_test("becoming another user needs root");
+  need_another_user();
   running_job *job = start_and_await((test_job){.size = 2}, wait_for_rank_1);
   const char *name = socket_name_of(job_pid(job, 0));
   run_ranks((test_job){.size = 1, .argument = name}, ask_and_get_nothing);
@@ -48,7 +46,7 @@ static void idle_as_nobody(test_rank *self) {
 }
 
 Test(input, the_tool_asks_no_process_of_another_user) {
-  if (seteuid(NOBODY) != 0 || seteuid(0) != 0) cr_skip_test("becoming another user needs root");
+  need_another_user();
   running_job *job = start_and_await((test_job){.size = 1}, idle_as_nobody);
   int status;
   const char *output = run_status("$PPID", &status);

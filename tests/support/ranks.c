@@ -180,6 +180,10 @@ pid_t fork_rank(void) {
 #endif
 }
 
+void need_another_user(void) {
+  if (seteuid(NOBODY) != 0 || seteuid(0) != 0) cr_skip_test("becoming another user needs root");
+}
+
 double test_slowness(void) {
   const char *slowness = getenv("PLAIT_TEST_SLOWNESS");
   return slowness ? strtod(slowness, NULL) : 1;

@@ -61,6 +61,9 @@ void kill_rank(running_job *job, int rank);
 /* A port on which a socket with SO_REUSEADDR can listen, and that no other test is given. */
 int free_port(void);
 
+/* Skips the test unless it may become the user NOBODY. */
+void need_another_user(void);
+
 /* ---- In a rank ---- */
 
 /* A failed check ends the rank, and the test reports its place, the rank and plait_last_error. */
@@ -94,6 +97,8 @@ void rank_check_equal(const char *file, int line, const char *what, long long ac
 void rank_check_contains(const char *file, int line, const char *text, const char *const *parts);
 
 /* ---- In either ---- */
+
+enum { NOBODY = 65534 }; /* the other user's id */
 
 /* How many times longer than usual the ranks may need, as under emulation. */
 double test_slowness(void);
