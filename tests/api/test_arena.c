@@ -52,9 +52,11 @@ static void count_what_calls_open(test_rank *self) {
     check_call(self->comm, (test_call){.kind = kinds[i], .count = 3000});
   ranks_meet(self->size);
   test_resources after = held_resources();
+  /* None may leave while another counts, since its neighbours would dial others in its place. */
+  ranks_meet(self->size);
   CHECK_EQUAL(after.segments - before.segments, 1);
-  /* Two for wake-ups, and the control connections of 8 neighbours, which may still be coming. */
-  CHECK_THAT(after.descriptors - before.descriptors <= 2 + 8, "it has opened %d descriptors",
+  /* Two for wake-ups, and the control connections of 6 neighbours, which may still be coming. */
+  CHECK_THAT(after.descriptors - before.descriptors <= 2 + 6, "it has opened %d descriptors",
              after.descriptors - before.descriptors);
 }
 
