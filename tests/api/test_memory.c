@@ -151,8 +151,8 @@ static void resume_a_reduction_after_the_failure(test_rank *self) {
     ++*(atomic_int *)self->shared;
   } else {
     memset(allocation.memory, REUSED, allocation.bytes);
-    do kill(rank_pid(SIGNALLED_RANK), SIGCONT);
-    while (!await_count(self->shared, 1, 0.1));
+    resume_when_stopped(rank_pid(SIGNALLED_RANK));
+    CHECK(await_count(self->shared, 1, 30));
     for (size_t i = 0; i < allocation.bytes; i++) CHECK(allocation.memory[i] == REUSED);
   }
   plait_free(allocation.memory);

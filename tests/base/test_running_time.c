@@ -45,7 +45,6 @@ static void stop_while_reading(test_rank *self) {
   plait_time real = plait_now(), running = plait_running_time();
   ++*stage;
   (void)raise(SIGSTOP);
-  ++*stage;
   running = plait_running_time() - running;
   real = plait_now() - real;
   CHECK_THAT(plait_time_to_seconds(real - running) > 0.2, "it counted %g s of %g s",
@@ -61,7 +60,6 @@ Test(running_time, leaves_a_stop_out_and_never_goes_back_on_any_thread) {
   const atomic_int *stage = job_shared(job);
   cr_assert(await_count(stage, 1, 30));
   test_sleep(STOP);
-  do kill(job_pid(job, 0), SIGCONT);
-  while (!await_count(stage, 2, STOP));
+  resume_when_stopped(job_pid(job, 0));
   finish_ranks(job);
 }

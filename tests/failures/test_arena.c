@@ -51,7 +51,7 @@ static void stop_in_a_call(test_rank *self) {
   CHECK_OK(plait_comm_shrink(self->comm, &survivors));
   CHECK_OK(plait_comm_set_timeout(survivors, 60));
   CHECK_OK(plait_barrier(survivors, NULL));
-  kill(rank_pid(plan->victim), SIGCONT);
+  if (plait_comm_rank(survivors) == 0) resume_when_stopped(rank_pid(plan->victim));
   check_call(survivors, (test_call){.count = 300000});
   CHECK(await_count(phase, 2, 30));
   check_call(survivors, (test_call){.count = 300000, .seed = 1});

@@ -89,7 +89,7 @@ static void stop_one_rank(test_rank *self) {
     CHECK_EQUAL(try_call(self->comm, (test_call){.count = 100000}), PLAIT_ERR_TIMEOUT);
     shrink_without(self, RANK_BIT(stopped));
     CHECK_OK(plait_comm_set_timeout(self->comm, 30));
-    kill(rank_pid(stopped), SIGCONT);
+    if (plait_comm_rank(self->comm) == 0) resume_when_stopped(rank_pid(stopped));
   }
   ranks_meet(self->size);
   if (self->rank != stopped) check_every_kind(self->comm, 1);

@@ -117,7 +117,7 @@ static void wake_too_late(test_rank *self) {
   if (self->rank != 1) {
     memset(allocation.memory, 7, allocation.bytes);
     ranks_meet(self->size - 1);
-    kill(rank_pid(1), SIGCONT);
+    if (self->rank == 0) resume_when_stopped(rank_pid(1));
     CHECK(await_count(self->shared, 1, 30));
     for (size_t i = 0; i < allocation.bytes; i++) CHECK(allocation.memory[i] == 7);
   }

@@ -58,6 +58,21 @@ bool await_count(const atomic_int *counter, int value, double seconds) {
   return *counter >= value;
 }
 
+static bool is_stopped(pid_t process) {
+  char path[32], state = 0;
+  snprintf(path, sizeof path, "/proc/%d/stat", process);
+  FILE *file = fopen(path, "re");
+  CHECK(file && fscanf(file, "%*[^)]) %c", &state) == 1);
+  fclose(file);
+  return state == 'T';
+}
+
+void resume_when_stopped(pid_t rank) {
+  for (double end = test_seconds() + 30; !is_stopped(rank); test_sleep(POLL_SECONDS))
+    CHECK_THAT(test_seconds() < end, "process %d has not stopped", rank);
+  CHECK(kill(rank, SIGCONT) == 0);
+}
+
 /* While a socket is bound but not listening, the kernel gives its port to nobody else. */
 static int hold_port(int *holder) {
   struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};

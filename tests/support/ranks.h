@@ -106,5 +106,8 @@ double test_seconds(void);
 void test_sleep(double seconds);
 /* False if the counter has not reached `value` within `seconds`. */
 bool await_count(const atomic_int *counter, int value, double seconds);
+/* Resumes a rank that stops itself, once it has. Only one process may call it for each stop: a
+ * further SIGCONT can cancel the stop with which LeakSanitizer begins, and the rank never ends. */
+void resume_when_stopped(pid_t rank);
 
 #endif
