@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "comm/comm.h"
 #include "faults_startup/attempt.h"
 #include "support/namespaces.h"
 #include "support/resources.h"
@@ -21,6 +22,8 @@ static void sum_while_a_rail_joins(test_rank *self) {
   fault_injector_start(NULL);
   plait_comm *comm;
   CHECK_OK(plait_comm_create(NULL, &comm));
+  /* The ranks sleep at once, as beside a busy thread. On idle cores they would only poll. */
+  comm->executor.queue->backoff.no_yield_until = PLAIT_NEVER;
   ranks_meet(RANKS);
   fault_injector_start(self->rank == run->victim ? &run->record : NULL);
   plait_status status = PLAIT_OK;
@@ -36,7 +39,7 @@ static void sum_while_a_rail_joins(test_rank *self) {
   run->record.failed += status != PLAIT_OK;
 }
 
-/* Only a wait for several rails makes a poll set. Until that has failed, a run without a new fault
+/* Only a sleep on several rails makes a poll set. Until that has failed, a run without a new fault
  * was too short for the rail to join. */
 static void fail_each_call(int victim) {
   network_create(RANKS);
