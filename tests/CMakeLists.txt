@@ -13,7 +13,7 @@ target_link_libraries(test_support INTERFACE plait_static plait_internal PkgConf
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 if(support_sources)
-  add_library(test_helpers STATIC ${support_sources})
+  add_library(test_helpers STATIC ${support_sources} ${PROJECT_SOURCE_DIR}/src/os/tools/processes.c)
   target_link_libraries(test_helpers PUBLIC test_support)
 else()
   add_library(test_helpers ALIAS test_support)

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "os/tools/processes.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -58,18 +59,12 @@ bool await_count(const atomic_int *counter, int value, double seconds) {
   return *counter >= value;
 }
 
-static bool is_stopped(pid_t process) {
-  char path[32], state = 0;
-  snprintf(path, sizeof path, "/proc/%d/stat", process);
-  FILE *file = fopen(path, "re");
-  CHECK(file && fscanf(file, "%*[^)]) %c", &state) == 1);
-  fclose(file);
-  return state == 'T';
-}
-
 void resume_when_stopped(pid_t rank) {
-  for (double end = test_seconds() + 30; !is_stopped(rank); test_sleep(POLL_SECONDS))
+  double end = test_seconds() + 30;
+  while (plait_os_get_process_state(rank) != PLAIT_OS_STOPPED) {
     CHECK_THAT(test_seconds() < end, "process %d has not stopped", rank);
+    test_sleep(POLL_SECONDS);
+  }
   CHECK(kill(rank, SIGCONT) == 0);
 }
 
